@@ -1,0 +1,1 @@
+anecc_component(codegen USES anecc_ir anecc_hw)

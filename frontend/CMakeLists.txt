@@ -1,0 +1,1 @@
+anecc_component(frontend USES anecc_ir)

@@ -1,0 +1,1 @@
+anecc_component(hw USES anecc_support)

@@ -1,0 +1,96 @@
+/* A compiled model as its file describes it: programs, the buffers that they share, and what
+ * the host does around them. Apple's own files read as one program with no host work. */
+#ifndef HW_MODEL_H
+#define HW_MODEL_H
+
+#include "hw/codec.h"
+
+enum role { ROLE_INPUT = 1, ROLE_OUTPUT = 2 };
+
+/* A device buffer that programs bind to a slot. It starts as zeros. */
+struct surface {
+    const char *name;
+    enum role role;
+    bool is_cache; /* zeroed again when a decoder is reset */
+    /* N, C, H, W. Rows are padded to 64 bytes and nothing else is. */
+    int64_t shape[4];
+    int64_t bytes;
+};
+
+/* An input or output as the user knows it: the whole of a surface, less leading axes of 1. */
+struct tensor {
+    const char *name;
+    size_t surface;
+    int rank;
+    bool is_mask; /* an additive attention mask, for which booleans mean "keep" */
+};
+
+/* Before a decoder step: copies `count` halves from element start + index * step of a table in
+ * the file to a surface, where index is the token or the position. */
+struct lookup {
+    const char *name;
+    bool by_position;
+    int64_t table_offset, table_elements; /* the offset is in bytes of the file */
+    int64_t start, step, count;
+    size_t surface;
+    int64_t offset, stride; /* bytes */
+};
+
+/* After a decoder step: copies `count` halves, `stride` bytes apart, from `from` to
+ * `to + position * position_stride` in one surface, unless position is `positions` or more. */
+struct store {
+    size_t surface;
+    int64_t from, to, position_stride, positions, count, stride;
+};
+
+enum evidence {
+    EVIDENCE_RECORDED, /* Apple's compiler was seen to emit this form for this chip */
+    EVIDENCE_INFERRED,
+};
+
+struct task_origin {
+    size_t layer; /* index into the model's layer_names */
+    enum evidence evidence;
+    bool may_overflow; /* an infinity here is harmless, as in a masked score */
+};
+
+#define NO_SURFACE SIZE_MAX
+
+struct program {
+    struct task_stream stream;
+    struct task_origin *origins; /* one for each task; NULL in Apple's files */
+    size_t slots[SLOT_COUNT];    /* a surface, or NO_SURFACE */
+    int64_t constant_bytes;
+    int64_t scratch_bytes;
+    /* Places in the file: the whole Apple-form program, its tasks, its constants. */
+    int64_t file_offset, file_bytes, tasks_offset, constants_offset;
+};
+
+/* Programs run in order and share one scratch buffer, which carries values between them. */
+struct model {
+    const struct target *target;
+    const char *name;
+    struct surface *surfaces;
+    struct tensor *tensors;
+    struct program *programs;
+    const char **layer_names;
+    size_t surface_count, tensor_count, program_count, layer_count;
+
+    /* A decoder has a context; its one output tensor holds the logits. */
+    int64_t context, vocabulary;
+    int64_t *end_tokens;
+    struct lookup *lookups;
+    struct store *stores;
+    size_t end_token_count, lookup_count, store_count;
+};
+
+/* Reads everything but the constants and the tables, which stay in the file. Safe on any
+ * bytes: every index, offset and size in the result has been checked. NULL after an error. */
+struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const char *path,
+                         struct diag *diag);
+
+/* The size of what `program` binds to each slot, for tasks_check. */
+void program_slot_bytes(const struct model *model, const struct program *program,
+                        int64_t slot_bytes[SLOT_COUNT]);
+
+#endif

@@ -1,0 +1,1 @@
+anecc_component(ir USES anecc_support)

@@ -1,0 +1,158 @@
+/* The operations and their attributes. One table feeds the front ends, the printer, the parser
+ * and the verifier. Operations have PyTorch's names, meanings and weight layouts. */
+#ifndef IR_OP_H
+#define IR_OP_H
+
+#include "support/base.h"
+
+enum { MAX_RANK = 4, NO_AXIS = -1 };
+
+struct shape {
+    int rank;
+    int64_t dim[MAX_RANK];
+};
+
+int64_t shape_elements(struct shape shape);
+bool shape_equal(struct shape a, struct shape b);
+
+enum op {
+    OP_NONE,
+    OP_INPUT,
+    OP_CONSTANT,
+
+    OP_LINEAR,
+    OP_CONV1D,
+    OP_CONV2D,
+    OP_MATMUL,
+
+    OP_ADD,
+    OP_SUB,
+    OP_MUL,
+    OP_DIV,
+    OP_MAXIMUM,
+    OP_MINIMUM,
+
+    OP_RELU,
+    OP_RELU6,
+    OP_SIGMOID,
+    OP_TANH,
+    OP_SILU,
+    OP_SOFTPLUS,
+    OP_EXP,
+    OP_LOG,
+    OP_SQRT,
+    OP_RSQRT, /* 1 / sqrt(x + eps); eps is 0 unless a pass sets it */
+    OP_RECIPROCAL,
+    OP_ABS,
+    OP_GELU,
+    OP_LEAKY_RELU,
+    OP_CLAMP,
+
+    OP_SUM,
+    OP_MEAN,
+    OP_AMAX,
+    OP_SOFTMAX,
+    OP_LAYER_NORM,
+    OP_RMS_NORM,
+    OP_BATCH_NORM,
+    OP_MAX_POOL2D,
+    OP_AVG_POOL2D,
+
+    OP_PAD,
+    OP_RESHAPE,
+    OP_PERMUTE,
+    OP_SLICE,
+    OP_CAT,
+    OP_ATTENTION, /* scaled_dot_product_attention */
+
+    /* Decoders only. */
+    OP_EMBEDDING,        /* table [vocabulary, n] -> this token's row, [1, n] */
+    OP_ROPE,             /* x [heads, d], its halves rotated against each other by position */
+    OP_CACHED_ATTENTION, /* q [heads, d], k and v [key heads, d] -> [heads, d] */
+
+    /* The rest are made by passes; users cannot name them. */
+    OP_COPY,
+    OP_EXP2,
+    OP_LOG2,
+    OP_GELU_GATE,     /* gelu(x) / x, exact or `approximate` */
+    OP_SOFTPLUS_TAIL, /* log(1 + exp(-x)), for x that is not negative */
+    OP_HALF_ABOVE,    /* 1 where x is below `min`, else 1/2 */
+    OP_REDUCE,        /* finish(reduction(element(x, y?)) * scale + eps), keeping rank */
+    OP_GAIN_OFFSET,   /* x [..., n], s [..., 2] -> (x - s[..., 0]) * s[..., 1] */
+    OP_DIAGONAL,      /* x [a, b, a, c] -> y [a, b, c], with y[i, j, k] = x[i, j, i, k] */
+    /* A constant table -> `shape`: `count` elements from start + index * step of the flattened
+     * table, then zeros. The index is the token, or the position. Not constant. */
+    OP_LOOKUP,
+    /* x [1, n] -> [count + 1, n]: row p is the x of position p once that has passed, and zero
+     * until then. The last row is this step's x. */
+    OP_CACHE,
+
+    OP_COUNT,
+};
+
+enum reduce_element {
+    ELEMENT_PLAIN,
+    ELEMENT_ABS,
+    ELEMENT_SQUARE,
+    ELEMENT_SQUARED_DIFFERENCE, /* two inputs; the second is broadcast */
+};
+enum reduce_finish { FINISH_NONE, FINISH_RECIPROCAL, FINISH_RSQRT };
+enum rope_scaling { ROPE_PLAIN, ROPE_LINEAR, ROPE_LLAMA3 };
+
+struct int_list {
+    int count;
+    int64_t at[2 * MAX_RANK];
+};
+
+/* The comments give the normal form, which is all that a node ever holds. */
+struct attrs {
+    /* Windows: height, then width; conv1d has one of each. */
+    struct int_list stride, dilation, kernel_size;
+    struct int_list padding; /* top, left, bottom, right; conv1d: left, right */
+    int64_t groups;
+
+    struct int_list dims;  /* reductions: rising, from 0. permute: the order, from 0 */
+    struct int_list shape; /* reshape, without -1; lookup */
+    struct int_list pad;   /* PyTorch's order, last axis first, a pair for every axis */
+    int64_t dim;           /* softmax, slice, cat: from 0 */
+    int64_t start, end, step;
+    int64_t count;
+    bool keepdim, is_causal, by_position;
+
+    double eps;
+    double negative_slope;
+    double min, max; /* infinite where absent */
+    bool approximate;
+
+    /* Attention: the factor on the scores. Linear, conv2d, matmul, add, sub, mul, maximum,
+     * minimum, reduce: a factor on the result, set by passes, 1 by default. */
+    double scale;
+    /* Linear, conv2d, matmul: an operation of one input, applied after `scale`, whose
+     * attributes (min, max, eps...) are in this same structure; or OP_NONE. Set by passes. */
+    enum op activation;
+
+    bool maximum; /* reduce: the largest, not the sum */
+    enum reduce_element element;
+    enum reduce_finish finish;
+
+    int64_t window; /* cached_attention: positions seen, this one included; 0 for all */
+    double theta, factor, low_freq_factor, high_freq_factor;
+    int64_t original_context;
+    enum rope_scaling scaling;
+
+    /* On any node, set by passes. */
+    bool may_overflow; /* an infinite result is harmless */
+    bool laid_out;     /* `inner` has been chosen */
+    int64_t inner;     /* the axis that is contiguous in memory, or NO_AXIS for one value a line */
+};
+
+struct attrs attrs_default(enum op op);
+const char *op_name(enum op op);
+/* Operations of one input that work on each element alone, OP_COPY included. */
+bool op_is_unary(enum op op);
+/* add, sub, mul, div, maximum, minimum */
+bool op_is_binary(enum op op);
+/* The exact value of such an operation of one input. */
+double op_apply_unary(enum op op, const struct attrs *attrs, double x);
+
+#endif

@@ -1,0 +1,25 @@
+/* Reading a constant node as fp16. A tensor in a file, seen through reshapes, permutes, slices,
+ * zero padding and factors, is streamed from the file; anything else is computed in memory. */
+#ifndef IR_WEIGHTS_H
+#define IR_WEIGHTS_H
+
+#include "ir/graph.h"
+
+struct weights;
+
+/* Holds what it computes until the arena ends. NULL after an error. */
+struct weights *weights_open(struct arena *arena, const struct node *node, struct diag *diag);
+
+struct weights_fault {
+    int error;       /* an errno from reading; 0 if a value is NaN or beyond fp16 */
+    int64_t element; /* which value, in the node's row-major order */
+};
+
+/* Elements first to first + count in row-major order. Safe on any thread. */
+bool weights_read(const struct weights *weights, int64_t first, int64_t count, uint16_t *out,
+                  struct weights_fault *fault);
+/* Reports a fault with the tensor's name and place. Returns false. */
+bool weights_report(const struct weights *weights, const struct weights_fault *fault,
+                    struct diag *diag);
+
+#endif

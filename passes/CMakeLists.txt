@@ -1,0 +1,1 @@
+anecc_component(passes USES anecc_ir anecc_hw)

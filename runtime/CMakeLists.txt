@@ -1,0 +1,1 @@
+anecc_component(runtime USES anecc_hw)

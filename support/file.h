@@ -1,0 +1,39 @@
+/* Reading files, and writing them so that they appear whole or not at all. */
+#ifndef SUPPORT_FILE_H
+#define SUPPORT_FILE_H
+
+#include "support/arena.h"
+#include "support/diag.h"
+
+/* Opens a regular file until the arena ends. Returns its descriptor, or reports at `loc`
+ * (which may be NULL) and returns -1. */
+int file_open(struct arena *arena, const char *path, int64_t *size, const struct loc *loc,
+              struct diag *diag);
+
+/* A whole file, or pipe, of at most `limit` bytes, followed by a zero byte; NULL on error. */
+char *file_read(struct arena *arena, const char *path, size_t limit, size_t *size,
+                const struct loc *loc, struct diag *diag);
+
+/* Whole transfers, safe on any thread. They return 0 or an errno; ENODATA if the file ends. */
+int file_read_at(int fd, void *data, size_t size, int64_t offset);
+int file_write_at(int fd, const void *data, size_t size, int64_t offset);
+
+/* A file under a temporary name beside `path`. It is removed when the arena ends, unless
+ * output_commit has renamed it into place. */
+struct output {
+    const char *path;
+    int fd;
+    const char *destination; /* `path`, or what it links to */
+    char *temporary;         /* NULL once committed, or if `path` is a device */
+};
+
+struct output *output_open(struct arena *arena, const char *path, struct diag *diag);
+bool output_write(struct output *output, const void *data, size_t size, int64_t offset,
+                  struct diag *diag);
+bool output_commit(struct output *output, struct diag *diag);
+
+/* All three at once. */
+bool file_replace(struct arena *arena, const char *path, const void *data, size_t size,
+                  struct diag *diag);
+
+#endif
