@@ -1,11 +1,16 @@
-/* The operations and their attributes. One table feeds the front ends, the printer, the parser
- * and the verifier. Operations have PyTorch's names, meanings and weight layouts. */
+/* The operations and their attributes. One table (schema.h) feeds the front ends, the printer,
+ * the parser and the verifier. Operations have PyTorch's names, meanings and weight layouts. */
 #ifndef IR_OP_H
 #define IR_OP_H
 
 #include "support/base.h"
 
 enum { MAX_RANK = 4, NO_AXIS = -1 };
+
+/* Stated limits, far above real models. graph_add and its kin refuse what is past them. */
+#define MAX_DIMENSION (INT64_C(1) << 31)
+#define MAX_ELEMENTS (INT64_C(1) << 34) /* of one tensor */
+enum { MAX_NODES = 1 << 20, MAX_CAT_INPUTS = 1 << 16 };
 
 struct shape {
     int rank;
@@ -109,6 +114,7 @@ struct attrs {
     /* Windows: height, then width; conv1d has one of each. */
     struct int_list stride, dilation, kernel_size;
     struct int_list padding; /* top, left, bottom, right; conv1d: left, right */
+    bool same_padding;       /* asks graph_add to work out `padding`; false in normal form */
     int64_t groups;
 
     struct int_list dims;  /* reductions: rising, from 0. permute: the order, from 0 */
@@ -154,5 +160,7 @@ bool op_is_unary(enum op op);
 bool op_is_binary(enum op op);
 /* The exact value of such an operation of one input. */
 double op_apply_unary(enum op op, const struct attrs *attrs, double x);
+/* Radians a position by which rope turns elements `pair` and `pair + head_dim / 2`. */
+double rope_frequency(const struct attrs *attrs, int64_t head_dim, int64_t pair);
 
 #endif
