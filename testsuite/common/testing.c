@@ -63,6 +63,7 @@ int fixture_run(struct fixture *f, const char *format, ...)
     va_end(arguments);
 
     char *log = arena_printf(f->arena, "%s.log", f->folder);
+    /* NOLINTNEXTLINE(cert-env33-c): tests use our programs as a user does, from a shell */
     int status = system(arena_printf(f->arena, "cd '%s' && PATH='%s':$PATH && (%s) >'%s' 2>&1",
                                      f->folder, BIN_DIR, command, log));
     size_t size;
