@@ -17,6 +17,26 @@ struct kernel_layout {
 /* Bytes in a core's stream, padded to 64; 0 for an idle core. Streams lie back to back. */
 int64_t stream_bytes(const struct kernel_layout *layout, int core);
 
+/* The output channels that a core computes at once. A round gives each core in turn the next
+ * 1 << group_log2 of them. What is left for a last round is shared as evenly as it can be, low
+ * cores first, and such a pass is stored no wider than it is. */
+struct stream_pass {
+    int64_t first_channel, channels;
+    int64_t offset, bytes; /* in the core's stream, bias row included */
+};
+
+int64_t stream_pass_count(const struct kernel_layout *layout, int core);
+struct stream_pass stream_pass(const struct kernel_layout *layout, int core, int64_t index);
+
+/* The sparse form pads the kernel to even sizes and has a slot for each tap and output channel.
+ * A pass is its bias row, a 24-bit count of the bytes that follow, then a mask before the values
+ * of every `sparse_mask_bits` slots. */
+enum { SPARSE_COUNT_BYTES = 3 };
+int sparse_tap_count(const struct kernel_layout *layout);
+int64_t sparse_slots_per_tap(int64_t channels);
+/* The row-major place in the kernel of the tap stored at `index`, or -1 for padding. */
+int sparse_tap(const struct kernel_layout *layout, int index);
+
 /* The notch: within 16 KiB of a whole number of MiB, from 1 up. Exactly 16 KiB below was
  * measured at full speed. */
 bool stream_in_notch(int64_t bytes);

@@ -1,0 +1,95 @@
+/* The layout of a core's weight stream: [table] then for each pass [biases] weights, with the
+ * weights as [input][y][x][output]. The passes, the packer and the checks all take it from here.
+ *
+ * Whole rounds, and a last round of half the width, reproduce the hashes of Apple's constants.
+ * Other widths follow allbilly/ane, whose H13 whisper programs have passes of 14 and 10 channels.
+ * An uneven last round is inferred: it has been seen on H14 and H17 only. */
+#include "hw/stream.h"
+
+enum { NOTCH_HALF_WIDTH_BYTES = 16 * 1024, LEAST_SPARSE_SLOTS = 4 };
+
+int sparse_tap_count(const struct kernel_layout *layout)
+{
+    return (int)(align_up(layout->kernel_height, 2) * align_up(layout->kernel_width, 2));
+}
+
+int64_t sparse_slots_per_tap(int64_t channels)
+{
+    return max64(channels, LEAST_SPARSE_SLOTS);
+}
+
+/* Taps are ordered by phase (y % 2, x % 2), then by (y / 2, x / 2). */
+int sparse_tap(const struct kernel_layout *layout, int index)
+{
+    int phase_taps = sparse_tap_count(layout) / 4;
+    int phase_width = (layout->kernel_width + 1) / 2;
+    int phase = index / phase_taps;
+    int y = index % phase_taps / phase_width * 2 + phase / 2;
+    int x = index % phase_width * 2 + phase % 2;
+    return y < layout->kernel_height && x < layout->kernel_width ? y * layout->kernel_width + x
+                                                                 : -1;
+}
+
+static int64_t pass_bytes(const struct kernel_layout *layout, int64_t channels)
+{
+    int64_t bytes = (layout->bias ? 2 * channels : 0) + 2 * channels * layout->in_channels *
+                                                            layout->kernel_height *
+                                                            layout->kernel_width;
+    int bits = layout->sparse_mask_bits;
+    if (!bits)
+        return bytes;
+    int64_t slots = layout->in_channels * sparse_tap_count(layout) * sparse_slots_per_tap(channels);
+    return bytes + SPARSE_COUNT_BYTES + align_up(slots, bits) / 8;
+}
+
+static int64_t whole_rounds(const struct kernel_layout *layout)
+{
+    return layout->out_channels >> (layout->cores_log2 + layout->group_log2);
+}
+
+static int64_t channels_left(const struct kernel_layout *layout)
+{
+    return layout->out_channels % (INT64_C(1) << (layout->cores_log2 + layout->group_log2));
+}
+
+int64_t stream_pass_count(const struct kernel_layout *layout, int core)
+{
+    if (core >= 1 << layout->cores_log2)
+        return 0;
+    return whole_rounds(layout) + (core < channels_left(layout));
+}
+
+struct stream_pass stream_pass(const struct kernel_layout *layout, int core, int64_t index)
+{
+    int64_t cores = INT64_C(1) << layout->cores_log2;
+    int64_t group = INT64_C(1) << layout->group_log2;
+    int64_t round = index < whole_rounds(layout) ? cores * group : channels_left(layout);
+    int64_t channels = round / cores + (core < round % cores);
+    return (struct stream_pass){
+        .first_channel =
+            index * cores * group + core * (round / cores) + min64(core, round % cores),
+        .channels = channels,
+        .offset = (layout->table ? TABLE_BYTES : 0) + index * pass_bytes(layout, group),
+        .bytes = pass_bytes(layout, channels),
+    };
+}
+
+int64_t stream_bytes(const struct kernel_layout *layout, int core)
+{
+    int64_t count = stream_pass_count(layout, core);
+    if (count == 0)
+        return 0;
+    struct stream_pass last = stream_pass(layout, core, count - 1);
+    return align_up(last.offset + last.bytes, DMA_ALIGNMENT);
+}
+
+int64_t stream_notch_distance(int64_t bytes)
+{
+    int64_t nearest = max64((bytes + MIB / 2) / MIB, 1) * MIB;
+    return max64(bytes - nearest, nearest - bytes);
+}
+
+bool stream_in_notch(int64_t bytes)
+{
+    return stream_notch_distance(bytes) < NOTCH_HALF_WIDTH_BYTES;
+}
