@@ -1,0 +1,52 @@
+/* The record reader and the hash that the conformance tests stand on. */
+#include "testsuite/common/testing.h"
+
+#include <string.h>
+
+#include "testsuite/common/record.h"
+
+static void sha256_gives_the_published_digests(void **state)
+{
+    struct fixture *f = *state;
+    const char *two_blocks = "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq";
+    assert_string_equal(sha256_hex(f->arena, "abc", 3),
+                        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    assert_string_equal(sha256_hex(f->arena, two_blocks, strlen(two_blocks)),
+                        "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
+}
+
+static void tensors_take_consecutive_slots(void **state)
+{
+    struct fixture *f = *state;
+    for (int generation = 0; generation < GENERATION_COUNT; generation++) {
+        const struct target *target = target_of((enum generation)generation);
+        size_t count;
+        struct record **records = record_list(f->arena, target, &count);
+        for (size_t i = 0; i < count; i++)
+            for (size_t j = 0; j < records[i]->tensor_count; j++)
+                assert_true(records[i]->slot_bytes[target->first_surface_slot + j] > 0);
+    }
+}
+
+static void an_output_may_come_before_the_inputs(void **state)
+{
+    struct fixture *f = *state;
+    struct record *record =
+        record_named(f->arena, target_find("h13"), "env_mm_r3rr_m128_k128_n64_tx0_ty0_b1");
+    assert_int_equal(record_tensor(record, "y")->slot, 4);
+    assert_int_equal(record_tensor(record, "w")->slot, 5);
+    assert_int_equal(record_tensor(record, "w")->shape[3], 64);
+    assert_int_equal(record_tensor(record, "x")->slot, 6);
+    assert_int_equal(record->scratch_bytes, 128 * 128 * 2);
+}
+
+int main(void)
+{
+    require_shared();
+    const struct CMUnitTest tests[] = {
+        TEST(sha256_gives_the_published_digests),
+        TEST(tensors_take_consecutive_slots),
+        TEST(an_output_may_come_before_the_inputs),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
