@@ -6,6 +6,8 @@
 #include "support/arena.h"
 #include "support/diag.h"
 
+/* H13 tasks start at multiples of 256 bytes. An H15 stream opens with 16 bytes that hold no task,
+ * and its tasks start at multiples of 16. */
 struct task_stream {
     const uint8_t *bytes;
     size_t size;
@@ -31,5 +33,34 @@ struct register_name {
 };
 struct register_name task_register(const struct target *target, const struct task *task,
                                    const uint32_t *member);
+
+enum field_evidence {
+    FIELD_RECORDED, /* seen in use in Apple's output for this chip */
+    FIELD_INFERRED, /* placed by a public register map or a neighbouring chip */
+    FIELD_UNKNOWN,  /* we write what Apple writes, without knowing what it does */
+};
+
+struct field_view {
+    const char *name; /* "src1.dma.row_stride" */
+    int lsb, width;   /* from 32 up: a part of the H15 record that writes the register */
+    uint32_t value;   /* the real quantity */
+    char text[24];    /* the same for people: "64", "0x400", "0.5", "relu" */
+    enum field_evidence evidence;
+};
+
+enum { MAX_REGISTER_FIELDS = 16 };
+
+struct register_view {
+    bool in_header;
+    uint32_t address; /* or the number of a header word */
+    uint32_t word;
+    size_t field_count; /* 0 for a register that is always zero */
+    struct field_view fields[MAX_REGISTER_FIELDS];
+};
+
+/* Visits the header words, then the registers that encoding writes for `task`, block by block.
+ * A value that does not fit is cut to its field. */
+void task_walk(const struct target *target, const struct task *task,
+               void (*visit)(void *context, const struct register_view *view), void *context);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef HW_RULES_H
 #define HW_RULES_H
 
-#include "hw/task.h"
+#include "hw/access.h"
 #include "support/diag.h"
 
 /* Checks known modes, limits, settings known to hang, and that every access lies inside L2 or

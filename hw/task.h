@@ -3,7 +3,11 @@
  * A task brings up to two sources from memory into L2, runs them through the neural cores (NE)
  * or the planar engine (PE), leaves the result in L2, and may send it to memory. Members are
  * uint32_t so that a field table can address them. Offsets and strides are in bytes. Values
- * named "fp32 bits" are the bits of a float, whatever width the chip's register has. */
+ * named "fp32 bits" are the bits of a float, whatever width the chip's register has; encoding
+ * rounds them to it.
+ *
+ * A code generator sets the members that carry no mark. Those marked "ordering" come from
+ * tasks_order, those marked "conventional" from tasks_complete. Decoding fills in all three. */
 #ifndef HW_TASK_H
 #define HW_TASK_H
 
@@ -29,7 +33,27 @@ enum l2_type {
 
 enum broadcast { BROADCAST_W = 1, BROADCAST_H = 2, BROADCAST_D = 4, BROADCAST_C = 8 };
 
-/* Element (g, c, y, x) is at base + g * group + c * channel + y * row + 2 * x. */
+enum engine { ENGINE_NE, ENGINE_PE, ENGINE_COUNT };
+enum element_format { FORMAT_UINT8 = 0, FORMAT_INT8 = 1, FORMAT_FP16 = 2 };
+enum padding_mode { PADDING_ZERO = 0, PADDING_LOWEST = 1 };
+
+/* The source is the result of the task just before, on that engine, and is read as it appears. */
+enum dependent { DEPENDENT_NONE = 0, DEPENDENT_NE = 1, DEPENDENT_PE = 2 };
+/* How the task that a destination waits for read the bytes to be overwritten. */
+enum reader { READER_NONE = 0, READER_TILE = 1, READER_KERNEL = 2 };
+
+/* Advice to the system cache. The names say where Apple's compiler uses each value. */
+enum cache_hint {
+    HINT_DEFAULT = 0x2,
+    HINT_OUTPUT = 0x3,
+    HINT_LAST_SCRATCH_READ = 0x4,
+    HINT_LAST_READ = 0xc,
+    HINT_READ_AGAIN = 0xe,
+    HINT_SCRATCH_WRITE = 0xf,
+};
+
+/* Element (g, c, y, x) is at base + g * group + c * channel + y * row + 2 * x. H15 leaves out
+ * the stride of an axis of size 1, which then decodes as 0. */
 struct strides {
     uint32_t channel, row, depth, group;
 };
@@ -45,8 +69,11 @@ struct port {
         uint32_t base;
         struct strides strides;
         uint32_t unbuffered; /* result: goes straight on to memory, and has no strides */
-        /* Wait for earlier tasks of that engine to have read their sources, or finished. */
+        /* Ordering. Wait for earlier tasks of that engine to have read their sources, or finished.
+         * H13 has one set for both sources: encoding merges them, decoding gives it to each. */
         uint32_t wait_ne_sources, wait_ne_result, wait_pe_sources, wait_pe_result;
+        uint32_t dependent; /* ordering; sources: enum dependent, which we never choose */
+        uint32_t format;    /* conventional: 1 where fp16 may cross to or from memory */
     } l2;
 
     struct {
@@ -55,8 +82,23 @@ struct port {
         uint32_t slot, offset;
         struct strides strides;
         /* Channels stored side by side: (c, x) is element x * n + c % n of plane c / n.
-         * 0 and 1 both mean none. */
+         * 0 and 1 both mean none. On H13 the two sources share one value. */
         uint32_t interleave;
+
+        /* Ordering; sources: 1 waits for all earlier writes to memory. H13 has source 1's only,
+         * which covers both and counts even when source 1 is not fetched. */
+        uint32_t wait_writes;
+        /* Ordering; result, H13: waits until the task `reader_distance + 1` back has read. */
+        uint32_t wait_reader, reader_distance; /* enum reader */
+        /* Ordering: enum cache_hint. A result has the first only. */
+        uint32_t cache_hint, reuse_hint, no_reuse_hint;
+
+        /* Conventional. For fp16: mode 1, truncate 3, FORMAT_FP16; all 0 for bytes. */
+        uint32_t format_mode, truncate, memory_format;
+        uint32_t zero_pad_last, zero_pad_first; /* result: may clear the rest of a 64-byte line */
+        /* Conventional, H15: the task's index modulo 256, and the slot (always 4, never bound
+         * to a buffer) through which an enabled port's configuration is written. */
+        uint32_t tag, config_bound, config_slot;
     } dma;
 };
 
@@ -76,6 +118,23 @@ struct ne_config {
     uint32_t unicast_channels; /* 1 unless said otherwise */
     uint32_t fill_low_cores_first;
     uint32_t small_source, unit_preferred, unit_min, unit_max; /* the work unit's shape */
+    /* The table is indexed by the input's exponent and mantissa: 1/x, sqrt, rsqrt or log2. It
+     * has no register; it clears a bit of `debug_events`, from which decoding recovers it. */
+    uint32_t exponent_table;
+
+    /* Conventional. */
+    uint32_t kernel_format;  /* enum element_format */
+    uint32_t palette_bits;   /* 8 although no palette is used */
+    uint32_t aligned_kernel; /* with weights that are not constants; on H15 also a lone table */
+    uint32_t binary_point;   /* 0x1c (-4) for fp16; 0 for bytes and in the oldest copies */
+    uint32_t category;       /* 1 for a sum with an implicit kernel, 2 for NE_MULTIPLY */
+    uint32_t network;        /* 1 in every NE task, 0 in every PE task */
+    uint32_t mode_bit_20;    /* unknown: always 1; clearing it changed a sigmoid on an M1 */
+    uint32_t double_buffer;  /* accumulators; old H13 compilers only */
+
+    /* Named in the public register map but set by no program on record; the rules refuse them. */
+    uint32_t palette, kernel_reuse, has_matrix_bias, has_scale_rows;
+    uint32_t matrix_bias, bias_shift, scale_shift;
 };
 
 enum pe_operation { PE_ADD, PE_MULTIPLY, PE_MAX, PE_MIN, PE_SQUARED_SUM };
@@ -89,16 +148,63 @@ struct pe_config {
     uint32_t operation, second, negate_first, absolute, reduction, finish;
     uint32_t bias, scale, epsilon, final_scale; /* fp32 bits */
     uint32_t patch_width_log2, patch_height_log2;
+    /* fp32 bits: a factor on one operand, other than 1 only from old compilers, which subtract
+     * by adding with -1 here. */
+    uint32_t pre_scale;
 };
+
+enum { SPARE_STREAM_COUNT = 4 };
 
 /* Offsets count from the slot's base on every chip. */
 struct kernel_dma {
     uint32_t bound, slot;
     struct core_stream {
         uint32_t enabled, offset, size;
+        uint32_t cache_hint, tag; /* conventional */
     } cores[CORE_COUNT];
     /* H15 reads the table through a channel of its own. On H13 it heads each core's stream. */
     uint32_t table_enabled, table_slot, table_offset;
+
+    /* Ordering: the weights are read once task `producer` has written them. */
+    uint32_t wait_producer, producer;
+
+    /* Conventional. */
+    uint32_t enabled, sparse;
+    uint32_t table_bound, table_size, table_hint, table_tag; /* H15 */
+    uint32_t tag;                                            /* H15: the index plus 1, modulo 256 */
+    uint32_t control_bit_9; /* unknown: set on H15 whenever `enabled` is */
+    uint32_t base;          /* H15 registers count from here; 0 outside the codec */
+    struct core_stream spares[SPARE_STREAM_COUNT]; /* H13: four more channels, never seen on */
+};
+
+/* Ordering: where the task manager may switch to another program. None of it orders data. */
+struct switch_points {
+    uint32_t enable, ready; /* after this task; H15 has `ready` only, in every task */
+    uint32_t resumes;       /* H13: the first task, or the one after a ready one */
+    uint32_t saves_result, restores_source; /* H13: the two ends of a spill */
+    /* H13, purpose unknown: from one PE task up to the next, then on that next one, when no
+     * switch and no kernel DMA lies between them. */
+    uint32_t no_abort, before_pe, after_pe;
+    uint32_t live_l2; /* H15: a bit for each 64 KiB of L2 that a later task needs */
+};
+
+/* Conventional. */
+struct task_header {
+    uint32_t index, not_first, last;
+    uint32_t network_id;    /* 0; a driver sets it in its copy of the first task */
+    uint32_t time_estimate; /* a hint, in about microseconds */
+    uint32_t log_events, debug_events;
+    uint32_t exceptions, debug_exceptions; /* 0 in every program on record */
+    uint32_t cores_enabled;                /* cores_log2 + 1, or 0 for the PE */
+    uint32_t reads_memory, writes_memory;  /* H13: tile DMA runs */
+    uint32_t next_bound, next_slot;        /* H13: the slot that holds the next task */
+    /* Encoding works these out: H13 links to the next task, H15 gives its own length. */
+    uint32_t next_offset, next_words, words;
+};
+
+/* H15, conventional: block 0x5900, of unknown meaning, which only a last task writes. */
+struct closing_words {
+    uint32_t control, word_04, hint, tag, word_18, word_28, word_2c;
 };
 
 struct task {
@@ -112,13 +218,49 @@ struct task {
     struct ne_config ne;
     struct pe_config pe;
     struct kernel_dma kernel;
+
+    /* Set by task_init; other values are on record from Apple's compiler only. */
+    uint32_t in_format, out_format; /* enum element_format: fp16 */
+    uint32_t in_depth, out_depth;   /* 1 */
+    uint32_t depth_kernel;          /* DEPTH_KERNEL_PLAIN */
+    uint32_t outputs_x, outputs_y;  /* 1; a kernel 9 wide gives 2 outputs for each stride of 2 */
+    uint32_t input_relu;            /* 0 */
+
+    /* Conventional. */
+    uint32_t second_format; /* enum element_format; H13 has 0 without a second source */
+    uint32_t padding_mode;  /* enum padding_mode: the lowest value under a maximum */
+    uint32_t first_source;  /* H13: 1 unless source 2 alone is fetched */
+    uint32_t source_bit_8;  /* H13, unknown: bit 8 of 0x13840, clear only in old PE tasks */
+
+    struct task_header header;
+    struct switch_points switches;
+    struct closing_words closing;
 };
+
+enum { DEPTH_KERNEL_PLAIN = 0x2041 }; /* probably depth 1 at stride 1 */
+
+static inline enum engine task_engine(const struct task *task)
+{
+    return task->type == TASK_NE ? ENGINE_NE : ENGINE_PE;
+}
+
+static inline bool task_reduces(const struct task *task)
+{
+    return task->type == TASK_PE_REDUCE || task->type == TASK_PE_BINARY_REDUCE;
+}
+
+static inline bool task_uses_port(const struct task *task, enum port_index port)
+{
+    return port != PORT_SOURCE2 || task->type == TASK_PE_BINARY ||
+           task->type == TASK_PE_GAIN_OFFSET || task->type == TASK_PE_BINARY_REDUCE;
+}
 
 /* A 1x1 kernel at stride 1, one group, scales of 1, no port in use. */
 void task_init(struct task *task, enum task_type type);
 
 /* Fills in what follows from the members above and from a task's place in its program: numbers,
- * event masks, formats, idle values and links. Call it after the ordering bits are set. */
+ * event masks, formats, idle values and links. Call it after the ordering bits are set. The
+ * engine that a task does not use is reset, so its members mean nothing. */
 void tasks_complete(const struct target *target, struct task *tasks, size_t count);
 
 #endif

@@ -1,0 +1,26 @@
+/* The starting values of a task. */
+#include "hw/task.h"
+
+#include "support/fp16.h"
+
+void task_init(struct task *task, enum task_type type)
+{
+    uint32_t one = float_bits(1.0F);
+    *task = (struct task){
+        .type = type,
+        .groups = 1,
+        .kernel_width = 1,
+        .kernel_height = 1,
+        .stride_x = 1,
+        .stride_y = 1,
+        .ne = {.scale = FP16_ONE, .unicast_channels = 1},
+        .pe = {.scale = one, .pre_scale = one, .final_scale = one},
+        .in_format = FORMAT_FP16,
+        .out_format = FORMAT_FP16,
+        .in_depth = 1,
+        .out_depth = 1,
+        .depth_kernel = DEPTH_KERNEL_PLAIN,
+        .outputs_x = 1,
+        .outputs_y = 1,
+    };
+}
