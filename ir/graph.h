@@ -22,11 +22,15 @@ enum dtype {
     DTYPE_BOOL,
 };
 
+int64_t dtype_bytes(enum dtype dtype);
+
 enum source_kind {
     SOURCE_FILE,   /* little-endian and row-major, at any alignment */
     SOURCE_VALUES, /* floats in memory */
     SOURCE_FILL,
-    SOURCE_RANDOM, /* from `seed`, the same on every machine */
+    /* From `seed`, the same on every machine: uniform, with mean 0 and variance 1 / fan-in, where
+     * the fan-in is the size of one row of the node's first axis, or a vector's length. */
+    SOURCE_RANDOM,
 };
 
 /* Where the elements of an OP_CONSTANT come from. */
@@ -60,6 +64,11 @@ struct node {
     const struct layer *layer; /* an input's name is its layer's */
 };
 
+/* What messages call a node: its tensor's name, or its layer's. */
+const char *node_name(const struct node *node);
+/* A constant of DTYPE_BOOL, perhaps rearranged. As an attention mask it means "keep". */
+bool node_is_bool(const struct node *node);
+
 struct graph_output {
     const char *name;
     struct node *node;
@@ -91,6 +100,7 @@ void graph_begin_layer(struct graph *graph, const char *name, const struct loc *
 struct node *graph_add(struct graph *graph, enum op op, struct node *const *inputs,
                        size_t input_count, const struct attrs *attrs);
 struct node *graph_input(struct graph *graph, struct shape shape);
+/* Copies `source`, but not what it points to. */
 struct node *graph_constant(struct graph *graph, struct shape shape, const struct source *source);
 struct node *graph_fill(struct graph *graph, struct shape shape, double value);
 bool graph_output(struct graph *graph, const char *name, struct node *node);

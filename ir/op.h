@@ -3,14 +3,14 @@
 #ifndef IR_OP_H
 #define IR_OP_H
 
-#include "support/base.h"
+#include "support/arena.h"
 
 enum { MAX_RANK = 4, NO_AXIS = -1 };
 
 /* Stated limits, far above real models. graph_add and its kin refuse what is past them. */
 #define MAX_DIMENSION (INT64_C(1) << 31)
 #define MAX_ELEMENTS (INT64_C(1) << 34) /* of one tensor */
-enum { MAX_NODES = 1 << 20, MAX_CAT_INPUTS = 1 << 16 };
+enum { MAX_NODES = 1 << 20, MAX_CAT_INPUTS = 1 << 16, MAX_OUTPUTS = 1 << 12 };
 
 struct shape {
     int rank;
@@ -19,6 +19,14 @@ struct shape {
 
 int64_t shape_elements(struct shape shape);
 bool shape_equal(struct shape a, struct shape b);
+/* The product of the dimensions from axis `from` up to, but without, axis `to`. */
+int64_t shape_span(struct shape shape, int from, int to);
+/* The same with leading axes of 1, up to `rank`. */
+struct shape shape_with_rank(struct shape shape, int rank);
+/* Row-major strides in elements. An axis of 1 gets 0, which is how broadcasting reads it. */
+void shape_strides(struct shape shape, int64_t strides[MAX_RANK]);
+/* "[1, 2048]" */
+char *shape_text(struct arena *arena, struct shape shape);
 
 enum op {
     OP_NONE,
@@ -111,7 +119,8 @@ struct int_list {
 
 /* The comments give the normal form, which is all that a node ever holds. */
 struct attrs {
-    /* Windows: height, then width; conv1d has one of each. */
+    /* Windows: height, then width; conv1d has one of each. A convolution's kernel_size is
+     * taken from its weight. */
     struct int_list stride, dilation, kernel_size;
     struct int_list padding; /* top, left, bottom, right; conv1d: left, right */
     bool same_padding;       /* asks graph_add to work out `padding`; false in normal form */
@@ -160,6 +169,8 @@ bool op_is_unary(enum op op);
 bool op_is_binary(enum op op);
 /* The exact value of such an operation of one input. */
 double op_apply_unary(enum op op, const struct attrs *attrs, double x);
+/* The same for an operation of two, before `scale`. */
+double op_apply_binary(enum op op, double a, double b);
 /* Radians a position by which rope turns elements `pair` and `pair + head_dim / 2`. */
 double rope_frequency(const struct attrs *attrs, int64_t head_dim, int64_t pair);
 

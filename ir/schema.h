@@ -15,6 +15,7 @@ enum attr_type {
     ATTR_PADDING,     /* a list, "same" or "valid" */
     ATTR_APPROXIMATE, /* "none", "tanh" or a bool */
     ATTR_CHOICE,      /* one of `choices`, stored as an enum */
+    ATTR_OP,          /* an operation's name; only passes set one */
 };
 
 struct attr_spec {
@@ -45,6 +46,10 @@ enum op op_require(struct arena *arena, const char *name, const struct loc *loc,
 /* Its attribute of that name, or NULL. */
 const struct attr_spec *op_find_attr(enum op op, const char *name);
 
+/* Every member of struct attrs under its own name, as the IR's text spells them. */
+const struct attr_spec *attr_fields(void);
+bool attr_equal(const struct attr_spec *spec, const struct attrs *a, const struct attrs *b);
+
 enum attr_value_kind {
     ATTR_VALUE_NONE, /* keeps the default */
     ATTR_VALUE_INT,
@@ -72,7 +77,8 @@ struct attrs_builder {
     struct diag *diag;
     enum op op;
     struct attrs attrs;
-    uint32_t named, given; /* a bit for each of the operation's attributes */
+    const struct attr_spec *specs; /* the operation's */
+    uint64_t named, given;         /* a bit for each of them */
 };
 
 struct attrs_builder attrs_begin(struct arena *arena, enum op op, struct diag *diag);

@@ -1,0 +1,201 @@
+/* Setting a node's attributes from values as the user wrote them. */
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "ir/schema.h"
+#include "support/text.h"
+
+_Static_assert(sizeof(enum op) == sizeof(int) && sizeof(enum rope_scaling) == sizeof(int),
+               "choices are stored as ints");
+
+static bool spells(const struct attr_value *value, const char *word)
+{
+    return value->kind == ATTR_VALUE_STRING && strcasecmp(value->string, word) == 0;
+}
+
+static bool is_none(const struct attr_value *value)
+{
+    return value->kind == ATTR_VALUE_NONE || spells(value, "none") || spells(value, "null") ||
+           spells(value, "~");
+}
+
+static bool read_float(const struct attr_value *value, double *number)
+{
+    if (value->kind == ATTR_VALUE_INT || value->kind == ATTR_VALUE_FLOAT) {
+        *number = value->kind == ATTR_VALUE_INT ? (double)value->integer : value->number;
+        return !isnan(*number);
+    }
+    if (value->kind != ATTR_VALUE_STRING)
+        return false;
+    if (spells(value, ".inf") || spells(value, "+.inf") || spells(value, "-.inf")) {
+        *number = value->string[0] == '-' ? -INFINITY : INFINITY;
+        return true;
+    }
+    char *end;
+    *number = strtod(value->string, &end);
+    return end != value->string && !*end && !isnan(*number);
+}
+
+static bool read_int(const struct attr_value *value, int64_t *integer)
+{
+    if (value->kind == ATTR_VALUE_INT) {
+        *integer = value->integer;
+        return true;
+    }
+    if (value->kind == ATTR_VALUE_STRING) {
+        char *end;
+        errno = 0;
+        *integer = strtoll(value->string, &end, 10);
+        if (end != value->string && !*end)
+            return errno == 0;
+    }
+    double number; /* scripts write 2.0 for 2 */
+    if (!read_float(value, &number) || number != floor(number) || fabs(number) > 0x1p53)
+        return false;
+    *integer = (int64_t)number;
+    return true;
+}
+
+static bool read_bool(const struct attr_value *value, bool *truth)
+{
+    int64_t integer = value->integer;
+    if (spells(value, "true") || spells(value, "yes") || spells(value, "on"))
+        integer = 1;
+    else if (spells(value, "false") || spells(value, "no") || spells(value, "off"))
+        integer = 0;
+    else if (value->kind != ATTR_VALUE_BOOL && !read_int(value, &integer))
+        return false;
+    *truth = integer != 0;
+    return integer == 0 || integer == 1;
+}
+
+static bool read_list(const struct attr_value *value, struct int_list *list)
+{
+    bool alone = value->kind != ATTR_VALUE_LIST;
+    size_t count = alone ? 1 : value->count;
+    if (count > COUNT_OF(list->at))
+        return false;
+    *list = (struct int_list){.count = (int)count};
+    for (size_t i = 0; i < count; i++)
+        if (!read_int(alone ? value : &value->items[i], &list->at[i]))
+            return false;
+    return true;
+}
+
+static bool read_choice(const struct attr_spec *spec, const struct attr_value *value, void *member)
+{
+    bool is_op = spec->type == ATTR_OP;
+    for (int i = 0; is_op ? i < OP_COUNT : spec->choices[i] != NULL; i++) {
+        if (spells(value, is_op ? op_name((enum op)i) : spec->choices[i])) {
+            memcpy(member, &i, sizeof i);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool store(const struct attr_spec *spec, const struct attr_value *value, struct attrs *attrs)
+{
+    void *member = (char *)attrs + spec->offset;
+    switch (spec->type) {
+    case ATTR_INT:
+        return read_int(value, member);
+    case ATTR_FLOAT:
+        return read_float(value, member);
+    case ATTR_BOOL:
+        return read_bool(value, member);
+    case ATTR_LIST:
+        return read_list(value, member);
+    case ATTR_PADDING:
+        attrs->same_padding = spells(value, "same");
+        return attrs->same_padding || spells(value, "valid") || read_list(value, member);
+    case ATTR_APPROXIMATE:
+        attrs->approximate = spells(value, "tanh");
+        return attrs->approximate || read_bool(value, member);
+    default:
+        return read_choice(spec, value, member);
+    }
+}
+
+static const char *expected_text(struct arena *arena, const struct attr_spec *spec)
+{
+    static const char *const texts[] = {
+        [ATTR_INT] = "an integer",
+        [ATTR_FLOAT] = "a number",
+        [ATTR_BOOL] = "true or false",
+        [ATTR_LIST] = "an integer or a list of at most 8 integers",
+        [ATTR_PADDING] = "an integer, a list of integers, \"same\" or \"valid\"",
+        [ATTR_APPROXIMATE] = "\"none\" or \"tanh\"",
+        [ATTR_OP] = "the name of an operation",
+    };
+    if (spec->type != ATTR_CHOICE)
+        return texts[spec->type];
+    struct text text = {.arena = arena};
+    for (const char *const *choice = spec->choices; *choice; choice++)
+        text_printf(&text, "%s\"%s\"", !text.length ? "" : choice[1] ? ", " : " or ", *choice);
+    return text.data;
+}
+
+static bool report_unknown(const struct attrs_builder *builder, const char *name,
+                           const struct loc *loc)
+{
+    struct suggestion suggestion = {.wanted = name};
+    struct text known = {.arena = builder->arena};
+    for (const struct attr_spec *spec = builder->specs; spec->name; spec++) {
+        suggestion_offer(&suggestion, spec->name);
+        text_printf(&known, "%s%s", known.length ? ", " : "; it takes ", spec->name);
+    }
+    const char *hint = known.length ? known.data : "; it takes none";
+    if (suggestion.best)
+        hint = suggestion_hint(&suggestion, builder->arena);
+    return diag_error(builder->diag, loc, "unknown attribute '%s' of %s%s", name,
+                      op_name(builder->op), hint);
+}
+
+struct attrs_builder attrs_begin(struct arena *arena, enum op op, struct diag *diag)
+{
+    return (struct attrs_builder){
+        .arena = arena,
+        .diag = diag,
+        .op = op,
+        .attrs = attrs_default(op),
+        .specs = op_spec(op)->attrs,
+    };
+}
+
+bool attrs_set(struct attrs_builder *builder, const char *name, const struct attr_value *value,
+               const struct loc *loc)
+{
+    const struct attr_spec *spec = builder->specs;
+    while (spec->name && strcmp(spec->name, name) != 0)
+        spec++;
+    if (!spec->name)
+        return report_unknown(builder, name, loc);
+
+    uint64_t bit = UINT64_C(1) << (spec - builder->specs);
+    if (builder->named & bit)
+        return diag_error(builder->diag, loc, "attribute '%s' is given twice", name);
+    builder->named |= bit;
+    if (is_none(value))
+        return true;
+    builder->given |= bit;
+    if (store(spec, value, &builder->attrs))
+        return true;
+    const char *found = value->kind == ATTR_VALUE_STRING
+                            ? arena_printf(builder->arena, ", not '%s'", value->string)
+                            : "";
+    return diag_error(builder->diag, loc, "'%s' of %s must be %s%s", name, op_name(builder->op),
+                      expected_text(builder->arena, spec), found);
+}
+
+bool attrs_finish(struct attrs_builder *builder, const struct loc *loc)
+{
+    for (int i = 0; builder->specs[i].name; i++)
+        if (!builder->specs[i].fallback && !(builder->given >> i & 1))
+            return diag_error(builder->diag, loc, "%s needs the attribute '%s'",
+                              op_name(builder->op), builder->specs[i].name);
+    return true;
+}
