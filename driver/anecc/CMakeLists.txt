@@ -1,0 +1,5 @@
+if(anecc_can_link)
+add_executable(anecc main.c)
+target_link_libraries(anecc PRIVATE anecc_driver)
+target_link_options(anecc PRIVATE -Wl,--warn-unresolved-symbols)
+endif()

@@ -1,0 +1,307 @@
+/* anecc: the command line, signals and the terminal, around libanecc. */
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "driver/anecc.h"
+#include "driver/options.h"
+
+enum { EXIT_USAGE = 2, HELP_COLUMN = 28 };
+
+enum action { ACTION_COMPILE, ACTION_HELP, ACTION_VERSION, ACTION_LIST_PASSES };
+
+struct command {
+    struct anecc *compiler;
+    enum action action;
+    const char *input, *output;
+    bool quiet;
+
+    bool writing; /* temporary files may exist */
+    bool on_terminal, progress_shown;
+    double next_progress_seconds;
+};
+
+/* A signal handler takes no context. */
+static struct anecc *_Atomic interruptible;
+static atomic_int caught_signal;
+
+static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXCPU};
+
+/* The options that are the command's own; the rest are the library's. */
+enum { OWN_OUTPUT, OWN_QUIET, OWN_LIST_PASSES, OWN_HELP, OWN_VERSION };
+static const struct option_info own_options[] = {
+    [OWN_OUTPUT] = {"output", 'o', "FILE", "the .hwx, .anec or .mlpackage to write"},
+    [OWN_QUIET] = {"quiet", 'q', NULL, "print nothing but errors"},
+    [OWN_LIST_PASSES] = {"list-passes", 0, NULL, "name the passes, in order"},
+    [OWN_HELP] = {"help", 'h', NULL, "print this text"},
+    [OWN_VERSION] = {"version", 0, NULL, "print the version"},
+};
+
+static void print_option(const struct option_info *option)
+{
+    int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
+    width += printf("--%s", option->name);
+    if (option->value)
+        width += printf(" %s", option->value);
+    if (width > HELP_COLUMN - 2) {
+        printf("\n");
+        width = 0;
+    }
+    for (const char *line = option->help; *line; width = 0) {
+        int length = (int)strcspn(line, "\n");
+        printf("%*s%.*s\n", HELP_COLUMN - width, "", length, line);
+        line += length + (line[length] == '\n');
+    }
+}
+
+static void print_help(void)
+{
+    printf("Usage: anecc INPUT -o OUTPUT [options]\n\n"
+           "Compiles a model for Apple's Neural Engine. INPUT is a .yaml graph, an .ang\n"
+           "program, a Hugging Face checkpoint (its folder or its config.json), or an .hwx\n"
+           "to convert to .anec.\n\n");
+    print_option(&own_options[OWN_OUTPUT]);
+    for (size_t i = 0; option_at(i); i++)
+        print_option(option_at(i));
+    for (size_t i = OWN_OUTPUT + 1; i < COUNT_OF(own_options); i++)
+        print_option(&own_options[i]);
+    printf("\nExit status: 0 done, 1 bad input or a failed write, 2 bad usage.\n"
+           "Times in summaries and reports are estimates, not measurements on a chip.\n");
+}
+
+static void print_passes(void)
+{
+    const char *name = NULL, *purpose = NULL;
+    for (size_t i = 0; (name = anecc_pass(i, &purpose)) != NULL; i++)
+        printf("%-18s %s\n", name, purpose);
+}
+
+static double now_seconds(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void clear_progress(struct command *command)
+{
+    if (command->progress_shown)
+        fputs("\r\033[K", stderr);
+    command->progress_shown = false;
+}
+
+static void show_message(void *context, enum anecc_severity severity, const char *message)
+{
+    struct command *command = context;
+    if (command->quiet && severity == ANECC_WARNING)
+        return;
+    if (severity == ANECC_ERROR && atomic_load(&caught_signal))
+        return;
+    clear_progress(command);
+    bool has_place = strncmp(message, "error: ", 7) != 0 && strncmp(message, "warning: ", 9) != 0 &&
+                     strncmp(message, "note: ", 6) != 0;
+    fprintf(stderr, "%s%s\n", has_place ? "" : "anecc: ", message);
+}
+
+static void cancel_compile(int number)
+{
+    atomic_store(&caught_signal, number);
+    anecc_cancel(atomic_load(&interruptible));
+}
+
+/* Leaves alone a signal that our parent chose to ignore, as nohup does. */
+static void handle_fatal_signals(void (*handler)(int))
+{
+    struct sigaction action = {.sa_handler = handler}, old;
+    sigemptyset(&action.sa_mask);
+    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
+        if (sigaction(fatal_signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(fatal_signals[i], &action, NULL);
+}
+
+static void show_progress(void *context, int64_t bytes_done, int64_t bytes_total)
+{
+    struct command *command = context;
+    if (!command->writing) {
+        /* Until now a signal could end us at once, with nothing to remove. */
+        command->writing = true;
+        atomic_store(&interruptible, command->compiler);
+        handle_fatal_signals(cancel_compile);
+    }
+    if (!command->on_terminal || command->quiet || bytes_total <= 0 ||
+        now_seconds() < command->next_progress_seconds)
+        return;
+    command->next_progress_seconds = now_seconds() + 0.1;
+    command->progress_shown = true;
+    fprintf(stderr, "\rwriting weights: %3d%% of %.0f MiB\033[K",
+            (int)(100.0 * (double)bytes_done / (double)bytes_total), (double)bytes_total / MIB);
+}
+
+PRINTF_LIKE(1, 2) static bool complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("anecc: error: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputs("\n", stderr);
+    va_end(arguments);
+    return false;
+}
+
+/* By its long name, or if that is NULL by its letter. */
+static const struct option_info *find_option(const char *name, char letter)
+{
+    for (size_t i = 0;; i++) {
+        const struct option_info *option =
+            i < COUNT_OF(own_options) ? &own_options[i] : option_at(i - COUNT_OF(own_options));
+        if (!option || (name ? strcmp(option->name, name) == 0 : option->letter == letter))
+            return option;
+    }
+}
+
+static bool apply_option(struct command *command, const struct option_info *option,
+                         const char *value)
+{
+    if (option == &own_options[OWN_OUTPUT]) {
+        if (command->output)
+            return complain("two outputs, '%s' and '%s'", command->output, value ? value : "");
+        command->output = value;
+        return value || complain("-o needs a value: %s", option->value);
+    }
+    if (option == &own_options[OWN_QUIET])
+        command->quiet = true;
+    else if (option == &own_options[OWN_LIST_PASSES])
+        command->action = ACTION_LIST_PASSES;
+    else if (option == &own_options[OWN_HELP])
+        command->action = ACTION_HELP;
+    else if (option == &own_options[OWN_VERSION])
+        command->action = ACTION_VERSION;
+    else
+        return anecc_set(command->compiler, option->name, value) == ANECC_OK;
+    return true;
+}
+
+static const char *take_argument(char ***rest)
+{
+    return **rest ? *(*rest)++ : NULL;
+}
+
+/* --name, --name VALUE or --name=VALUE */
+static bool parse_long(struct command *command, const char *argument, char ***rest)
+{
+    char name[64];
+    const char *value = strchr(argument, '=');
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
+    const struct option_info *option = find_option(name, 0);
+    if (!option) /* the library words the refusal, with its suggestion */
+        return anecc_set(command->compiler, name, NULL) == ANECC_OK;
+    if (!option->value)
+        return value ? complain("--%s takes no value", name) : apply_option(command, option, NULL);
+    return apply_option(command, option, value ? value + 1 : take_argument(rest));
+}
+
+/* -qv, -j4 or -j 4 */
+static bool parse_short(struct command *command, const char *letters, char ***rest)
+{
+    for (; *letters; letters++) {
+        const struct option_info *option = find_option(NULL, *letters);
+        if (!option)
+            return complain("unknown option '-%c'", *letters);
+        if (option->value)
+            return apply_option(command, option, letters[1] ? letters + 1 : take_argument(rest));
+        if (!apply_option(command, option, NULL))
+            return false;
+    }
+    return true;
+}
+
+static bool take_input(struct command *command, const char *path)
+{
+    if (command->input)
+        return complain("two inputs, '%s' and '%s'", command->input, path);
+    command->input = path;
+    return true;
+}
+
+static bool parse_arguments(struct command *command, char **rest)
+{
+    bool parsed = true, options_ended = false;
+    while (parsed && *rest && command->action == ACTION_COMPILE) {
+        const char *argument = *rest++;
+        if (options_ended || argument[0] != '-' || !argument[1])
+            parsed = take_input(command, argument);
+        else if (strcmp(argument, "--") == 0)
+            options_ended = true;
+        else if (argument[1] == '-')
+            parsed = parse_long(command, argument + 2, &rest);
+        else
+            parsed = parse_short(command, argument + 1, &rest);
+    }
+    return parsed;
+}
+
+static int compile(struct command *command)
+{
+    const char *terminal = getenv("TERM");
+    command->on_terminal = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    command->next_progress_seconds = now_seconds() + 0.2; /* a short compile shows none */
+    anecc_on_progress(command->compiler, show_progress, command);
+    signal(SIGXFSZ, SIG_IGN); /* the write then fails, and we can say why */
+
+    enum anecc_status status = anecc_compile(command->compiler, command->input, command->output);
+    handle_fatal_signals(SIG_DFL);
+    clear_progress(command);
+    if (status == ANECC_CANCELLED)
+        raise(atomic_load(&caught_signal)); /* so that a shell or Make stops too */
+
+    const char *ir = anecc_text(command->compiler, ANECC_IR);
+    fputs(ir, stdout);
+    if (status == ANECC_OK && !command->quiet) /* standard output must parse if it holds IR */
+        fputs(anecc_text(command->compiler, ANECC_SUMMARY), *ir ? stderr : stdout);
+    return status == ANECC_OK ? 0 : status == ANECC_BAD_OPTION ? EXIT_USAGE : 1;
+}
+
+static int run(struct command *command, char **arguments)
+{
+    anecc_on_message(command->compiler, show_message, command);
+    if (!parse_arguments(command, arguments))
+        return EXIT_USAGE;
+    switch (command->action) {
+    case ACTION_COMPILE:
+        return compile(command);
+    case ACTION_HELP:
+        print_help();
+        break;
+    case ACTION_VERSION:
+        printf("anecc %s\n", anecc_version());
+        break;
+    case ACTION_LIST_PASSES:
+        print_passes();
+        break;
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct command command = {.compiler = anecc_create()};
+    if (!command.compiler) {
+        complain("out of memory");
+        return 1;
+    }
+    int status = run(&command, argv + (argc > 0));
+    anecc_destroy(command.compiler);
+    if (status == EXIT_USAGE)
+        fputs("Usage: anecc INPUT -o OUTPUT [options]; 'anecc --help' lists them.\n", stderr);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        complain("cannot write to standard output: %s", strerror(errno));
+        return 1;
+    }
+    return status;
+}

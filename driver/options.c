@@ -1,0 +1,232 @@
+/* From an option's name and text to its field, with a reason for every refusal. */
+#include "driver/options.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "driver/paths.h"
+#include "support/text.h"
+
+enum { MOST_JOBS = 1024, DEFAULT_TOLERANCE_PERCENT = 5 };
+
+enum option_id {
+    OPTION_TARGET,
+    OPTION_ALIAS,
+    OPTION_ACTIVATIONS,
+    OPTION_NORMS,
+    OPTION_SERIAL,
+    OPTION_WEIGHTS,
+    OPTION_CONTEXT,
+    OPTION_FAMILY,
+    OPTION_DEFINE,
+    OPTION_PACKAGE_SIZE,
+    OPTION_DRY_RUN,
+    OPTION_REPORT,
+    OPTION_BASELINE,
+    OPTION_TOLERANCE,
+    OPTION_EMIT_IR,
+    OPTION_DEPFILE,
+    OPTION_JOBS,
+    OPTION_VERBOSE,
+    OPTION_COUNT,
+};
+
+/* Where a value is a choice, its words stand in the order of the values that they select. */
+static const struct option_info table[OPTION_COUNT] = {
+    [OPTION_TARGET] = {"target", 0, "m1|m3", "the chip, also as h13 or h15 (default m1)"},
+    [OPTION_ALIAS] = {"alias", 0, "split|split-input|pad|off",
+                      "how weights leave the DMA notch (default split;\nsplit-input for Core ML)"},
+    [OPTION_ACTIVATIONS] = {"activations", 0, "accurate|table",
+                            "table: Apple's one 33-point table, coarse near zero"},
+    [OPTION_NORMS] = {"norms", 0, "safe|fast", "fast: Apple's form, which can overflow fp16"},
+    [OPTION_SERIAL] = {"serial", 0, NULL, "make each task wait for all before it"},
+    [OPTION_WEIGHTS] = {"weights", 0, "PATH", "use these weights in place of the model's own"},
+    [OPTION_CONTEXT] = {"context", 0, "N", "positions in a decoder's cache (default 512)"},
+    [OPTION_FAMILY] = {"family", 0, "FILE.ang", "describe a decoder with this file"},
+    [OPTION_DEFINE] = {"define", 'D', "NAME=VALUE", "set a param of an .ang program"},
+    [OPTION_PACKAGE_SIZE] = {"package-size", 0, "MB",
+                             "cut a Core ML decoder above this (default 1500)"},
+    [OPTION_DRY_RUN] = {"dry-run", 0, NULL, "plan and report; read no weights, write no program"},
+    [OPTION_REPORT] = {"report", 0, "FILE", "write estimates by layer, as .json or .html"},
+    [OPTION_BASELINE] = {"baseline", 0, "OLD.json",
+                         "fail if the estimate is more than 5% above this\nearlier report's"},
+    [OPTION_TOLERANCE] = {"tolerance", 0, "PERCENT", "the share that --baseline allows"},
+    [OPTION_EMIT_IR] = {"emit-ir", 0, "PASS", "print the IR after this pass"},
+    [OPTION_DEPFILE] = {"depfile", 0, "FILE", "list every file read, in Make syntax"},
+    [OPTION_JOBS] = {"jobs", 'j', "N", "threads (default 0: one for each processor)"},
+    [OPTION_VERBOSE] = {"verbose", 'v', NULL, "say more in the summary"},
+};
+
+struct setting {
+    struct arena *arena;
+    const struct option_info *option;
+    const char *value;
+    struct diag *diag;
+};
+
+struct options options_default(void)
+{
+    return (struct options){.tolerance = DEFAULT_TOLERANCE_PERCENT / 100.0};
+}
+
+const struct option_info *option_at(size_t index)
+{
+    return index < OPTION_COUNT ? &table[index] : NULL;
+}
+
+static bool refuse(const struct setting *s, const char *expected, const char *hint)
+{
+    return diag_error(s->diag, NULL, "--%s takes %s, not '%s'%s", s->option->name, expected,
+                      s->value, hint);
+}
+
+/* The index of the value among the option's words, or -1. */
+static int read_choice(const struct setting *s)
+{
+    struct suggestion suggestion = {.wanted = s->value};
+    char *words = arena_strdup(s->arena, s->option->value), *rest = NULL;
+    int index = 0;
+    for (char *word = strtok_r(words, "|", &rest); word; word = strtok_r(NULL, "|", &rest)) {
+        if (strcasecmp(word, s->value) == 0)
+            return index;
+        suggestion_offer(&suggestion, word);
+        index++;
+    }
+    refuse(s, s->option->value, suggestion_hint(&suggestion, s->arena));
+    return -1;
+}
+
+static bool read_either(const struct setting *s, bool *is_second)
+{
+    int choice = read_choice(s);
+    *is_second = choice == 1;
+    return choice >= 0;
+}
+
+static bool read_switch(const struct setting *s, bool *on)
+{
+    *on = strcmp(s->value, "1") == 0;
+    return *on || strcmp(s->value, "0") == 0 || refuse(s, "0 or 1", "");
+}
+
+static bool read_integer(const struct setting *s, int64_t least, int64_t most, int64_t *number)
+{
+    char *end = NULL;
+    errno = 0;
+    *number = strtoll(s->value, &end, 10);
+    if (errno == 0 && *end == 0 && *number >= least && *number <= most)
+        return true;
+    return refuse(
+        s, arena_printf(s->arena, "a whole number from %" PRId64 " to %" PRId64, least, most), "");
+}
+
+static bool read_percent(const struct setting *s, double *share)
+{
+    char *end = NULL;
+    *share = strtod(s->value, &end) / 100;
+    if (end != s->value && (*end == 0 || strcmp(end, "%") == 0) && isfinite(*share) && *share >= 0)
+        return true;
+    return refuse(s, "a percentage such as 2.5", "");
+}
+
+static bool check_pass_name(const struct setting *s)
+{
+    struct suggestion suggestion = {.wanted = s->value};
+    const char *name = NULL, *purpose = NULL;
+    for (size_t i = 0; pass_describe(i, &name, &purpose); i++) {
+        if (strcmp(name, s->value) == 0)
+            return true;
+        suggestion_offer(&suggestion, name);
+    }
+    return refuse(s, "a name from --list-passes", suggestion_hint(&suggestion, s->arena));
+}
+
+static bool apply(const struct setting *s, struct options *options)
+{
+    const char *value = s->value;
+    int64_t number = 0;
+    switch ((enum option_id)(s->option - table)) {
+    case OPTION_TARGET:
+        options->target = target_find(value);
+        return options->target || read_choice(s) >= 0;
+    case OPTION_ALIAS:
+        number = read_choice(s);
+        options->alias = (enum alias_fix)max64(number, 0);
+        options->alias_given = true;
+        return number >= 0;
+    case OPTION_ACTIVATIONS:
+        return read_either(s, &options->table_activations);
+    case OPTION_NORMS:
+        return read_either(s, &options->fast_norms);
+    case OPTION_SERIAL:
+        return read_switch(s, &options->serial);
+    case OPTION_WEIGHTS:
+        options->weights = value;
+        return true;
+    case OPTION_CONTEXT:
+        return read_integer(s, 1, INT32_MAX, &options->context);
+    case OPTION_FAMILY:
+        options->family = value;
+        return true;
+    case OPTION_DEFINE:
+        PUSH(s->arena, options->definitions, options->definition_count, value);
+        return (value[0] != '=' && strchr(value, '=')) || refuse(s, "NAME=VALUE", "");
+    case OPTION_PACKAGE_SIZE:
+        if (!read_integer(s, 1, INT32_MAX, &number))
+            return false;
+        options->package_bytes = number * 1000 * 1000;
+        return true;
+    case OPTION_DRY_RUN:
+        return read_switch(s, &options->dry_run);
+    case OPTION_REPORT:
+        options->report = value;
+        return path_has_suffix(value, ".json") || path_has_suffix(value, ".html") ||
+               refuse(s, "a name that ends in .json or .html", "");
+    case OPTION_BASELINE:
+        options->baseline = value;
+        return true;
+    case OPTION_TOLERANCE:
+        return read_percent(s, &options->tolerance);
+    case OPTION_EMIT_IR:
+        options->emit_ir = value;
+        return check_pass_name(s);
+    case OPTION_DEPFILE:
+        options->depfile = value;
+        return true;
+    case OPTION_JOBS:
+        if (!read_integer(s, 0, MOST_JOBS, &number))
+            return false;
+        options->jobs = (int)number;
+        return true;
+    case OPTION_VERBOSE:
+        return read_switch(s, &options->verbose);
+    case OPTION_COUNT:
+        break;
+    }
+    return false;
+}
+
+bool options_set(struct options *options, struct arena *arena, const char *name, const char *value,
+                 struct diag *diag)
+{
+    struct suggestion suggestion = {.wanted = name};
+    for (const struct option_info *option = table; option < table + OPTION_COUNT; option++) {
+        suggestion_offer(&suggestion, option->name);
+        if (strcmp(option->name, name) != 0)
+            continue;
+        if (option->value && (!value || !*value))
+            return diag_error(diag, NULL, "--%s needs a value: %s", name, option->value);
+        struct setting setting = {arena, option, arena_strdup(arena, value ? value : "1"), diag};
+        struct options changed = *options;
+        if (!apply(&setting, &changed))
+            return false;
+        *options = changed;
+        return true;
+    }
+    return diag_error(diag, NULL, "unknown option '--%s'%s", name,
+                      suggestion_hint(&suggestion, arena));
+}

@@ -1,0 +1,146 @@
+/* The files that a compile reads and writes: keeping them apart, and listing them for Make. */
+#include "driver/paths.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "support/text.h"
+
+struct identity {
+    const char *path;
+    const char *resolved; /* absolute and free of links, as far as it exists */
+    bool exists;
+    struct stat status;
+};
+
+void paths_add(struct arena *arena, struct paths *paths, const char *path)
+{
+    if (path)
+        PUSH(arena, paths->items, paths->count, path);
+}
+
+bool path_has_suffix(const char *path, const char *suffix)
+{
+    size_t length = strlen(path), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcasecmp(path + length - suffix_length, suffix) == 0;
+}
+
+static const char *real_path(struct arena *arena, const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    arena_defer(arena, free, resolved);
+    return resolved;
+}
+
+static struct identity identify(struct arena *arena, const char *path)
+{
+    struct identity identity = {.path = path, .resolved = real_path(arena, path)};
+    identity.exists = stat(path, &identity.status) == 0;
+    if (identity.resolved)
+        return identity;
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    const char *folder = real_path(arena, arena_printf(arena, "%.*s.", (int)(name - path), path));
+    identity.resolved = folder ? arena_printf(arena, "%s/%s", folder, name) : path;
+    return identity;
+}
+
+static bool is_same(const struct identity *a, const struct identity *b)
+{
+    if (a->exists && b->exists)
+        return a->status.st_dev == b->status.st_dev && a->status.st_ino == b->status.st_ino;
+    return strcmp(a->resolved, b->resolved) == 0;
+}
+
+static bool holds(const struct identity *folder, const struct identity *file)
+{
+    size_t length = strlen(folder->resolved);
+    return strncmp(file->resolved, folder->resolved, length) == 0 && file->resolved[length] == '/';
+}
+
+static bool check_pair(const struct identity *output, const struct identity *other,
+                       const char *role, struct diag *diag)
+{
+    if (output->exists && S_ISCHR(output->status.st_mode))
+        return true; /* /dev/null takes any number of outputs */
+    if (!is_same(output, other) && !holds(output, other))
+        return true;
+    return diag_error(diag, NULL, "the output '%s' would overwrite the %s '%s'", output->path, role,
+                      other->path);
+}
+
+bool paths_check_apart(struct arena *arena, const struct paths *outputs, const struct paths *inputs,
+                       struct diag *diag)
+{
+    struct identity *written = NEW_ARRAY(arena, struct identity, outputs->count);
+    for (size_t i = 0; i < outputs->count; i++)
+        written[i] = identify(arena, outputs->items[i]);
+    for (size_t i = 0; i < inputs->count; i++) {
+        struct identity input = identify(arena, inputs->items[i]);
+        for (size_t j = 0; j < outputs->count; j++)
+            if (!check_pair(&written[j], &input, "input", diag))
+                return false;
+    }
+    for (size_t i = 0; i < outputs->count; i++)
+        for (size_t j = 0; j < outputs->count; j++)
+            if (i != j && !check_pair(&written[j], &written[i], "other output", diag))
+                return false;
+    return true;
+}
+
+/* The escapes that Make, Ninja and CMake all read. Backslashes are doubled only where they would
+ * otherwise escape what follows. */
+static void append_escaped(struct text *text, const char *path)
+{
+    size_t backslashes = 0;
+    for (const char *c = path; *c; c++) {
+        if (strchr(" #:", *c))
+            for (size_t i = 0; i <= backslashes; i++)
+                text_append(text, "\\", 1);
+        if (*c == '$')
+            text_append(text, "$", 1);
+        text_append(text, c, 1);
+        backslashes = *c == '\\' ? backslashes + 1 : 0;
+    }
+}
+
+static bool check_expressible(const struct paths *paths, struct diag *diag)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (strpbrk(paths->items[i], "\n\r\t") || path_has_suffix(paths->items[i], "\\"))
+            return diag_error(diag, NULL,
+                              "a depfile cannot name '%s': Make has no way to write a line break, "
+                              "a tab or a final backslash",
+                              paths->items[i]);
+    return true;
+}
+
+const char *paths_as_depfile(struct arena *arena, const struct paths *targets,
+                             const struct paths *inputs, struct diag *diag)
+{
+    if (!check_expressible(targets, diag) || !check_expressible(inputs, diag))
+        return NULL;
+    struct text rule = {.arena = arena};
+    for (size_t i = 0; i < targets->count; i++) {
+        append_escaped(&rule, targets->items[i]);
+        text_append(&rule, i + 1 < targets->count ? " " : ":", 1);
+    }
+
+    /* An empty rule for each input, as from cc -MP, lets Make go on once that file is gone. */
+    struct text empty_rules = {.arena = arena};
+    struct names seen = {.arena = arena};
+    for (size_t i = 0; i < inputs->count; i++) {
+        if (names_get(&seen, inputs->items[i]))
+            continue;
+        names_set(&seen, inputs->items[i], &seen);
+        text_printf(&rule, " \\\n  ");
+        append_escaped(&rule, inputs->items[i]);
+        text_printf(&empty_rules, "\n");
+        append_escaped(&empty_rules, inputs->items[i]);
+        text_printf(&empty_rules, ":\n");
+    }
+    text_printf(&rule, "\n%s", empty_rules.data ? empty_rules.data : "");
+    return rule.data;
+}
