@@ -62,7 +62,8 @@ struct program {
     size_t slots[SLOT_COUNT];    /* a surface, or NO_SURFACE */
     int64_t constant_bytes;
     int64_t scratch_bytes;
-    /* Places in the file: the whole Apple-form program, its tasks, its constants. */
+    /* Places in the file: the whole Apple-form program, its tasks, its constants. The constants
+     * follow the tasks at the next multiple of 64, so the two can be loaded as one piece. */
     int64_t file_offset, file_bytes, tasks_offset, constants_offset;
 };
 
@@ -88,6 +89,13 @@ struct model {
  * bytes: every index, offset and size in the result has been checked. NULL after an error. */
 struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const char *path,
                          struct diag *diag);
+
+/* Program `index` as a model by itself: every surface that it binds is a tensor, and it has only
+ * its own layers and no host work. */
+struct model *model_of_program(struct arena *arena, const struct model *model, size_t index);
+
+/* The byte strides of N, C, H and W. */
+void surface_strides(const struct surface *surface, int64_t strides[4]);
 
 /* The size of what `program` binds to each slot, for tasks_check. */
 void program_slot_bytes(const struct model *model, const struct program *program,

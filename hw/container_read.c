@@ -1,0 +1,363 @@
+/* Reads Apple's container into a program and its tensors. Versions of Apple's compiler order
+ * segments, slots and descriptors differently, so a tensor is found by following references:
+ * descriptor, port name, port address, place in the slot table. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "hw/macho.h"
+#include "support/file.h"
+
+/* Far above any real file, and low enough to refuse a false size at once. */
+enum { MOST_SECTIONS = 256, MOST_READ_BYTES = 256 * 1024 * 1024 };
+
+struct command {
+    const uint8_t *bytes;
+    uint32_t kind, size;
+};
+
+struct section {
+    const uint8_t *bytes, *segment;
+};
+
+struct commands {
+    const struct input_file *file;
+    int64_t start;
+    struct container *container;
+    struct section sections[MOST_SECTIONS];
+    struct command ports[SLOT_COUNT], tensors[SLOT_COUNT], program;
+    size_t section_count, port_count, tensor_count;
+};
+
+bool input_error(const struct input_file *file, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = arena_vprintf(file->arena, format, arguments);
+    va_end(arguments);
+    diag_error(file->diag, IN_FILE(file->path), "%s", message);
+    return false;
+}
+
+bool input_holds(const struct input_file *file, int64_t offset, int64_t size, const char *what)
+{
+    if (offset >= 0 && size >= 0 && offset <= file->bytes && size <= file->bytes - offset)
+        return true;
+    return input_error(file, "truncated or damaged: its %" PRId64 " bytes end before %s does",
+                       file->bytes, what);
+}
+
+uint8_t *input_read(const struct input_file *file, int64_t offset, int64_t size, const char *what)
+{
+    if (!input_holds(file, offset, size, what))
+        return NULL;
+    if (size > MOST_READ_BYTES) {
+        input_error(file, "%s is larger than the limit of %d bytes", what, MOST_READ_BYTES);
+        return NULL;
+    }
+    uint8_t *bytes = NEW_ARRAY(file->arena, uint8_t, size);
+    int error = file_read_at(file->fd, bytes, (size_t)size, offset);
+    if (!error)
+        return bytes;
+    input_error(file, "cannot read %s: %s", what, strerror(error));
+    return NULL;
+}
+
+static bool damaged(const struct commands *r, const char *what)
+{
+    input_error(r->file, "damaged program: %s", what);
+    return false;
+}
+
+/* A size or an offset, cut down to where sums cannot overflow and every check still fails. */
+static int64_t load_size(const uint8_t *at)
+{
+    const uint64_t most = UINT64_C(1) << 60;
+    return (int64_t)(load64(at) < most ? load64(at) : most);
+}
+
+static bool has_name(const uint8_t *at, const char *name)
+{
+    return strncmp((const char *)at, name, MACHO_NAME_BYTES) == 0;
+}
+
+/* The string whose offset is in `field`; NULL unless it ends inside the command. */
+static const char *command_string(const struct command *command, uint32_t field)
+{
+    uint32_t offset = load32(command->bytes + field);
+    if (offset >= command->size || !memchr(command->bytes + offset, 0, command->size - offset))
+        return NULL;
+    return (const char *)command->bytes + offset;
+}
+
+static bool take_segment(struct commands *r, const struct command *command)
+{
+    if (command->size < SEGMENT_BYTES)
+        return damaged(r, "a segment command is too short");
+    uint32_t count = load32(command->bytes + SEGMENT_SECTION_COUNT);
+    if (count > (command->size - SEGMENT_BYTES) / SECTION_BYTES ||
+        count > MOST_SECTIONS - r->section_count)
+        return damaged(r, "a segment has too many sections");
+    int64_t offset = load_size(command->bytes + SEGMENT_FILE_OFFSET);
+    int64_t size = load_size(command->bytes + SEGMENT_FILE_SIZE);
+    if (!input_holds(r->file, r->start + offset, size, "a segment"))
+        return false;
+    struct program *program = &r->container->program;
+    program->file_bytes = max64(program->file_bytes, offset + size);
+    for (size_t i = 0; i < count; i++)
+        r->sections[r->section_count++] =
+            (struct section){command->bytes + SEGMENT_BYTES + i * SECTION_BYTES, command->bytes};
+    return true;
+}
+
+static bool take_descriptor(struct commands *r, const struct command *command)
+{
+    if (command->size < TENSOR_LEAST_BYTES)
+        return damaged(r, "a descriptor is too short");
+    uint32_t flavor = load32(command->bytes + DESCRIPTOR_FLAVOR);
+    struct program_form form = program_form(r->container->target);
+    if (flavor == FLAVOR_TENSOR) {
+        if (r->tensor_count == SLOT_COUNT)
+            return damaged(r, "it has more tensors than there are slots");
+        r->tensors[r->tensor_count++] = *command;
+    } else if (flavor == form.flavor) {
+        if (r->program.bytes)
+            return input_error(r->file, "files with several procedures are not supported");
+        if (command->size < form.procedure + 4)
+            return damaged(r, "the program descriptor is too short");
+        r->program = *command;
+    }
+    return true;
+}
+
+static bool take_command(struct commands *r, const struct command *command)
+{
+    switch (command->kind) {
+    case COMMAND_SEGMENT:
+        return take_segment(r, command);
+    case COMMAND_DESCRIPTOR:
+        return take_descriptor(r, command);
+    case COMMAND_PORT32:
+    case COMMAND_PORT64:
+        if (command->size < PORT64_BYTES || !command_string(command, PORT_NAME))
+            return damaged(r, "a port has no name");
+        if (r->port_count == SLOT_COUNT)
+            return damaged(r, "it has more ports than there are slots");
+        r->ports[r->port_count++] = *command;
+        return true;
+    case COMMAND_NOTE:
+        if (command->size >= NOTE_BYTES && has_name(command->bytes + COMMAND_BYTES, NOTE_OWNER)) {
+            r->container->note_offset = r->start + load_size(command->bytes + NOTE_OFFSET);
+            r->container->note_bytes = load_size(command->bytes + NOTE_SIZE);
+        }
+        return true;
+    default:
+        return true;
+    }
+}
+
+static bool find_target(struct commands *r, uint32_t subtype)
+{
+    for (enum generation i = 0; i < GENERATION_COUNT; i++)
+        if (target_of(i)->cpu_subtype == subtype)
+            r->container->target = target_of(i);
+    if (r->container->target)
+        return true;
+    /* From freedomtan/coreml_to_ane_hwx. */
+    static const char *const chips[] = {[1] = "H11 (A12)", [3] = "H12 (A13)", [5] = "H14 (M2)",
+                                        [7] = "H16 (M4)",  [9] = "H17 (M5)",  [10] = "H18 (A19)"};
+    input_error(
+        r->file,
+        "the program is for %s, CPU subtype %" PRIu32 "; only H13 (M1) and H15 (M3) are supported",
+        subtype < COUNT_OF(chips) && chips[subtype] ? chips[subtype] : "an unknown chip", subtype);
+    return false;
+}
+
+static bool read_commands(struct commands *r)
+{
+    const uint8_t *header = input_read(r->file, r->start, HEADER_BYTES, "the header");
+    if (!header)
+        return false;
+    if (load32(header) != MACHO_MAGIC || load32(header + HEADER_CPU_TYPE) != MACHO_CPU_TYPE) {
+        input_error(r->file, "not a Neural Engine program (.hwx)");
+        return false;
+    }
+    if (!find_target(r, load32(header + HEADER_CPU_SUBTYPE)))
+        return false;
+    uint32_t left = load32(header + HEADER_COMMAND_BYTES);
+    const uint8_t *at = input_read(r->file, r->start + HEADER_BYTES, left, "the list of commands");
+    if (!at)
+        return false;
+    for (uint32_t count = load32(header + HEADER_COMMAND_COUNT); count > 0; count--) {
+        uint32_t size = left < COMMAND_BYTES ? 0 : load32(at + COMMAND_SIZE);
+        if (size < COMMAND_BYTES || size > left)
+            return damaged(r, "a command has a wrong size");
+        if (!take_command(r, &(struct command){at, load32(at), size}))
+            return false;
+        at += size;
+        left -= size;
+    }
+    return r->program.bytes || damaged(r, "it has no program descriptor");
+}
+
+static uint64_t slot_address(const struct commands *r, int slot)
+{
+    size_t stride = program_form(r->container->target).slot_stride;
+    return load64(r->program.bytes + DESCRIPTOR_STATE + (size_t)slot * stride);
+}
+
+/* The section of a segment of that name that is bound to `slot`, if its size is sound. */
+static const struct section *slot_section(const struct commands *r, int slot, const char *segment)
+{
+    for (size_t i = 0; i < r->section_count; i++) {
+        const struct section *section = &r->sections[i];
+        if (load64(section->bytes + SECTION_ADDRESS) == slot_address(r, slot) &&
+            has_name(section->segment + SEGMENT_NAME, segment) &&
+            load_size(section->bytes + SECTION_SIZE) <= ADDRESS_WINDOW_BYTES)
+            return section;
+    }
+    return NULL;
+}
+
+static bool read_relocations(struct commands *r, const struct section *text)
+{
+    struct task_stream *stream = &r->container->program.stream;
+    uint32_t count = load32(text->bytes + SECTION_RELOCATION_COUNT);
+    if (count > stream->size / 4)
+        return damaged(r, "it has more relocations than words");
+    const uint8_t *entries =
+        input_read(r->file, r->start + load32(text->bytes + SECTION_RELOCATION_OFFSET),
+                   (int64_t)count * RELOCATION_BYTES, "the list of relocations");
+    if (!entries)
+        return false;
+    stream->relocations = NEW_ARRAY(r->file->arena, uint32_t, count);
+    stream->relocation_count = count;
+    for (size_t i = 0; i < count; i++) {
+        stream->relocations[i] = load32(entries + i * RELOCATION_BYTES);
+        if (stream->relocations[i] > stream->size - 4)
+            return damaged(r, "a relocation lies outside the tasks");
+    }
+    return true;
+}
+
+static bool read_tasks(struct commands *r, const struct section *text)
+{
+    const struct target *target = r->container->target;
+    struct program_form form = program_form(target);
+    struct program *program = &r->container->program;
+    struct task_stream *stream = &program->stream;
+    stream->size = (size_t)load_size(text->bytes + SECTION_SIZE);
+    stream->task_count = load32(r->program.bytes + form.task_count);
+    if (stream->task_count == 0 || stream->task_count > MAX_TASKS ||
+        stream->task_count > stream->size / 32)
+        return damaged(r, "its count of tasks is wrong");
+    stream->bytes =
+        input_read(r->file, program->tasks_offset, (int64_t)stream->size, "the task stream");
+    if (!stream->bytes)
+        return false;
+    stream->first_task_size = target->generation == GENERATION_H13
+                                  ? 4 * ((size_t)load32(r->program.bytes + form.first_task) + 1)
+                                  : h15_task_bytes(stream->bytes + H15_FIRST_TASK);
+    if (stream->first_task_size > stream->size)
+        return damaged(r, "its first task is longer than the task stream");
+    return read_relocations(r, text);
+}
+
+static bool read_program(struct commands *r)
+{
+    struct program *program = &r->container->program;
+    const struct section *text = slot_section(r, SLOT_TASKS, "__TEXT");
+    const struct section *constants = slot_section(r, SLOT_CONSTANTS, "__TEXT");
+    const struct section *scratch = slot_section(r, SLOT_SCRATCH, "__DATA");
+    if (!text || !constants || (slot_address(r, SLOT_SCRATCH) && !scratch))
+        return damaged(r, "its tasks, constants or scratch have no section");
+    program->tasks_offset = r->start + load32(text->bytes + SECTION_FILE_OFFSET);
+    program->constants_offset = r->start + load32(constants->bytes + SECTION_FILE_OFFSET);
+    program->constant_bytes = load_size(constants->bytes + SECTION_SIZE);
+    program->scratch_bytes = scratch ? load_size(scratch->bytes + SECTION_SIZE) : 0;
+
+    /* The Linux driver takes tasks and constants as one buffer. */
+    if (program->constants_offset - program->tasks_offset !=
+        align_up(load_size(text->bytes + SECTION_SIZE), DMA_ALIGNMENT))
+        return damaged(r, "its constants do not follow its tasks");
+    if (program->constants_offset + program->constant_bytes > r->start + program->file_bytes)
+        return damaged(r, "its constants end outside their segment");
+    r->container->procedure =
+        command_string(&r->program, program_form(r->container->target).procedure);
+    if (!r->container->procedure)
+        return damaged(r, "its procedure has no name");
+    return read_tasks(r, text);
+}
+
+/* An input and an output may have ports of one name, so the role has to match as well. */
+static const struct section *bind_tensor(const struct commands *r, const char *port_name,
+                                         struct container_tensor *tensor)
+{
+    for (size_t i = 0; i < r->port_count; i++) {
+        const struct command *port = &r->ports[i];
+        if (strcmp(command_string(port, PORT_NAME), port_name) != 0)
+            continue;
+        const uint8_t *field = port->bytes + PORT_ADDRESS;
+        uint64_t address = port->kind == COMMAND_PORT32 ? load32(field) : load64(field);
+        for (int slot = (int)r->container->target->first_surface_slot; slot < SLOT_COUNT; slot++) {
+            if (slot_address(r, slot) != address || r->container->program.slots[slot] != NO_SURFACE)
+                continue;
+            const struct section *section = slot_section(r, slot, "__FVMLIB");
+            tensor->slot = slot;
+            if (section && load32(section->segment + SEGMENT_PROTECTION) == tensor->surface.role)
+                return section;
+        }
+    }
+    return NULL;
+}
+
+static bool read_tensor(struct commands *r, const struct command *command)
+{
+    struct container *container = r->container;
+    struct container_tensor *tensor = &container->tensors[container->tensor_count];
+    struct surface *surface = &tensor->surface;
+    const char *name = command_string(command, TENSOR_NAME);
+    const char *port_name = command_string(command, TENSOR_PORT);
+    uint32_t role = load32(command->bytes + TENSOR_ROLE);
+    if (!name || !port_name || (role != ROLE_INPUT && role != ROLE_OUTPUT))
+        return damaged(r, "a tensor has no name, or is neither input nor output");
+
+    char *plain = arena_strdup(r->file->arena, name);
+    size_t length = strlen(plain), suffix = strlen(OUTPUT_SUFFIX);
+    if (role == ROLE_OUTPUT && length > suffix && !strcmp(plain + length - suffix, OUTPUT_SUFFIX))
+        plain[length - suffix] = 0;
+    surface->name = plain;
+    surface->role = role;
+    tensor->element_type = load32(command->bytes + TENSOR_TYPE);
+    for (size_t axis = 0; axis < 4; axis++) {
+        surface->shape[axis] = load32(command->bytes + TENSOR_SHAPE + 4 * axis);
+        tensor->strides[axis] = load_size(command->bytes + TENSOR_STRIDES + 8 * axis);
+    }
+
+    const struct section *section = bind_tensor(r, port_name, tensor);
+    if (!section)
+        return input_error(r->file, "damaged program: tensor '%s' is bound to no slot", plain);
+    int64_t bytes;
+    if (__builtin_mul_overflow(surface->shape[0], tensor->strides[0], &bytes) || bytes == 0 ||
+        bytes > min64(load_size(section->segment + SEGMENT_SIZE), ADDRESS_WINDOW_BYTES))
+        return input_error(r->file, "damaged program: tensor '%s' does not fit its segment", plain);
+    surface->bytes = max64(bytes, load_size(section->bytes + SECTION_SIZE));
+    container->program.slots[tensor->slot] = container->tensor_count++;
+    return true;
+}
+
+bool container_read(const struct input_file *file, int64_t offset, struct container *container)
+{
+    *container = (struct container){.program.file_offset = offset};
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        container->program.slots[slot] = NO_SURFACE;
+    struct commands r = {.file = file, .start = offset, .container = container};
+    if (!read_commands(&r) || !read_program(&r))
+        return false;
+    for (size_t i = 0; i < r.tensor_count; i++)
+        if (!read_tensor(&r, &r.tensors[i]))
+            return false;
+    for (int slot = (int)container->target->first_surface_slot; slot < SLOT_COUNT; slot++)
+        if (slot_address(&r, slot) && container->program.slots[slot] == NO_SURFACE)
+            return input_error(file, "slot %d is bound to something other than a tensor", slot);
+    return true;
+}

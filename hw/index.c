@@ -1,0 +1,212 @@
+/* Reads and writes the index. One walk over the model serves both, so that they cannot differ. */
+#include "hw/index.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "support/file.h"
+
+#define MAGIC "ANECCIDX"
+
+enum { MAGIC_BYTES = 8, AT_VERSION = 8, AT_BODY_BYTES = 12, AT_BODY = 16 };
+
+struct walk {
+    struct text *out; /* NULL when reading */
+    struct arena *arena;
+    const uint8_t *at;
+    size_t left;
+    bool broken;
+};
+
+/* NULL if the index ends first. */
+static const uint8_t *take(struct walk *w, size_t size)
+{
+    w->broken |= size > w->left;
+    if (w->broken)
+        return NULL;
+    w->at += size;
+    w->left -= size;
+    return w->at - size;
+}
+
+/* These write `value` and return it, or return what they read. */
+static uint32_t word(struct walk *w, size_t value)
+{
+    if (w->out) {
+        uint8_t bytes[4];
+        store32(bytes, (uint32_t)value);
+        text_append(w->out, bytes, sizeof bytes);
+        return (uint32_t)value;
+    }
+    const uint8_t *bytes = take(w, 4);
+    return bytes ? load32(bytes) : 0;
+}
+
+static bool flag(struct walk *w, bool value)
+{
+    uint32_t stored = word(w, value);
+    w->broken |= stored > 1;
+    return stored;
+}
+
+static void number(struct walk *w, int64_t *value)
+{
+    uint64_t low = word(w, (uint32_t)*value);
+    uint64_t high = word(w, (uint64_t)*value >> 32);
+    *value = (int64_t)(high << 32 | low);
+}
+
+static void string(struct walk *w, const char **value)
+{
+    size_t length = word(w, *value ? strlen(*value) : 0);
+    if (w->out) {
+        text_append(w->out, *value ? *value : "", length);
+        return;
+    }
+    const uint8_t *bytes = take(w, length);
+    w->broken |= bytes && memchr(bytes, 0, length);
+    if (bytes && !w->broken)
+        *value = memcpy(NEW_ARRAY(w->arena, char, length + 1), bytes, length);
+}
+
+/* A list's count. Returns its items, which a reader allocates if the index could hold them. */
+static void *list(struct walk *w, void *items, size_t *count, size_t item_size, size_t least_bytes)
+{
+    *count = word(w, *count);
+    if (w->out)
+        return items;
+    w->broken |= *count > w->left / least_bytes;
+    if (w->broken)
+        *count = 0;
+    return arena_array(w->arena, *count, item_size);
+}
+
+static void walk_surface(struct walk *w, struct surface *surface)
+{
+    string(w, &surface->name);
+    surface->role = flag(w, surface->role == ROLE_OUTPUT) ? ROLE_OUTPUT : ROLE_INPUT;
+    surface->is_cache = flag(w, surface->is_cache);
+    for (int axis = 0; axis < 4; axis++)
+        number(w, &surface->shape[axis]);
+    number(w, &surface->bytes);
+}
+
+static void walk_tensor(struct walk *w, struct tensor *tensor)
+{
+    string(w, &tensor->name);
+    tensor->surface = word(w, tensor->surface);
+    tensor->rank = (int)word(w, (size_t)tensor->rank);
+    tensor->is_mask = flag(w, tensor->is_mask);
+}
+
+static void walk_program(struct walk *w, struct program *program)
+{
+    number(w, &program->file_offset);
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        uint32_t surface = word(w, program->slots[slot]);
+        program->slots[slot] = surface == UINT32_MAX ? NO_SURFACE : surface;
+    }
+    size_t count = program->origins ? program->stream.task_count : 0;
+    struct task_origin *origins = list(w, program->origins, &count, sizeof *origins, 12);
+    for (size_t i = 0; i < count; i++) {
+        origins[i].layer = word(w, origins[i].layer);
+        origins[i].evidence = flag(w, origins[i].evidence == EVIDENCE_INFERRED) ? EVIDENCE_INFERRED
+                                                                                : EVIDENCE_RECORDED;
+        origins[i].may_overflow = flag(w, origins[i].may_overflow);
+    }
+    if (count) {
+        program->origins = origins;
+        program->stream.task_count = count;
+    }
+}
+
+static void walk_lookup(struct walk *w, struct lookup *lookup)
+{
+    string(w, &lookup->name);
+    lookup->by_position = flag(w, lookup->by_position);
+    lookup->surface = word(w, lookup->surface);
+    number(w, &lookup->table_offset);
+    number(w, &lookup->table_elements);
+    number(w, &lookup->start);
+    number(w, &lookup->step);
+    number(w, &lookup->count);
+    number(w, &lookup->offset);
+    number(w, &lookup->stride);
+}
+
+static void walk_store(struct walk *w, struct store *store)
+{
+    store->surface = word(w, store->surface);
+    number(w, &store->from);
+    number(w, &store->to);
+    number(w, &store->position_stride);
+    number(w, &store->positions);
+    number(w, &store->count);
+    number(w, &store->stride);
+}
+
+#define WALK_LIST(w, items, count, least_bytes, walk_item)                                         \
+    do {                                                                                           \
+        (items) = list(w, items, &(count), sizeof *(items), least_bytes);                          \
+        for (size_t i = 0; i < (count); i++)                                                       \
+            walk_item(w, &(items)[i]);                                                             \
+    } while (0)
+
+static void walk_model(struct walk *w, struct model *model)
+{
+    string(w, &model->name);
+    WALK_LIST(w, model->surfaces, model->surface_count, 52, walk_surface);
+    WALK_LIST(w, model->tensors, model->tensor_count, 16, walk_tensor);
+    WALK_LIST(w, model->layer_names, model->layer_count, 4, string);
+    WALK_LIST(w, model->programs, model->program_count, 140, walk_program);
+    number(w, &model->context);
+    number(w, &model->vocabulary);
+    WALK_LIST(w, model->end_tokens, model->end_token_count, 8, number);
+    WALK_LIST(w, model->lookups, model->lookup_count, 68, walk_lookup);
+    WALK_LIST(w, model->stores, model->store_count, 52, walk_store);
+}
+
+void index_write(struct text *text, const struct model *model)
+{
+    struct walk w = {.out = text};
+    struct model copy = *model;
+    text_append(text, MAGIC, MAGIC_BYTES);
+    word(&w, INDEX_VERSION);
+    word(&w, 0);
+    walk_model(&w, &copy);
+    store32((uint8_t *)text->data + AT_BODY_BYTES, (int64_t)text->length - AT_BODY);
+}
+
+bool index_opens(const struct input_file *file)
+{
+    char magic[MAGIC_BYTES];
+    return file_read_at(file->fd, magic, sizeof magic, 0) == 0 &&
+           memcmp(magic, MAGIC, sizeof magic) == 0;
+}
+
+bool index_read(const struct input_file *file, int64_t offset, struct model *model,
+                int64_t *index_bytes)
+{
+    const uint8_t *header = input_read(file, offset, AT_BODY, "the index");
+    if (!header)
+        return false;
+    if (memcmp(header, MAGIC, MAGIC_BYTES) != 0)
+        return input_error(file, "damaged index: the note holds none");
+    if (load32(header + AT_VERSION) != INDEX_VERSION)
+        return input_error(file,
+                           "the file has format version %" PRIu32 ", but anecc " ANECC_VERSION
+                           " reads version %d; upgrade, or compile the model again",
+                           load32(header + AT_VERSION), INDEX_VERSION);
+    uint32_t body_bytes = load32(header + AT_BODY_BYTES);
+    if (body_bytes > MOST_INDEX_BYTES)
+        return input_error(file, "the index is larger than the limit of %d bytes",
+                           MOST_INDEX_BYTES);
+    struct walk w = {.arena = file->arena, .left = body_bytes};
+    w.at = input_read(file, offset + AT_BODY, body_bytes, "the index");
+    if (!w.at)
+        return false;
+    walk_model(&w, model);
+    *index_bytes = AT_BODY + (int64_t)body_bytes;
+    return (!w.broken && w.left == 0) ||
+           input_error(file, "damaged index: a count, a name or a flag is wrong");
+}

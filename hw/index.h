@@ -1,0 +1,21 @@
+/* The index: what a model has beyond Apple's containers. It opens a file of several programs, and
+ * is the note of each container that we write. docs/format.md gives the bytes. */
+#ifndef HW_INDEX_H
+#define HW_INDEX_H
+
+#include "hw/container.h"
+
+enum { INDEX_VERSION = 1, MOST_INDEX_BYTES = 64 * 1024 * 1024 };
+
+/* Appends the index to `text`, which is empty. Its size does not depend on places in the file. */
+void index_write(struct text *text, const struct model *model);
+
+/* Whether the file opens with an index. */
+bool index_opens(const struct input_file *file);
+
+/* Fills in all but the target; of a program only its slots, origins, count of tasks and
+ * file_offset. Counts are bounded by the index's size; no other value has been checked. */
+bool index_read(const struct input_file *file, int64_t offset, struct model *model,
+                int64_t *index_bytes);
+
+#endif
