@@ -1,4 +1,5 @@
-anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen PkgConfig::JANSSON)
 
 # The program links once the passes and the planner exist.
 if(EXISTS "${PROJECT_SOURCE_DIR}/passes/passes.c" AND EXISTS "${PROJECT_SOURCE_DIR}/codegen/plan.c")

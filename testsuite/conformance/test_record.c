@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "testsuite/common/record.h"
+#include "testsuite/common/record_graph.h"
 
 static void sha256_gives_the_published_digests(void **state)
 {
@@ -40,6 +40,33 @@ static void an_output_may_come_before_the_inputs(void **state)
     assert_int_equal(record->scratch_bytes, 128 * 128 * 2);
 }
 
+static void graphs_have_the_tensors_of_their_records(void **state)
+{
+    struct fixture *f = *state;
+    for (int generation = 0; generation < GENERATION_COUNT; generation++) {
+        size_t count;
+        struct record **records =
+            record_list(f->arena, target_of((enum generation)generation), &count);
+        for (size_t i = 0; i < count; i++) {
+            struct arena *arena = arena_child(f->arena);
+            const struct graph *graph = record_graph(arena, records[i], 1, &f->diag);
+            bool lacks_operation =
+                strstr(records[i]->graph, "pow(") || strstr(records[i]->graph, "select(");
+            if (!graph != lacks_operation)
+                fail_msg("%s: %s", records[i]->name, f->messages);
+            for (size_t n = 0; graph && n < graph->node_count; n++) {
+                const struct node *node = graph->nodes[n];
+                if (node->op != OP_INPUT)
+                    continue;
+                const int64_t *shape = record_tensor(records[i], node->layer->name)->shape;
+                assert_int_equal(shape_elements(node->shape),
+                                 shape[0] * shape[1] * shape[2] * shape[3]);
+            }
+            arena_destroy(arena);
+        }
+    }
+}
+
 int main(void)
 {
     require_shared();
@@ -47,6 +74,7 @@ int main(void)
         TEST(sha256_gives_the_published_digests),
         TEST(tensors_take_consecutive_slots),
         TEST(an_output_may_come_before_the_inputs),
+        TEST(graphs_have_the_tensors_of_their_records),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

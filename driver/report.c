@@ -1,0 +1,208 @@
+/* Prices a plan layer by layer, with the alias pass and without, and prints the summary. */
+#include "driver/report_data.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "driver/format.h"
+#include "support/text.h"
+
+enum { SHORT_SUMMARY_LAYERS = 6 };
+
+const char *alias_fix_name(enum alias_fix alias)
+{
+    static const char *const names[] = {[ALIAS_SPLIT] = "split",
+                                        [ALIAS_SPLIT_INPUT] = "split-input",
+                                        [ALIAS_PAD] = "pad",
+                                        [ALIAS_OFF] = "off"};
+    return names[alias];
+}
+
+/* Names may repeat, so `rows` is keyed by the layer's address. */
+static struct report_layer *find_row(struct report *report, struct names *rows,
+                                     const struct layer *layer, const char *name)
+{
+    const char *key = arena_printf(report->arena, "%p", (const void *)layer);
+    struct report_layer *row = names_get(rows, key);
+    if (!row) {
+        row = &report->layers[report->layer_count++];
+        row->name = name;
+        names_set(rows, key, row);
+    }
+    return row;
+}
+
+static struct cost price_plan(struct report *report, struct names *rows, const struct plan *plan,
+                              bool is_unfixed)
+{
+    const struct model *model = &plan->model;
+    struct report_layer **row_of =
+        NEW_ARRAY(report->arena, struct report_layer *, model->layer_count);
+    struct cost total = {0};
+    for (size_t p = 0; p < model->program_count; p++) {
+        const struct program *program = &model->programs[p];
+        total.total_us += cost_constant(model->target, COST_DISPATCH_US)->value;
+        for (size_t t = 0; t < program->stream.task_count; t++) {
+            size_t layer = program->origins[t].layer;
+            if (!row_of[layer])
+                row_of[layer] =
+                    find_row(report, rows, plan->layers[layer], model->layer_names[layer]);
+            struct report_layer *row = row_of[layer];
+            struct cost cost = task_cost(model->target, &plan->programs[p].tasks[t]);
+            cost_add(&total, &cost);
+            cost_add(is_unfixed ? &row->unfixed : &row->cost, &cost);
+            if (!is_unfixed && program->origins[t].evidence == EVIDENCE_INFERRED) {
+                row->inferred_tasks++;
+                report->inferred_tasks++;
+            }
+        }
+    }
+    return total;
+}
+
+static int64_t device_bytes(const struct model *model)
+{
+    int64_t bytes = 0, scratch = 0;
+    for (size_t i = 0; i < model->program_count; i++) {
+        bytes += (int64_t)model->programs[i].stream.size + model->programs[i].constant_bytes;
+        scratch = max64(scratch, model->programs[i].scratch_bytes);
+    }
+    for (size_t i = 0; i < model->surface_count; i++)
+        bytes += model->surfaces[i].bytes;
+    return bytes + scratch;
+}
+
+static void list_host_work(struct report *report)
+{
+    struct arena *arena = report->arena;
+    const struct model *model = report->model;
+    if (model->context == 0)
+        return;
+    int64_t by_token = 0, by_position = 0, stored = 0;
+    for (size_t i = 0; i < model->lookup_count; i++)
+        *(model->lookups[i].by_position ? &by_position : &by_token) += 2 * model->lookups[i].count;
+    for (size_t i = 0; i < model->store_count; i++)
+        stored += 2 * model->stores[i].count;
+
+    const struct {
+        const char *work;
+        int64_t bytes;
+    } steps[] = {
+        {"look up the token's embedding", by_token},
+        {"look up the position's rope and mask rows", by_position},
+        {"store the keys and values in the cache", stored},
+        {"choose the next token from the logits", 2 * model->vocabulary},
+    };
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        if (steps[i].bytes > 0)
+            PUSH(arena, report->host_work, report->host_work_count,
+                 arena_printf(arena, "%s (%s)", steps[i].work,
+                              format_bytes(arena, (double)steps[i].bytes)));
+}
+
+static void list_caveats(struct report *report)
+{
+    struct arena *arena = report->arena;
+    if (!report->model->target->has_notch && report->unfixed.tasks_in_notch > 0)
+        PUSH(arena, report->caveats, report->caveat_count,
+             "this chip is not known to have the notch, so no gain is claimed for it");
+    if (report->device_bytes > ADDRESS_WINDOW_BYTES)
+        PUSH(arena, report->caveats, report->caveat_count,
+             arena_printf(arena,
+                          "the estimate assumes resident weights, but %s does not fit the %s "
+                          "address window: programs are loaded in turn, which is slower",
+                          format_bytes(arena, (double)report->device_bytes),
+                          format_bytes(arena, ADDRESS_WINDOW_BYTES)));
+}
+
+struct report *report_create(struct arena *arena, const struct plan *plan,
+                             const struct plan *unfixed, const struct pass_log *log,
+                             enum alias_fix alias)
+{
+    size_t note_count = log ? log->note_count : 0;
+    struct report *report = NEW(arena, struct report);
+    *report = (struct report){
+        .arena = arena,
+        .model = &plan->model,
+        .name = plan->model.name ? plan->model.name : "model",
+        .alias = alias,
+        .device_bytes = device_bytes(&plan->model),
+        .layers = NEW_ARRAY(arena, struct report_layer,
+                            plan->model.layer_count + unfixed->model.layer_count + note_count),
+    };
+    struct names rows = {.arena = arena};
+    report->cost = price_plan(report, &rows, plan, false);
+    report->unfixed = price_plan(report, &rows, unfixed, true);
+    for (size_t i = 0; i < note_count; i++) {
+        const struct rewrite_note *note = &log->notes[i];
+        struct report_layer *row = find_row(report, &rows, note->layer, note->layer->name);
+        if (!row->rewrite)
+            row->rewrite = note->text;
+        else if (!strstr(row->rewrite, note->text))
+            row->rewrite = arena_printf(arena, "%s; %s", row->rewrite, note->text);
+    }
+    list_host_work(report);
+    list_caveats(report);
+    return report;
+}
+
+/* Layers that the pass rewrote, and those that are in the notch still. */
+static void summarise_layers(struct text *out, const struct report *report, bool verbose)
+{
+    int64_t rewritten = 0, left = 0, listed = 0;
+    for (size_t i = 0; i < report->layer_count; i++) {
+        const struct report_layer *layer = &report->layers[i];
+        rewritten += layer->rewrite != NULL;
+        left += layer->cost.tasks_in_notch > 0;
+        if (!layer->rewrite && layer->cost.tasks_in_notch == 0)
+            continue;
+        if (++listed > SHORT_SUMMARY_LAYERS && !verbose)
+            continue;
+        text_printf(out, "  %s: ", quote_plain(out->arena, layer->name));
+        if (layer->rewrite)
+            text_printf(out, "%s\n", quote_plain(out->arena, layer->rewrite));
+        else
+            text_printf(out, "%s a core, left in the DMA notch\n",
+                        format_bytes(out->arena, (double)layer->cost.core_bytes));
+    }
+    if (listed > SHORT_SUMMARY_LAYERS && !verbose)
+        text_printf(out, "  and %" PRId64 " more (-v lists them)\n", listed - SHORT_SUMMARY_LAYERS);
+    text_printf(out, "%s rewritten by --alias %s; %s in the DMA notch\n",
+                format_count(out->arena, rewritten, "layer"), alias_fix_name(report->alias),
+                left > 0 ? format_count(out->arena, left, "layer") : "none");
+}
+
+static const char *time_and_rate(const struct report *report, double microseconds)
+{
+    const char *time = format_time(report->arena, microseconds);
+    if (report->model->context == 0)
+        return time;
+    return arena_printf(report->arena, "%s (%s tok/s)", time,
+                        format_fixed(report->arena, 1e6 / microseconds, 2));
+}
+
+char *report_summary(const struct report *report, bool verbose)
+{
+    struct arena *arena = report->arena;
+    const struct model *model = report->model;
+    struct text out = {.arena = arena};
+    text_printf(
+        &out, "%s for %s: %s, %s, %s of weights streamed %s\n", quote_plain(arena, report->name),
+        model->target->name, format_count(arena, (int64_t)model->program_count, "program"),
+        format_count(arena, report->cost.tasks, "task"),
+        format_bytes(arena, report->cost.weight_bytes), model->context > 0 ? "a token" : "a run");
+    summarise_layers(&out, report, verbose);
+    text_printf(&out, "estimated time: %s", time_and_rate(report, report->cost.total_us));
+    if (report->alias != ALIAS_OFF)
+        text_printf(&out, " with the pass, %s without",
+                    time_and_rate(report, report->unfixed.total_us));
+    text_printf(&out, "\n");
+    for (size_t i = 0; i < report->caveat_count; i++)
+        text_printf(&out, "note: %s\n", report->caveats[i]);
+    for (size_t i = 0; verbose && i < report->host_work_count; i++)
+        text_printf(&out, "on the host: %s\n", report->host_work[i]);
+    if (verbose)
+        text_printf(&out, "evidence: %" PRId64 " of the tasks recorded, %" PRId64 " inferred\n",
+                    report->cost.tasks - report->inferred_tasks, report->inferred_tasks);
+    return out.data;
+}

@@ -1,0 +1,32 @@
+/* The figures behind a report, shared by the files that print it. */
+#ifndef DRIVER_REPORT_DATA_H
+#define DRIVER_REPORT_DATA_H
+
+#include "driver/report.h"
+#include "hw/cost.h"
+
+struct report_layer {
+    const char *name;
+    const char *rewrite; /* what the alias pass did; NULL if nothing */
+    struct cost cost, unfixed;
+    int64_t inferred_tasks;
+};
+
+struct report {
+    struct arena *arena;
+    const struct model *model;
+    const char *name;
+    enum alias_fix alias;
+    struct cost cost, unfixed; /* dispatches included */
+    int64_t inferred_tasks;
+    int64_t device_bytes; /* to hold every program and buffer at once */
+    struct report_layer *layers;
+    size_t layer_count;
+    const char **host_work;
+    const char **caveats; /* what qualifies the estimate, as sentences */
+    size_t host_work_count, caveat_count;
+};
+
+const char *alias_fix_name(enum alias_fix alias);
+
+#endif

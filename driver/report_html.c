@@ -1,0 +1,374 @@
+/* The report as one page that needs no script, font or other file. Charts are inline SVG. Every
+ * string of the user's goes through quote_html. */
+#include "driver/report_data.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "driver/format.h"
+#include "hw/stream.h"
+#include "support/text.h"
+
+enum { SLOWEST_LAYERS = 24, MAX_TICKS = 12 };
+enum { CHART_WIDTH = 880, CHART_HEIGHT = 320, LEFT = 60, RIGHT = 860, TOP = 16, BOTTOM = 272 };
+
+static const char style[] =
+    ":root{color-scheme:light dark;--text:#1c2128;--page:#fff;--faint:#59636e;--rule:#d8dee4;"
+    "--after:#0b6bcb;--before:#c8550c}"
+    "@media(prefers-color-scheme:dark){:root{--text:#e6edf3;--page:#14181d;--faint:#9da7b1;"
+    "--rule:#363d46;--after:#5aa9f8;--before:#f5a25d}}"
+    "body{font:15px/1.5 system-ui,sans-serif;color:var(--text);background:var(--page);"
+    "max-width:900px;margin:2em auto;padding:0 1em;overflow-wrap:anywhere}"
+    "h1{margin-bottom:0}h2{margin:1.8em 0 .3em}p{margin:.5em 0}"
+    ".figures{display:flex;flex-wrap:wrap;gap:.8em;margin:1em 0}"
+    ".figures div{flex:1 1 9em;border:1px solid var(--rule);border-radius:6px;padding:.6em .8em}"
+    ".figures b{display:block;font-size:1.5em}"
+    ".note{border-left:4px solid var(--before);padding-left:.7em}.note:first-letter{"
+    "text-transform:uppercase}"
+    ".scroll{overflow-x:auto}table{border-collapse:collapse;width:100%;font-size:14px}"
+    "th,td{text-align:left;padding:.25em .6em;border-bottom:1px solid var(--rule)}"
+    "th{white-space:nowrap}td:first-child{min-width:9em}small{display:block;color:var(--faint)}"
+    ".n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}"
+    ".bars{width:40%}.bars div{height:8px;margin:2px 0;min-width:1px;background:currentColor}"
+    ".after{color:var(--after)}.before{color:var(--before)}"
+    "svg{width:100%;height:auto}svg text{font-size:13px;fill:var(--faint)}"
+    "line{stroke:var(--rule)}polyline{fill:none;stroke:var(--text);stroke-width:1.5}"
+    "circle{stroke:currentColor;stroke-width:2;fill:currentColor}circle.before{fill:transparent}";
+
+static const char legend[] = "<span class=\"before\">&#9675; without the pass</span>, "
+                             "<span class=\"after\">&#9679; as compiled</span>.";
+
+static void put_figure(struct text *out, const char *value, const char *label)
+{
+    text_printf(out, "<div><b>%s</b>%s</div>\n", value, label);
+}
+
+static void put_time_figure(struct text *out, const struct report *report, double microseconds,
+                            const char *label)
+{
+    if (report->model->context > 0)
+        label = arena_printf(out->arena, "%s: %s tokens a second", label,
+                             format_fixed(out->arena, 1e6 / microseconds, 2));
+    put_figure(out, format_time(out->arena, microseconds), label);
+}
+
+static void put_heading(struct text *out, const struct report *report)
+{
+    struct arena *arena = out->arena;
+    const struct model *model = report->model;
+    const char *name = quote_html(arena, report->name);
+    text_printf(out,
+                "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+                "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
+                "<meta http-equiv=\"Content-Security-Policy\" "
+                "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+                "<title>%s: anecc report</title>\n<style>%s</style>\n</head>\n<body>\n"
+                "<h1><bdi>%s</bdi></h1>\n<p>Compiled for %s with <code>--alias %s</code>: %s, %s. "
+                "Every time here is an estimate from a cost model; none was measured on a chip."
+                "</p>\n<div class=\"figures\">\n",
+                name, style, name, model->target->name, alias_fix_name(report->alias),
+                format_count(arena, (int64_t)model->program_count, "program"),
+                format_count(arena, report->cost.tasks, "task"));
+    size_t affected = 0;
+    for (size_t i = 0; i < report->layer_count; i++)
+        affected += report->layers[i].unfixed.tasks_in_notch > 0;
+    put_time_figure(out, report, report->cost.total_us, "estimated, as compiled");
+    put_time_figure(out, report, report->unfixed.total_us, "estimated, without the pass");
+    put_figure(out, format_bytes(arena, report->cost.weight_bytes),
+               model->context > 0 ? "of weights streamed a token" : "of weights streamed a run");
+    put_figure(out, arena_printf(arena, "%zu of %zu", affected, report->layer_count),
+               "layers in the notch without the pass");
+    text_printf(out, "</div>\n");
+    for (size_t i = 0; i < report->caveat_count; i++)
+        text_printf(out, "<p class=\"note\">%s.</p>\n", report->caveats[i]);
+}
+
+static double longer_us(const struct report_layer *layer)
+{
+    return fmax(layer->cost.total_us, layer->unfixed.total_us);
+}
+
+static int by_falling_time(const void *left, const void *right)
+{
+    const struct report_layer *a = *(const struct report_layer *const *)left;
+    const struct report_layer *b = *(const struct report_layer *const *)right;
+    if (longer_us(a) != longer_us(b))
+        return longer_us(a) < longer_us(b) ? 1 : -1;
+    return (a > b) - (a < b);
+}
+
+static void put_times(struct text *out, const struct report *report)
+{
+    struct arena *arena = out->arena;
+    const struct report_layer **sorted =
+        NEW_ARRAY(arena, const struct report_layer *, report->layer_count);
+    for (size_t i = 0; i < report->layer_count; i++)
+        sorted[i] = &report->layers[i];
+    qsort(sorted, report->layer_count, sizeof(const struct report_layer *), by_falling_time);
+
+    text_printf(out,
+                "<h2>Time by layer</h2>\n<p>Slowest first%s. Dispatch adds %s for each program."
+                "</p>\n<div class=\"scroll\"><table>\n<tr><th>Layer<th class=\"bars\">"
+                "<th class=\"n before\">Without the pass<th class=\"n after\">As compiled\n",
+                report->layer_count > SLOWEST_LAYERS ? "; the last table has them all" : "",
+                format_time(arena, cost_constant(report->model->target, COST_DISPATCH_US)->value));
+    for (size_t i = 0; i < report->layer_count && i < SLOWEST_LAYERS; i++) {
+        double before = sorted[i]->unfixed.total_us, after = sorted[i]->cost.total_us;
+        double percent = 100 / longer_us(sorted[0]);
+        text_printf(out,
+                    "<tr><td>%s<td class=\"bars\"><div class=\"before\" style=\"width:%s%%\"></div>"
+                    "<div class=\"after\" style=\"width:%s%%\"></div>"
+                    "<td class=\"n\">%s<td class=\"n\">%s\n",
+                    quote_html(arena, sorted[i]->name), format_fixed(arena, before * percent, 1),
+                    format_fixed(arena, after * percent, 1), format_time(arena, before),
+                    format_time(arena, after));
+    }
+    text_printf(out, "</table></div>\n");
+}
+
+/* On a logarithmic axis `low`, `high` and `step` are powers of ten. */
+struct axis {
+    const char *title;
+    double low, high, step;
+    bool logarithmic;
+};
+
+struct chart {
+    struct text *out;
+    struct axis x, y;
+};
+
+static double place(const struct axis *axis, double value, double from, double to)
+{
+    double share =
+        ((axis->logarithmic ? log10(value) : value) - axis->low) / (axis->high - axis->low);
+    return from + (to - from) * fmin(fmax(share, 0), 1);
+}
+
+static const char *x_of(const struct chart *chart, double value)
+{
+    return format_fixed(chart->out->arena, place(&chart->x, value, LEFT, RIGHT), 1);
+}
+
+static const char *y_of(const struct chart *chart, double value)
+{
+    return format_fixed(chart->out->arena, place(&chart->y, value, BOTTOM, TOP), 1);
+}
+
+static void put_ticks(const struct chart *chart, const struct axis *axis)
+{
+    for (int i = 0; axis->low + i * axis->step <= axis->high; i++) {
+        double at = axis->low + i * axis->step, value = axis->logarithmic ? pow(10, at) : at;
+        int decimals = axis->logarithmic ? (int)fmax(-at, 0) : axis->step < 1 ? 2 : 0;
+        const char *label = format_fixed(chart->out->arena, value, decimals);
+        if (axis == &chart->x)
+            text_printf(chart->out,
+                        "<g transform=\"translate(%s)\"><line y1=\"%d\" y2=\"%d\"/>"
+                        "<text y=\"%d\" text-anchor=\"middle\">%s</text></g>\n",
+                        x_of(chart, value), TOP, BOTTOM, BOTTOM + 18, label);
+        else
+            text_printf(chart->out,
+                        "<g transform=\"translate(0 %s)\"><line x1=\"%d\" x2=\"%d\"/>"
+                        "<text x=\"%d\" y=\"4\" text-anchor=\"end\">%s</text></g>\n",
+                        y_of(chart, value), LEFT, RIGHT, LEFT - 6, label);
+    }
+}
+
+/* Draws the axes and opens the chart's one line. */
+static void begin_chart(const struct chart *chart)
+{
+    text_printf(
+        chart->out,
+        "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s against %s\">\n"
+        "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">%s</text>\n"
+        "<text transform=\"translate(12 %d) rotate(-90)\" text-anchor=\"middle\">%s</text>\n",
+        CHART_WIDTH, CHART_HEIGHT, chart->y.title, chart->x.title, (LEFT + RIGHT) / 2,
+        CHART_HEIGHT - 8, chart->x.title, (TOP + BOTTOM) / 2, chart->y.title);
+    put_ticks(chart, &chart->x);
+    put_ticks(chart, &chart->y);
+    text_printf(chart->out, "<polyline points=\"");
+}
+
+static void line_to(const struct chart *chart, double x, double y)
+{
+    text_printf(chart->out, "%s,%s ", x_of(chart, x), y_of(chart, y));
+}
+
+static void put_point(const struct chart *chart, double x, double y, const char *name, bool before)
+{
+    text_printf(chart->out,
+                "<circle class=\"%s\" cx=\"%s\" cy=\"%s\" r=\"%d\"><title>%s</title></circle>\n",
+                before ? "before" : "after", x_of(chart, x), y_of(chart, y), before ? 7 : 3,
+                quote_html(chart->out->arena, name));
+}
+
+/* Closes the line, marks each layer where `locate` puts it, and ends the chart. */
+static void end_chart(const struct chart *chart, const struct report *report,
+                      bool (*locate)(const struct target *, const struct cost *, double *x,
+                                     double *y))
+{
+    text_printf(chart->out, "\"/>\n");
+    for (int before = 1; before >= 0; before--)
+        for (size_t i = 0; i < report->layer_count; i++) {
+            const struct report_layer *layer = &report->layers[i];
+            double x, y;
+            if (locate(report->model->target, before ? &layer->unfixed : &layer->cost, &x, &y))
+                put_point(chart, x, y, layer->name, before);
+        }
+    text_printf(chart->out, "</svg>\n");
+}
+
+static double task_gb_per_s(const struct target *target, int64_t core_bytes)
+{
+    double microseconds =
+        cost_constant(target, COST_TASK_US)->value + stream_us(target, core_bytes);
+    return (double)core_bytes * CORE_COUNT / microseconds / 1e3;
+}
+
+static bool locate_stream(const struct target *target, const struct cost *cost, double *x,
+                          double *y)
+{
+    *x = (double)cost->core_bytes / MIB;
+    *y = task_gb_per_s(target, cost->core_bytes);
+    return cost->core_bytes > TABLE_BYTES;
+}
+
+static void put_bandwidth(struct text *out, const struct report *report)
+{
+    const struct target *target = report->model->target;
+    int64_t longest = max64(max64(report->cost.core_bytes, report->unfixed.core_bytes), 2 * MIB);
+    double step = 0.25;
+    while ((double)longest / MIB / step > MAX_TICKS)
+        step *= 2;
+    struct chart chart = {
+        .out = out,
+        .x = {"MiB that one core reads in one task", 0,
+              (floor((double)longest / MIB / step) + 1) * step, step, false},
+        .y = {"GB/s", 0, ceil(cost_constant(target, COST_WEIGHT_GBPS)->value / 10) * 10, 10, false},
+    };
+    text_printf(
+        out, "<h2>Weight bandwidth</h2>\n<p>%s Each layer stands at its longest stream: %s</p>\n",
+        target->has_notch
+            ? "A stream within 16 KiB of a whole number of MiB falls into a notch."
+            : "On M3 this curve has a notch at every whole number of MiB. This chip is not "
+              "known to have them.",
+        legend);
+    begin_chart(&chart);
+    for (int64_t bytes = 0; bytes < MIB / 2; bytes += 4 * KIB)
+        line_to(&chart, (double)bytes / MIB, task_gb_per_s(target, bytes));
+    for (int64_t mib = 1; (double)mib <= chart.x.high; mib++) {
+        const int64_t edges[] = {-16 * KIB, -16 * KIB + 1, 16 * KIB - 1, 16 * KIB, MIB / 2};
+        for (size_t i = 0; i < COUNT_OF(edges); i++)
+            line_to(&chart, (double)(mib * MIB + edges[i]) / MIB,
+                    task_gb_per_s(target, mib * MIB + edges[i]));
+    }
+    end_chart(&chart, report, locate_stream);
+}
+
+/* A layer that stays in L2 moves no bytes, and has no place on the roofline. */
+static bool locate_work(const struct target *target, const struct cost *cost, double *x, double *y)
+{
+    (void)target;
+    double bytes = cost->weight_bytes + cost->activation_bytes;
+    if (bytes == 0 || cost->operations == 0)
+        return false;
+    *x = cost->operations / bytes;
+    *y = cost->operations / cost->total_us / 1e3;
+    return true;
+}
+
+static void put_roofline(struct text *out, const struct report *report)
+{
+    const struct target *target = report->model->target;
+    double peak = cost_constant(target, COST_TERA_OPS)->value, ridge = roofline_ridge(target);
+    double slope = cost_constant(target, COST_ROOF_GBPS)->value;
+    struct chart chart = {
+        .out = out,
+        .x = {"operations for each byte of memory traffic", -2, 4, 1, true},
+        .y = {"GOP/s", -1, 5, 1, true},
+    };
+    text_printf(
+        out,
+        "<h2>Roofline</h2>\n<p>Below %.0f operations a byte (%s TOP/s over %s GB/s) a layer "
+        "waits for memory; above, for arithmetic. A layer off the scale is drawn at its "
+        "edge: %s</p>\n",
+        ridge, format_fixed(out->arena, peak, 1), format_fixed(out->arena, slope, 1), legend);
+    begin_chart(&chart);
+    line_to(&chart, pow(10, chart.x.low), pow(10, chart.x.low) * slope);
+    line_to(&chart, ridge, ridge * slope);
+    line_to(&chart, pow(10, chart.x.high), ridge * slope);
+    end_chart(&chart, report, locate_work);
+}
+
+static void put_host_work(struct text *out, const struct report *report)
+{
+    text_printf(out, "<h2>Work on the host</h2>\n");
+    if (report->host_work_count == 0) {
+        text_printf(out, "<p>None: every operation runs on the engine.</p>\n");
+        return;
+    }
+    text_printf(out, "<p>For each token, and not in the estimate:</p>\n<ul>\n");
+    for (size_t i = 0; i < report->host_work_count; i++)
+        text_printf(out, "<li>%s\n", quote_html(out->arena, report->host_work[i]));
+    text_printf(out, "</ul>\n");
+}
+
+static void put_constants(struct text *out, const struct target *target)
+{
+    text_printf(out, "<h2>Constants of the cost model</h2>\n<div class=\"scroll\"><table>\n"
+                     "<tr><th>Constant<th class=\"n\">Value<th>Source\n");
+    for (enum cost_constant_index i = 0; i < COST_CONSTANT_COUNT; i++)
+        text_printf(out, "<tr><td>%s<td class=\"n\">%s<td>%s\n", cost_constant_name(i),
+                    format_fixed(out->arena, cost_constant(target, i)->value, 2),
+                    quote_html(out->arena, cost_constant(target, i)->source));
+    text_printf(out, "</table></div>\n");
+}
+
+static void put_layers(struct text *out, const struct report *report)
+{
+    struct arena *arena = out->arena;
+    text_printf(out,
+                "<h2>Layers and their evidence</h2>\n<p>%" PRId64
+                " of the tasks are <i>recorded</i>: "
+                "Apple's compiler was seen to emit their form for this chip. %" PRId64
+                " are <i>inferred</i> from other chips or other forms.</p>\n"
+                "<div class=\"scroll\"><table>\n<tr><th>Layer<th class=\"n\">Tasks"
+                "<th class=\"n\">Weights<th class=\"n\">Without the pass<th class=\"n\">As compiled"
+                "<th class=\"n\">Notch<th class=\"n\">Evidence\n",
+                report->cost.tasks - report->inferred_tasks, report->inferred_tasks);
+    for (size_t i = 0; i < report->layer_count; i++) {
+        const struct report_layer *layer = &report->layers[i];
+        text_printf(out, "<tr><td>%s", quote_html(arena, layer->name));
+        if (layer->rewrite)
+            text_printf(out, "<small>%s</small>", quote_html(arena, layer->rewrite));
+        const char *cells[] = {
+            format_fixed(arena, (double)layer->cost.tasks, 0),
+            layer->cost.weight_bytes > 0 ? format_bytes(arena, layer->cost.weight_bytes) : "",
+            format_time(arena, layer->unfixed.total_us),
+            format_time(arena, layer->cost.total_us),
+            layer->cost.tasks_in_notch > 0      ? "<b class=\"before\">in it</b>"
+            : layer->unfixed.tasks_in_notch > 0 ? "<b class=\"after\">cleared</b>"
+                                                : "",
+            layer->inferred_tasks > 0 ? "inferred" : "recorded",
+        };
+        for (size_t j = 0; j < COUNT_OF(cells); j++)
+            text_printf(out, "<td class=\"n\">%s", cells[j]);
+        text_printf(out, "\n");
+    }
+    text_printf(out, "</table></div>\n");
+}
+
+char *report_html(const struct report *report)
+{
+    struct text out = {.arena = report->arena};
+    put_heading(&out, report);
+    put_times(&out, report);
+    put_bandwidth(&out, report);
+    put_roofline(&out, report);
+    put_host_work(&out, report);
+    put_constants(&out, report->model->target);
+    put_layers(&out, report);
+    text_printf(&out, "</body>\n</html>\n");
+    return out.data;
+}

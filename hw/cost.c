@@ -1,0 +1,177 @@
+/* The cost model. A program takes a dispatch and then its tasks, one after another. A task takes
+ * a fixed time, and the longer of its transfers and its arithmetic. */
+#include "hw/cost.h"
+
+#include <math.h>
+
+#include "hw/stream.h"
+
+#define DMA_POST "eiln.github.io/posts/ane-dma.html"
+
+/* No constant comes from a measurement that the estimates are checked against. That rules out the
+ * one figure for a task on M3, 3 us, which is the difference between two such measurements. */
+static const struct cost_constant constants[GENERATION_COUNT][COST_CONSTANT_COUNT] = {
+    [GENERATION_H13] =
+        {
+            [COST_DISPATCH_US] = {210, "midway between 190 and 230; arXiv 2606.22283, ch. 2 and 9"},
+            [COST_TASK_US] = {4.3, "slope of a chain of small layers, so an upper bound; "
+                                   "github.com/dev-erik/ANE"},
+            [COST_WEIGHT_GBPS] = {60.87, "a 1 GB layer; github.com/Anemll/anemll-bench"},
+            [COST_NOTCH_GBPS] = {60.87, "the same: M1 is not known to have the notch"},
+            [COST_TILE_GBPS] = {60.87, "not published, so taken to be that of weights"},
+            [COST_TERA_OPS] = {11, "Apple's rating"},
+            [COST_ROOF_GBPS] = {68, "the DRAM bandwidth of the base M1"},
+        },
+    [GENERATION_H15] =
+        {
+            [COST_DISPATCH_US] = {120, "intercept of a line through five split layers; " DMA_POST},
+            [COST_TASK_US] = {2.2, "slope of a chain of small layers on M4, so an upper bound "
+                                   "there; github.com/maderix/ANE"},
+            [COST_WEIGHT_GBPS] = {64.2, "slope of the same five split layers; " DMA_POST},
+            [COST_NOTCH_GBPS] = {19.4, "slope of those layers unsplit; " DMA_POST},
+            [COST_TILE_GBPS] = {59.08, "eiln.github.io/posts/ane.html"},
+            [COST_TERA_OPS] = {18.23, "a chain of convolutions on M3 Pro; "
+                                      "github.com/slavko-at-klincov-it/ANE-Training"},
+            [COST_ROOF_GBPS] = {64.2, "the rate of weights, the highest here"},
+        },
+};
+
+const struct cost_constant *cost_constant(const struct target *target,
+                                          enum cost_constant_index index)
+{
+    return &constants[target->generation][index];
+}
+
+const char *cost_constant_name(enum cost_constant_index index)
+{
+    static const char *const names[COST_CONSTANT_COUNT] = {
+        [COST_DISPATCH_US] = "dispatch_us",     [COST_TASK_US] = "task_us",
+        [COST_WEIGHT_GBPS] = "weight_gb_per_s", [COST_NOTCH_GBPS] = "notch_gb_per_s",
+        [COST_TILE_GBPS] = "tile_gb_per_s",     [COST_TERA_OPS] = "tera_ops_per_s",
+        [COST_ROOF_GBPS] = "roofline_gb_per_s",
+    };
+    return names[index];
+}
+
+static double transfer_us(const struct target *target, enum cost_constant_index rate, double bytes)
+{
+    return bytes / (cost_constant(target, rate)->value * 1e3);
+}
+
+/* A stream takes as long with one core active as with sixteen. The published ramp into the notch
+ * contradicts itself, so all of the window is charged the slow rate. */
+double stream_us(const struct target *target, int64_t bytes)
+{
+    return transfer_us(target, stream_in_notch(bytes) ? COST_NOTCH_GBPS : COST_WEIGHT_GBPS,
+                       (double)bytes * CORE_COUNT);
+}
+
+double roofline_ridge(const struct target *target)
+{
+    return cost_constant(target, COST_TERA_OPS)->value * 1e3 /
+           cost_constant(target, COST_ROOF_GBPS)->value;
+}
+
+static void count_bytes(struct cost *cost, uint32_t slot, double bytes)
+{
+    if (slot == SLOT_CONSTANTS)
+        cost->weight_bytes += bytes;
+    else
+        cost->activation_bytes += bytes;
+}
+
+static void add_kernel(const struct target *target, const struct kernel_dma *kernel,
+                       struct cost *cost)
+{
+    for (int core = 0; core < CORE_COUNT; core++) {
+        int64_t bytes = kernel->cores[core].enabled ? kernel->cores[core].size : 0;
+        count_bytes(cost, kernel->slot, (double)bytes);
+        cost->core_bytes = max64(cost->core_bytes, bytes);
+        cost->kernel_us = fmax(cost->kernel_us, stream_us(target, bytes));
+        cost->tasks_in_notch |= stream_in_notch(bytes);
+    }
+    if (kernel->table_enabled)
+        count_bytes(cost, kernel->table_slot, TABLE_BYTES);
+}
+
+/* Tile DMA moves whole 64-byte lines, so a narrow row costs more than its values. */
+static double port_bytes(const struct task *task, enum port_index index)
+{
+    const struct port *port = &task->ports[index];
+    bool is_result = index == PORT_RESULT;
+    int64_t width = is_result ? task->out_width : task->in_width;
+    int64_t height = is_result ? task->out_height : task->in_height;
+    int64_t channels = is_result ? task->out_channels : task->in_channels;
+    bool reduced =
+        is_result && (task->type == TASK_PE_REDUCE || task->type == TASK_PE_BINARY_REDUCE);
+    if (reduced || port->broadcast & BROADCAST_W)
+        width = 1;
+    if (reduced || port->broadcast & BROADCAST_H)
+        height = 1;
+    if (port->broadcast & BROADCAST_C)
+        channels = 1;
+    if (task->type == TASK_PE_GAIN_OFFSET && index == PORT_SOURCE2) {
+        width = 1;
+        height = 2;
+    }
+    int64_t interleave = max64(port->dma.interleave, 1);
+    int64_t row_values = (port->transposed ? channels : width) * interleave;
+    int64_t planes = ceil_div(port->transposed ? width : channels, interleave);
+    return (double)align_up(2 * row_values, DMA_ALIGNMENT) * (double)height * (double)planes *
+           task->groups;
+}
+
+/* No rate is published for the planar engine, so it counts one operation for each value. */
+static double count_operations(const struct task *task)
+{
+    double outputs = (double)task->out_width * task->out_height * task->out_channels * task->groups;
+    if (task->type != TASK_NE)
+        return outputs;
+    double taps = (double)task->kernel_width * task->kernel_height *
+                  (task->ne.unicast ? task->ne.unicast_channels : task->in_channels);
+    return outputs * taps * (task->ne.operation == NE_MAC ? 2 : 1);
+}
+
+struct cost task_cost(const struct target *target, const struct task *task)
+{
+    struct cost cost = {.tasks = 1, .operations = count_operations(task)};
+    add_kernel(target, &task->kernel, &cost);
+    for (int i = 0; i < PORT_COUNT; i++) {
+        double bytes = task->ports[i].dma.enabled ? port_bytes(task, (enum port_index)i) : 0;
+        count_bytes(&cost, task->ports[i].dma.slot, bytes);
+        cost.tile_us += transfer_us(target, COST_TILE_GBPS, bytes);
+    }
+    double cores = task->type == TASK_NE ? fmin(exp2(task->ne.cores_log2), CORE_COUNT) : CORE_COUNT;
+    cost.arithmetic_us = cost.operations * (CORE_COUNT / cores) /
+                         (cost_constant(target, COST_TERA_OPS)->value * 1e6);
+
+    /* The two kinds of transfer were measured to add, within 6% (eiln.github.io/posts/ane.html).
+     * That arithmetic overlaps them is an assumption. */
+    cost.total_us = cost_constant(target, COST_TASK_US)->value +
+                    fmax(cost.kernel_us + cost.tile_us, cost.arithmetic_us);
+    return cost;
+}
+
+void cost_add(struct cost *sum, const struct cost *part)
+{
+    sum->tasks += part->tasks;
+    sum->tasks_in_notch += part->tasks_in_notch;
+    sum->core_bytes = max64(sum->core_bytes, part->core_bytes);
+    sum->weight_bytes += part->weight_bytes;
+    sum->activation_bytes += part->activation_bytes;
+    sum->operations += part->operations;
+    sum->kernel_us += part->kernel_us;
+    sum->tile_us += part->tile_us;
+    sum->arithmetic_us += part->arithmetic_us;
+    sum->total_us += part->total_us;
+}
+
+struct cost program_cost(const struct target *target, const struct task *tasks, size_t count)
+{
+    struct cost sum = {.total_us = cost_constant(target, COST_DISPATCH_US)->value};
+    for (size_t i = 0; i < count; i++) {
+        struct cost cost = task_cost(target, &tasks[i]);
+        cost_add(&sum, &cost);
+    }
+    return sum;
+}
