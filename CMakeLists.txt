@@ -4,7 +4,10 @@ project(anecc VERSION 0.1.0 LANGUAGES C
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" anecc_is_top_level)
 option(ANECC_BUILD_TESTS "Build the test suite" ${anecc_is_top_level})
+option(ANECC_INSTALL "Add the rules that install anecc" ${anecc_is_top_level})
 option(ANECC_WERROR "Treat compiler warnings as errors" OFF)
+option(ANECC_FUZZ "Instrument for libFuzzer and link the fuzz targets with it (clang)" OFF)
+set(ANECC_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 if(anecc_is_top_level AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -15,8 +18,25 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ${anecc_is_top_level})
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+# A project that fetches us without choosing a build type still wants a quick compiler.
+add_compile_options($<$<CONFIG:>:-O2>)
+# Keep the builder's folders out of what is installed.
+add_compile_options("$<$<CONFIG:Release>:-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=>"
+                    "$<$<CONFIG:Release>:-ffile-prefix-map=${PROJECT_BINARY_DIR}/=>")
+if(ANECC_SANITIZE)
+  # The build type Sanitize has no flags of its own, and so takes these.
+  add_compile_options($<$<CONFIG:Sanitize>:-O1> -g -fno-omit-frame-pointer
+                      -fsanitize=${ANECC_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_definitions(ANECC_SANITIZED)
+  add_link_options(-fsanitize=${ANECC_SANITIZE})
+endif()
+if(ANECC_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
