@@ -20,7 +20,7 @@ struct blob {
     const struct node *values, *bias;
     struct kernel_layout layout;
     uint16_t table[TABLE_BYTES / 2];
-    int64_t width;
+    int64_t width; /* 0: one row, not padded */
 };
 
 struct program_plan {

@@ -24,4 +24,8 @@ bool write_anec(struct arena *arena, struct plan *plan, struct output *output,
 bool convert_to_anec(struct arena *arena, const char *hwx_path, struct output *output,
                      struct diag *diag);
 
+/* Streams each blob to its `offset`, here a place in the file. */
+bool write_blobs(struct arena *arena, const struct blob *blobs, size_t count, struct output *output,
+                 const struct write_options *options, struct diag *diag);
+
 #endif

@@ -90,6 +90,12 @@ struct model {
 struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const char *path,
                          struct diag *diag);
 
+/* Whether one of Apple's containers can hold the model. */
+static inline bool model_is_one_program(const struct model *model)
+{
+    return model->program_count == 1 && model->context == 0;
+}
+
 /* Program `index` as a model by itself: every surface that it binds is a tensor, and it has only
  * its own layers and no host work. */
 struct model *model_of_program(struct arena *arena, const struct model *model, size_t index);

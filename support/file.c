@@ -105,7 +105,7 @@ static void abandon(void *resource)
         (void)unlink(output->temporary);
 }
 
-static bool write_failed(const struct output *output, int error, struct diag *diag)
+bool output_failed(const struct output *output, int error, struct diag *diag)
 {
     return diag_error(diag, NULL, "cannot write '%s': %s", output->path, strerror(error));
 }
@@ -143,7 +143,7 @@ struct output *output_open(struct arena *arena, const char *path, struct diag *d
         create_temporary(arena, output);
     if (output->fd >= 0)
         return output;
-    write_failed(output, errno, diag);
+    output_failed(output, errno, diag);
     return NULL;
 }
 
@@ -153,7 +153,25 @@ bool output_write(struct output *output, const void *data, size_t size, int64_t 
     int error = file_write_at(output->fd, data, size, offset);
     if (error == ESPIPE && offset == 0) /* a pipe can take a file that comes in one piece */
         error = write(output->fd, data, size) == (ssize_t)size ? 0 : errno;
-    return !error || write_failed(output, error, diag);
+    return !error || output_failed(output, error, diag);
+}
+
+/* Claiming the blocks at once shows a full disk before any work is done, and spares the file
+ * system from finding them a page at a time. */
+bool output_reserve(struct output *output, int64_t size, struct diag *diag)
+{
+    if (!output->temporary) /* a device has no size */
+        return lseek(output->fd, 0, SEEK_CUR) >= 0 ||
+               diag_error(diag, NULL,
+                          "cannot write '%s': a program is not written in order, so "
+                          "it cannot go to a pipe or a terminal",
+                          output->path);
+#if defined(_POSIX_ADVISORY_INFO) && _POSIX_ADVISORY_INFO > 0
+    int error = posix_fallocate(output->fd, 0, size);
+    if (error == ENOSPC || error == EDQUOT || error == EFBIG)
+        return output_failed(output, error, diag);
+#endif
+    return ftruncate(output->fd, size) == 0 || output_failed(output, errno, diag);
 }
 
 bool output_commit(struct output *output, struct diag *diag)
@@ -161,7 +179,7 @@ bool output_commit(struct output *output, struct diag *diag)
     int closed = close(output->fd);
     output->fd = -1;
     if (closed != 0 || (output->temporary && rename(output->temporary, output->destination) != 0))
-        return write_failed(output, errno, diag);
+        return output_failed(output, errno, diag);
     output->temporary = NULL;
     return true;
 }

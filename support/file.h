@@ -30,7 +30,11 @@ struct output {
 struct output *output_open(struct arena *arena, const char *path, struct diag *diag);
 bool output_write(struct output *output, const void *data, size_t size, int64_t offset,
                   struct diag *diag);
+/* Makes the file `size` zeros, to be written over in any order. */
+bool output_reserve(struct output *output, int64_t size, struct diag *diag);
 bool output_commit(struct output *output, struct diag *diag);
+/* Reports an errno from writing. Returns false. */
+bool output_failed(const struct output *output, int error, struct diag *diag);
 
 /* All three at once. */
 bool file_replace(struct arena *arena, const char *path, const void *data, size_t size,

@@ -1,0 +1,302 @@
+/* Packs a blob: reads its weights as fp16 and lays them out as hw/stream.h says.
+ *
+ * The unit of work on a kernel is one pass, or where that is too large a run of its input
+ * channels. Where a unit lies follows from shapes alone, so units can be made in any order. */
+#include "codegen/pack.h"
+
+#include <string.h>
+
+#include "codegen/interleave.h"
+#include "support/bytes.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are written as they lie");
+
+enum {
+    UNIT_BYTES = PIECE_BYTES / 2, /* at most, before masks, biases and padding */
+    INPUTS_PER_MASK_RUN = 4,      /* this many inputs have a multiple of 16 sparse slots */
+};
+
+/* Input channels first_input to first_input + inputs of one pass. */
+struct unit {
+    struct stream_pass pass;
+    int64_t first_input, inputs;
+    int64_t offset, end; /* in the blob; the first and last units of a stream have its margins */
+    bool opens_stream;
+};
+
+static int64_t kernel_taps(const struct kernel_layout *layout)
+{
+    return layout->kernel_height * layout->kernel_width;
+}
+
+static int64_t image_pitch(const struct blob *blob)
+{
+    return align_up(blob->width, DMA_ALIGNMENT / 2);
+}
+
+int64_t blob_bytes(const struct blob *blob)
+{
+    if (blob->kind == BLOB_TABLE)
+        return TABLE_BYTES;
+    if (blob->kind == BLOB_IMAGE) {
+        int64_t elements = shape_elements(blob->values->shape);
+        return 2 * (blob->width ? ceil_div(elements, blob->width) * image_pitch(blob) : elements);
+    }
+    int64_t bytes = 0;
+    for (int core = 0; core < CORE_COUNT; core++)
+        bytes += stream_bytes(&blob->layout, core);
+    return bytes;
+}
+
+/* What `inputs` input channels of a pass take. */
+static int64_t weight_bytes(const struct kernel_layout *layout, int64_t channels, int64_t inputs)
+{
+    int64_t slots = inputs * sparse_tap_count(layout) * sparse_slots_per_tap(channels);
+    return 2 * inputs * kernel_taps(layout) * channels + (layout->sparse_mask_bits ? slots / 8 : 0);
+}
+
+static int64_t pass_head_bytes(const struct kernel_layout *layout, int64_t channels)
+{
+    return (layout->bias ? 2 * channels : 0) + (layout->sparse_mask_bits ? SPARSE_COUNT_BYTES : 0);
+}
+
+static struct unit find_unit(const struct packer *packer, int64_t index)
+{
+    const struct kernel_layout *layout = &packer->blob->layout;
+    int core = 0;
+    while (index >= packer->first_unit[core + 1])
+        core++;
+    int64_t in_core = index - packer->first_unit[core];
+    struct unit unit = {
+        .pass = stream_pass(layout, core, in_core / packer->units_per_pass),
+        .first_input = in_core % packer->units_per_pass * packer->inputs_per_unit,
+        .opens_stream = in_core == 0,
+    };
+    unit.inputs = min64(packer->inputs_per_unit, layout->in_channels - unit.first_input);
+
+    int64_t channels = unit.pass.channels, start = packer->stream_offset[core] + unit.pass.offset;
+    int64_t weights = start + pass_head_bytes(layout, channels);
+    unit.offset = unit.opens_stream  ? packer->stream_offset[core]
+                  : unit.first_input ? weights + weight_bytes(layout, channels, unit.first_input)
+                                     : start;
+    if (index + 1 == packer->first_unit[core + 1])
+        unit.end = packer->stream_offset[core + 1];
+    else if (unit.first_input + unit.inputs == layout->in_channels)
+        unit.end = start + unit.pass.bytes;
+    else
+        unit.end = weights + weight_bytes(layout, channels, unit.first_input + unit.inputs);
+    return unit;
+}
+
+static bool read_rows(const struct packer *packer, const struct unit *unit, uint16_t *rows,
+                      struct weights_fault *fault)
+{
+    const struct kernel_layout *layout = &packer->blob->layout;
+    int64_t taps = kernel_taps(layout), row_length = layout->in_channels * taps;
+    int64_t first = unit->pass.first_channel * row_length + unit->first_input * taps;
+    int64_t columns = unit->inputs * taps;
+    if (columns == row_length)
+        return weights_read(packer->values, first, unit->pass.channels * columns, rows, fault);
+    for (int64_t row = 0; row < unit->pass.channels; row++)
+        if (!weights_read(packer->values, first + row * row_length, columns, rows + row * columns,
+                          fault))
+            return false;
+    return true;
+}
+
+/* Apple clears the mask bit of a weight that is zero. We set that of every real tap, so that no
+ * size depends on a value. Returns the end of what it wrote. */
+static uint8_t *pack_sparse(const struct kernel_layout *layout, const struct unit *unit,
+                            const uint16_t *rows, uint8_t *out)
+{
+    int64_t taps = kernel_taps(layout), channels = unit->pass.channels;
+    int64_t slots = sparse_slots_per_tap(channels), columns = unit->inputs * taps;
+    int mask_bits = layout->sparse_mask_bits, bit = mask_bits, stored = sparse_tap_count(layout);
+    uint8_t *mask = out;
+    for (int64_t input = 0; input < unit->inputs; input++) {
+        for (int index = 0; index < stored; index++) {
+            int tap = sparse_tap(layout, index);
+            for (int64_t slot = 0; slot < slots; slot++, bit++) {
+                if (bit == mask_bits) {
+                    mask = memset(out, 0, (size_t)mask_bits / 8);
+                    out += mask_bits / 8;
+                    bit = 0;
+                }
+                if (tap < 0 || slot >= channels)
+                    continue;
+                mask[bit / 8] |= (uint8_t)(1 << bit % 8);
+                memcpy(out, &rows[slot * columns + input * taps + tap], 2);
+                out += 2;
+            }
+        }
+    }
+    return out;
+}
+
+static void pack_unit(const struct packer *packer, const struct unit *unit, const uint16_t *rows,
+                      uint8_t *out)
+{
+    const struct kernel_layout *layout = &packer->blob->layout;
+    int64_t channels = unit->pass.channels;
+    const uint8_t *end = out + (unit->end - unit->offset);
+    if (unit->opens_stream && layout->table)
+        out = (uint8_t *)memcpy(out, packer->blob->table, TABLE_BYTES) + TABLE_BYTES;
+    if (unit->first_input == 0) {
+        int64_t head = pass_head_bytes(layout, channels);
+        if (layout->bias)
+            memcpy(out, packer->bias + unit->pass.first_channel, 2 * (size_t)channels);
+        out += head;
+        if (layout->sparse_mask_bits)
+            store_bytes(out - SPARSE_COUNT_BYTES, unit->pass.bytes - head, SPARSE_COUNT_BYTES);
+    }
+    if (layout->sparse_mask_bits) {
+        out = pack_sparse(layout, unit, rows, out);
+    } else {
+        interleave((uint16_t *)out, rows, channels, unit->inputs * kernel_taps(layout));
+        out += weight_bytes(layout, channels, unit->inputs);
+    }
+    memset(out, 0, (size_t)(end - out));
+}
+
+static bool pack_kernel(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
+                        int64_t *offset, int64_t *bytes, struct weights_fault *fault)
+{
+    int64_t first = piece * packer->units_per_piece;
+    int64_t end = min64(first + packer->units_per_piece, packer->first_unit[CORE_COUNT]);
+    for (int64_t index = first; index < end; index++) {
+        struct unit unit = find_unit(packer, index);
+        if (index == first)
+            *offset = unit.offset;
+        *bytes = unit.end - *offset;
+        if (!read_rows(packer, &unit, buffers->rows, fault))
+            return false;
+        pack_unit(packer, &unit, buffers->rows,
+                  (uint8_t *)buffers->piece + (unit.offset - *offset));
+    }
+    return true;
+}
+
+/* How many of an image's elements lie before that place, in halves, of its padded rows. */
+static int64_t elements_before(const struct blob *blob, int64_t place)
+{
+    int64_t pitch = image_pitch(blob);
+    return min64(place / pitch * blob->width + min64(place % pitch, blob->width),
+                 shape_elements(blob->values->shape));
+}
+
+static bool pack_image(const struct packer *packer, int64_t start, int64_t end,
+                       struct pack_buffers *buffers, struct weights_fault *fault)
+{
+    const struct blob *blob = packer->blob;
+    if (blob_bytes(blob) == 2 * shape_elements(blob->values->shape))
+        return weights_read(packer->values, start, end - start, buffers->piece, fault);
+
+    int64_t first = elements_before(blob, start), last = elements_before(blob, end);
+    if (first < last && !weights_read(packer->values, first, last - first, buffers->rows, fault))
+        return false;
+    memset(buffers->piece, 0, 2 * (size_t)(end - start));
+    for (int64_t element = first, run; element < last; element += run) {
+        int64_t column = element % blob->width;
+        run = min64(blob->width - column, last - element);
+        memcpy(buffers->piece + (element / blob->width * image_pitch(blob) + column - start),
+               buffers->rows + (element - first), 2 * (size_t)run);
+    }
+    return true;
+}
+
+bool packer_pack(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
+                 int64_t *offset, int64_t *bytes, struct weights_fault *fault)
+{
+    const struct blob *blob = packer->blob;
+    if (blob->kind == BLOB_KERNEL)
+        return pack_kernel(packer, piece, buffers, offset, bytes, fault);
+    *offset = piece * PIECE_BYTES;
+    *bytes = min64(PIECE_BYTES, blob_bytes(blob) - *offset);
+    if (blob->kind == BLOB_IMAGE)
+        return pack_image(packer, *offset / 2, (*offset + *bytes) / 2, buffers, fault);
+    memcpy(buffers->piece, blob->table, TABLE_BYTES);
+    return true;
+}
+
+static bool cannot_pack(const struct blob *blob, const char *reason, struct diag *diag)
+{
+    const struct layer *layer = blob->values->layer;
+    return diag_error(diag, layer ? layer->loc : NULL, "cannot pack the weights of '%s': %s",
+                      layer ? layer->name : "a layer", reason);
+}
+
+static bool read_bias(struct arena *arena, struct packer *packer, struct diag *diag)
+{
+    const struct blob *blob = packer->blob;
+    int64_t count = blob->layout.out_channels;
+    if (!blob->bias || shape_elements(blob->bias->shape) != count)
+        return cannot_pack(blob, "there is not one bias for each output", diag);
+    const struct weights *weights = weights_open(arena, blob->bias, diag);
+    if (!weights)
+        return false;
+    uint16_t *bias = NEW_ARRAY(arena, uint16_t, count);
+    struct weights_fault fault;
+    packer->bias = bias;
+    return weights_read(weights, 0, count, bias, &fault) || weights_report(weights, &fault, diag);
+}
+
+static bool cut_kernel(struct packer *packer, struct diag *diag)
+{
+    const struct blob *blob = packer->blob;
+    const struct kernel_layout *layout = &blob->layout;
+    int64_t taps = kernel_taps(layout);
+    if (shape_elements(blob->values->shape) != layout->out_channels * layout->in_channels * taps)
+        return cannot_pack(blob, "they are not as many as the kernel has", diag);
+
+    struct stream_pass widest = stream_pass(layout, 0, 0);
+    int64_t run_bytes = weight_bytes(layout, widest.channels, INPUTS_PER_MASK_RUN);
+    int64_t head_bytes = pass_head_bytes(layout, widest.channels);
+    if (run_bytes > UNIT_BYTES ||
+        (layout->sparse_mask_bits && (widest.bytes - head_bytes) >> 8 * SPARSE_COUNT_BYTES))
+        return cannot_pack(blob, "one pass over them is too large", diag);
+    packer->inputs_per_unit =
+        min64(UNIT_BYTES / run_bytes * INPUTS_PER_MASK_RUN, layout->in_channels);
+    packer->units_per_pass = ceil_div(layout->in_channels, packer->inputs_per_unit);
+    packer->units_per_piece =
+        PIECE_BYTES / (weight_bytes(layout, widest.channels, packer->inputs_per_unit) + head_bytes +
+                       TABLE_BYTES + DMA_ALIGNMENT);
+    for (int core = 0; core < CORE_COUNT; core++) {
+        packer->first_unit[core + 1] =
+            packer->first_unit[core] + stream_pass_count(layout, core) * packer->units_per_pass;
+        packer->stream_offset[core + 1] = packer->stream_offset[core] + stream_bytes(layout, core);
+    }
+    packer->piece_count = ceil_div(packer->first_unit[CORE_COUNT], packer->units_per_piece);
+    return true;
+}
+
+struct packer *packer_open(struct arena *arena, const struct blob *blob, struct diag *diag)
+{
+    struct packer *packer = NEW(arena, struct packer);
+    packer->blob = blob;
+    packer->piece_count = ceil_div(blob_bytes(blob), PIECE_BYTES);
+    if (blob->kind == BLOB_TABLE)
+        return packer;
+    if (blob->kind == BLOB_KERNEL &&
+        (!cut_kernel(packer, diag) || (blob->layout.bias && !read_bias(arena, packer, diag))))
+        return NULL;
+    packer->values = weights_open(arena, blob->values, diag);
+    return packer->values ? packer : NULL;
+}
+
+uint8_t *blob_pack(struct arena *arena, const struct blob *blob, struct diag *diag)
+{
+    uint8_t *packed = NEW_ARRAY(arena, uint8_t, blob_bytes(blob));
+    struct arena *work = arena_child(arena);
+    struct pack_buffers *buffers = NEW(work, struct pack_buffers);
+    const struct packer *packer = packer_open(work, blob, diag);
+    bool sound = packer != NULL;
+    for (int64_t piece = 0; sound && piece < packer->piece_count; piece++) {
+        int64_t offset = 0, bytes = 0;
+        struct weights_fault fault;
+        sound = packer_pack(packer, piece, buffers, &offset, &bytes, &fault) ||
+                weights_report(packer->values, &fault, diag);
+        memcpy(packed + offset, buffers->piece, (size_t)bytes);
+    }
+    arena_destroy(work);
+    return sound ? packed : NULL;
+}

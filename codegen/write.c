@@ -1,0 +1,125 @@
+/* Writes a plan as an .hwx file: one of Apple's containers if one can hold it, or else an index,
+ * the containers and the host's tables. Every place is settled before a weight is read. */
+#include "codegen/write.h"
+
+#include "codegen/pack.h"
+#include "hw/index.h"
+
+struct layout {
+    struct arena *arena;
+    struct diag *diag;
+    struct text *heads; /* of each program */
+    struct blob *blobs; /* at their places in the file */
+    size_t blob_count;
+    int64_t end;
+};
+
+static struct constant_symbol *list_symbols(struct arena *arena, const struct program_plan *program,
+                                            size_t *count)
+{
+    struct constant_symbol *symbols = NULL;
+    for (size_t i = 0; i < program->blob_count; i++) {
+        const struct blob *blob = &program->blobs[i];
+        if (blob->kind != BLOB_KERNEL) {
+            PUSH(arena, symbols, *count, (struct constant_symbol){blob->offset, -1});
+            continue;
+        }
+        int64_t offset = blob->offset;
+        for (int core = 0; core < CORE_COUNT && stream_bytes(&blob->layout, core); core++) {
+            PUSH(arena, symbols, *count, (struct constant_symbol){offset, core});
+            offset += stream_bytes(&blob->layout, core);
+        }
+    }
+    return symbols;
+}
+
+static bool write_index(struct text *text, const struct model *model, struct diag *diag)
+{
+    index_write(text, model);
+    return text->length <= MOST_INDEX_BYTES ||
+           diag_error(diag, NULL, "the model's names and tasks need an index of more than %d bytes",
+                      MOST_INDEX_BYTES);
+}
+
+/* Puts a container at the end of the layout. `alone` is the model that its note describes. */
+static bool place_program(struct layout *layout, struct plan *plan, size_t index,
+                          const struct model *alone)
+{
+    const struct program_plan *planned = &plan->programs[index];
+    struct program *program = &plan->model.programs[index];
+    struct arena *work = arena_child(layout->arena);
+    struct text note = {.arena = work}, head = {.arena = work};
+    size_t symbol_count = 0;
+    const struct constant_symbol *symbols = list_symbols(work, planned, &symbol_count);
+    alone->programs->file_offset = 0;
+    if (!write_index(&note, alone, layout->diag) ||
+        !container_write(&head, alone, &note, symbols, symbol_count, layout->diag))
+        return false;
+    layout->heads[index].arena = layout->arena;
+    text_append(&layout->heads[index], head.data, head.length);
+    arena_destroy(work);
+
+    program->file_offset = layout->end;
+    program->file_bytes = alone->programs->file_bytes;
+    program->tasks_offset = layout->end + alone->programs->tasks_offset;
+    program->constants_offset = layout->end + alone->programs->constants_offset;
+    layout->end += program->file_bytes;
+    for (size_t i = 0; i < planned->blob_count; i++) {
+        PUSH(layout->arena, layout->blobs, layout->blob_count, planned->blobs[i]);
+        layout->blobs[layout->blob_count - 1].offset += program->constants_offset;
+    }
+    return true;
+}
+
+/* Look-ups of one constant share its table. */
+static void place_tables(struct layout *layout, struct plan *plan)
+{
+    struct lookup *lookups = plan->model.lookups;
+    for (size_t i = 0; i < plan->model.lookup_count; i++) {
+        size_t first = 0;
+        while (plan->tables[first] != plan->tables[i])
+            first++;
+        lookups[i].table_elements = shape_elements(plan->tables[i]->shape);
+        lookups[i].table_offset =
+            first < i ? lookups[first].table_offset : align_up(layout->end, PAGE_BYTES);
+        if (first < i)
+            continue;
+        PUSH(layout->arena, layout->blobs, layout->blob_count,
+             (struct blob){BLOB_IMAGE, lookups[i].table_offset, .values = plan->tables[i]});
+        layout->end = lookups[i].table_offset + 2 * lookups[i].table_elements;
+    }
+}
+
+static bool place_many(struct layout *layout, struct plan *plan, struct text *index)
+{
+    const struct model *model = &plan->model;
+    if (!write_index(index, model, layout->diag))
+        return false;
+    layout->end = align_up((int64_t)index->length, PAGE_BYTES);
+    for (size_t i = 0; i < model->program_count; i++)
+        if (!place_program(layout, plan, i, model_of_program(layout->arena, model, i)))
+            return false;
+    place_tables(layout, plan);
+    index->length = 0;
+    return write_index(index, model, layout->diag);
+}
+
+bool write_hwx(struct arena *arena, struct plan *plan, struct output *output,
+               const struct write_options *options, struct diag *diag)
+{
+    const struct model *model = &plan->model;
+    struct layout layout = {.arena = arena_child(arena), .diag = diag};
+    struct text index = {.arena = layout.arena};
+    layout.heads = NEW_ARRAY(layout.arena, struct text, model->program_count);
+    bool written = model_is_one_program(model) ? place_program(&layout, plan, 0, model)
+                                               : place_many(&layout, plan, &index);
+    written = written && output_reserve(output, layout.end, diag) &&
+              output_write(output, index.data, index.length, 0, diag);
+    for (size_t i = 0; written && i < model->program_count; i++)
+        written = output_write(output, layout.heads[i].data, layout.heads[i].length,
+                               model->programs[i].file_offset, diag);
+    written = written &&
+              write_blobs(layout.arena, layout.blobs, layout.blob_count, output, options, diag);
+    arena_destroy(layout.arena);
+    return written;
+}
