@@ -30,6 +30,7 @@ enum option_id {
     OPTION_TOLERANCE,
     OPTION_EMIT_IR,
     OPTION_DEPFILE,
+    OPTION_DEPFILE_SYNTAX,
     OPTION_JOBS,
     OPTION_VERBOSE,
     OPTION_COUNT,
@@ -57,6 +58,8 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_TOLERANCE] = {"tolerance", 0, "PERCENT", "the share that --baseline allows"},
     [OPTION_EMIT_IR] = {"emit-ir", 0, "PASS", "print the IR after this pass"},
     [OPTION_DEPFILE] = {"depfile", 0, "FILE", "list every file read, in Make syntax"},
+    [OPTION_DEPFILE_SYNTAX] = {"depfile-syntax", 0, "make|ninja",
+                               "ninja: for Ninja and CMake, if paths hold = ; | or %"},
     [OPTION_JOBS] = {"jobs", 'j', "N", "threads (default 0: one for each processor)"},
     [OPTION_VERBOSE] = {"verbose", 'v', NULL, "say more in the summary"},
 };
@@ -197,6 +200,8 @@ static bool apply(const struct setting *s, struct options *options)
     case OPTION_DEPFILE:
         options->depfile = value;
         return true;
+    case OPTION_DEPFILE_SYNTAX:
+        return read_either(s, &options->ninja_depfile);
     case OPTION_JOBS:
         if (!read_integer(s, 0, MOST_JOBS, &number))
             return false;

@@ -10,7 +10,7 @@ struct options {
     enum alias_fix alias;
     bool alias_given; /* the default depends on the kind of output */
     bool table_activations, fast_norms, serial;
-    bool dry_run, verbose;
+    bool dry_run, verbose, ninja_depfile;
     int jobs;
     int64_t package_bytes;
     double tolerance; /* the share by which an estimate may exceed the baseline's */

@@ -90,18 +90,37 @@ bool paths_check_apart(struct arena *arena, const struct paths *outputs, const s
     return true;
 }
 
-/* The escapes that Make, Ninja and CMake all read. Backslashes are doubled only where they would
- * otherwise escape what follows. */
-static void append_escaped(struct text *text, const char *path)
+enum place { AS_TARGET, AS_PREREQUISITE };
+
+/* What Make needs for a character that Ninja and CMake take as it stands; NULL if the same. */
+static const char *spelling_for_make(char c, enum place place)
+{
+    switch (c) {
+    case '=':
+        return "$(strip =)"; /* after expansion it can no longer start an assignment */
+    case ';':
+        return "\\\\\\;"; /* Make unquotes a rule's line twice */
+    case '%':
+        return place == AS_TARGET ? "\\%" : NULL;
+    case '|':
+        return place == AS_PREREQUISITE ? "\\|" : NULL;
+    default:
+        return NULL;
+    }
+}
+
+/* Backslashes are doubled only where they would otherwise escape what follows. */
+static void append_escaped(struct text *text, const char *path, enum place place, bool for_ninja)
 {
     size_t backslashes = 0;
     for (const char *c = path; *c; c++) {
+        const char *spelling = for_ninja ? NULL : spelling_for_make(*c, place);
         if (strchr(" #:", *c))
             for (size_t i = 0; i <= backslashes; i++)
                 text_append(text, "\\", 1);
         if (*c == '$')
-            text_append(text, "$", 1);
-        text_append(text, c, 1);
+            spelling = "$$";
+        text_append(text, spelling ? spelling : c, spelling ? strlen(spelling) : 1);
         backslashes = *c == '\\' ? backslashes + 1 : 0;
     }
 }
@@ -118,13 +137,13 @@ static bool check_expressible(const struct paths *paths, struct diag *diag)
 }
 
 const char *paths_as_depfile(struct arena *arena, const struct paths *targets,
-                             const struct paths *inputs, struct diag *diag)
+                             const struct paths *inputs, bool for_ninja, struct diag *diag)
 {
     if (!check_expressible(targets, diag) || !check_expressible(inputs, diag))
         return NULL;
     struct text rule = {.arena = arena};
     for (size_t i = 0; i < targets->count; i++) {
-        append_escaped(&rule, targets->items[i]);
+        append_escaped(&rule, targets->items[i], AS_TARGET, for_ninja);
         text_append(&rule, i + 1 < targets->count ? " " : ":", 1);
     }
 
@@ -136,9 +155,9 @@ const char *paths_as_depfile(struct arena *arena, const struct paths *targets,
             continue;
         names_set(&seen, inputs->items[i], &seen);
         text_printf(&rule, " \\\n  ");
-        append_escaped(&rule, inputs->items[i]);
+        append_escaped(&rule, inputs->items[i], AS_PREREQUISITE, for_ninja);
         text_printf(&empty_rules, "\n");
-        append_escaped(&empty_rules, inputs->items[i]);
+        append_escaped(&empty_rules, inputs->items[i], AS_TARGET, for_ninja);
         text_printf(&empty_rules, ":\n");
     }
     text_printf(&rule, "\n%s", empty_rules.data ? empty_rules.data : "");

@@ -23,6 +23,6 @@ bool paths_check_apart(struct arena *arena, const struct paths *outputs, const s
 
 /* A rule by which `targets` depend on `inputs`. NULL after an error. */
 const char *paths_as_depfile(struct arena *arena, const struct paths *targets,
-                             const struct paths *inputs, struct diag *diag);
+                             const struct paths *inputs, bool for_ninja, struct diag *diag);
 
 #endif

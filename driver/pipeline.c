@@ -258,7 +258,7 @@ static bool write_all(struct compile *c)
     if (o->depfile) {
         /* Without a program the rule is for the report, or failing that for itself. */
         struct paths targets = {outputs.items, c->programs.count ? c->programs.count : 1};
-        sides[0].text = paths_as_depfile(c->arena, &targets, &c->inputs, c->diag);
+        sides[0].text = paths_as_depfile(c->arena, &targets, &c->inputs, o->ninja_depfile, c->diag);
         if (!sides[0].text)
             return false;
     }

@@ -1,0 +1,103 @@
+# anecc_add_model and anecc_add_golden_test. docs/build-systems.md is their manual.
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.20)
+
+# A cross build names programs for the build machine in ANECC_EXECUTABLE and ANEDUMP_EXECUTABLE.
+function(_anecc_program result name)
+  string(TOUPPER "${name}_EXECUTABLE" override)
+  if(${override})
+    set(${result} "${${override}}" PARENT_SCOPE)
+  else()
+    set(${result} "$<TARGET_FILE:anecc::${name}>" PARENT_SCOPE)
+  endif()
+endfunction()
+
+macro(_anecc_check_arguments function)
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "${function}(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
+  endif()
+  foreach(keyword ${arg_KEYWORDS_MISSING_VALUES} ${ARGN})
+    if(NOT DEFINED arg_${keyword} AND NOT keyword MATCHES "^(DEFINES|OPTIONS|DEPENDS)$")
+      message(FATAL_ERROR "${function}(${name}): ${keyword} needs a value")
+    endif()
+  endforeach()
+endmacro()
+
+function(anecc_add_model name)
+  set(read SOURCE WEIGHTS FAMILY BASELINE)
+  set(written OUTPUT REPORT)
+  set(plain TARGET ALIAS ACTIVATIONS NORMS CONTEXT TOLERANCE)
+  cmake_parse_arguments(PARSE_ARGV 1 arg EXCLUDE_FROM_ALL "${read};${written};${plain}"
+                        "DEFINES;OPTIONS;DEPENDS")
+  _anecc_check_arguments(anecc_add_model SOURCE)
+  if(NOT DEFINED arg_OUTPUT)
+    set(arg_OUTPUT "${name}.hwx")
+  endif()
+
+  set(options)
+  foreach(keyword ${read} ${written} ${plain})
+    if(NOT DEFINED arg_${keyword})
+      continue()
+    elseif(keyword IN_LIST read)
+      cmake_path(ABSOLUTE_PATH arg_${keyword} BASE_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+    elseif(keyword IN_LIST written)
+      cmake_path(ABSOLUTE_PATH arg_${keyword} BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+      cmake_path(GET arg_${keyword} PARENT_PATH folder)
+      file(MAKE_DIRECTORY "${folder}")
+    endif()
+    if(NOT keyword STREQUAL "SOURCE")
+      string(TOLOWER "--${keyword}" option)
+      list(APPEND options ${option} "${arg_${keyword}}")
+    endif()
+  endforeach()
+  list(TRANSFORM arg_DEFINES PREPEND -D)
+
+  # The depfile names what was read. Naming the source here too lets a rule generate it; but a
+  # folder's time changes with files that were never read.
+  if(NOT IS_DIRECTORY "${arg_SOURCE}")
+    list(APPEND arg_DEPENDS "${arg_SOURCE}")
+  endif()
+  _anecc_program(compiler anecc)
+  set(depfile "${CMAKE_CURRENT_BINARY_DIR}/${name}.d")
+  add_custom_command(
+    OUTPUT "${arg_OUTPUT}" ${arg_REPORT}
+    COMMAND "${compiler}" "${arg_SOURCE}" ${options} ${arg_DEFINES} ${arg_OPTIONS}
+            --depfile "${depfile}" --depfile-syntax ninja
+    DEPENDS "${compiler}" ${arg_DEPENDS}
+    DEPFILE "${depfile}"
+    COMMENT "Compiling model ${name}"
+    VERBATIM)
+  if(arg_EXCLUDE_FROM_ALL)
+    add_custom_target(${name} DEPENDS "${arg_OUTPUT}")
+  else()
+    add_custom_target(${name} ALL DEPENDS "${arg_OUTPUT}")
+  endif()
+  set_target_properties(${name} PROPERTIES ANECC_OUTPUT "${arg_OUTPUT}")
+endfunction()
+
+function(anecc_add_golden_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;GOLDEN" "")
+  _anecc_check_arguments(anecc_add_golden_test MODEL GOLDEN)
+  if(TARGET "${arg_MODEL}")
+    get_target_property(model ${arg_MODEL} ANECC_OUTPUT)
+    if(NOT model)
+      message(FATAL_ERROR "anecc_add_golden_test(${name}): ${arg_MODEL} is not from anecc_add_model")
+    endif()
+  else()
+    cmake_path(ABSOLUTE_PATH arg_MODEL BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+               OUTPUT_VARIABLE model)
+  endif()
+  cmake_path(ABSOLUTE_PATH arg_GOLDEN BASE_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+
+  _anecc_program(dumper anedump)
+  set(command "${CMAKE_COMMAND}" "-DNAME=${name}" "-DANEDUMP=${dumper}" "-DMODEL=${model}"
+      "-DGOLDEN=${arg_GOLDEN}" "-DACTUAL=${CMAKE_CURRENT_BINARY_DIR}/${name}.actual")
+  set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/anecc-golden.cmake")
+  add_test(NAME ${name} COMMAND ${command} -P "${script}")
+  add_custom_target(bless-${name} COMMAND ${command} -DBLESS=ON -P "${script}" VERBATIM)
+  if(TARGET "${arg_MODEL}")
+    add_dependencies(bless-${name} ${arg_MODEL})
+  endif()
+endfunction()
+
+cmake_policy(POP)
