@@ -1,0 +1,60 @@
+/* What the files of anerun share. They use a model through ane_rt.h alone. */
+#ifndef DRIVER_ANERUN_H
+#define DRIVER_ANERUN_H
+
+#include <signal.h>
+
+#include "runtime/ane_rt.h"
+#include "support/file.h"
+
+struct request {
+    const char *model_path;
+    ane_options options;
+    const char **inputs, **outputs; /* [NAME=]FILE */
+    size_t input_count, output_count;
+    bool list, random_inputs, compare, quiet, verbose;
+
+    int64_t *tokens;
+    size_t token_count;
+    int64_t generate; /* -1: not asked for */
+    bool ignore_end;
+    const char *logits_path;
+};
+
+struct session {
+    struct arena *arena;
+    struct diag diag;
+    struct request request;
+    ane_model *model;
+    const volatile sig_atomic_t *stop; /* a signal has asked us to end */
+};
+
+/* main.c */
+
+/* Opens the request's model on `device` until the arena ends; NULL after an error. */
+ane_model *open_model(struct session *s, const char *device);
+/* Reports the model's last error. Returns false. */
+bool model_failed(struct session *s, const ane_model *model);
+/* Refuses a path that names `input`, a file that the run reads. */
+bool check_not_input(struct session *s, const char *output, const char *input);
+/* After a run or a step: false if the user is looking for an overflow and there was one. */
+bool check_overflow(struct session *s, const char *when);
+void warn_of_infinities(struct session *s, const char *name, const uint16_t *halves, size_t count);
+bool flush_results(struct session *s);
+double seconds_now(void);
+void report_speed(const struct session *s, size_t count, const char *unit, double seconds);
+
+/* graph.c */
+
+void list_tensors(struct session *s);
+bool run_graph(struct session *s);
+
+/* decoder.c */
+
+bool run_decoder(struct session *s);
+
+/* compare.c: runs the emulator and then the engine on the inputs that s->model holds. */
+
+bool run_and_compare(struct session *s);
+
+#endif

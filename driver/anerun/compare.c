@@ -1,0 +1,91 @@
+/* A real engine against the emulator, on the same program and inputs. */
+#include "driver/anerun/anerun.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* A share of the largest value. The order of a chip's additions is not published, so the last
+ * bits may differ; a wrong descriptor is off by far more. */
+#define TOLERANCE 0.01
+
+static float *read_values(struct session *s, ane_model *model, size_t index)
+{
+    const ane_tensor *tensor = ane_tensor_at(model, index);
+    float *values = NEW_ARRAY(s->arena, float, tensor ? tensor->count : 0);
+    if (tensor && ane_read_float(model, tensor, values, tensor->count) == 0)
+        return values;
+    model_failed(s, model);
+    return NULL;
+}
+
+static bool copy_input(struct session *s, ane_model *emulated, size_t index)
+{
+    const float *values = read_values(s, s->model, index);
+    size_t count = ane_tensor_at(s->model, index)->count;
+    return values &&
+           (ane_write_float(emulated, ane_tensor_at(emulated, index), values, count) == 0 ||
+            model_failed(s, emulated));
+}
+
+static bool compare_output(struct session *s, ane_model *emulated, size_t index)
+{
+    const ane_tensor *tensor = ane_tensor_at(s->model, index);
+    const float *got = read_values(s, s->model, index);
+    const float *expected = read_values(s, emulated, index);
+    if (!got || !expected)
+        return false;
+
+    size_t identical = 0;
+    size_t worst = 0;
+    double largest = 0;
+    double difference = 0;
+    for (size_t i = 0; i < tensor->count; i++) {
+        if (isfinite(expected[i]))
+            largest = fmax(largest, fabsf(expected[i]));
+        if (got[i] == expected[i] || (isnan(got[i]) && isnan(expected[i]))) {
+            identical++;
+            continue;
+        }
+        double gap = fabs((double)got[i] - expected[i]);
+        if (isnan(gap) || gap > difference) {
+            difference = isnan(gap) ? INFINITY : gap;
+            worst = i;
+        }
+    }
+    printf("%s: %zu of %zu values identical", tensor->name, identical, tensor->count);
+    if (identical < tensor->count)
+        printf("; worst at %zu: engine %.5g, emulator %.5g, largest value %.5g", worst, got[worst],
+               expected[worst], largest);
+    printf("\n");
+    return flush_results(s) &&
+           (difference <= TOLERANCE * largest ||
+            diag_error(&s->diag, NULL,
+                       "'%s' differs from the emulator's by more than %g%% of its largest value",
+                       tensor->name, 100 * TOLERANCE));
+}
+
+bool run_and_compare(struct session *s)
+{
+    if (strcmp(ane_device(s->model), "emulator") == 0)
+        return diag_error(&s->diag, NULL,
+                          "--compare needs a real engine, and there is none in use");
+    ane_model *emulated = open_model(s, "emulator");
+    if (!emulated)
+        return false;
+    for (size_t i = 0; i < ane_tensor_count(s->model); i++)
+        if (ane_tensor_at(s->model, i)->role == ANE_INPUT && !copy_input(s, emulated, i))
+            return false;
+
+    /* The emulator goes first: a program that it faults on never reaches the chip. */
+    if (ane_run(emulated) != 0)
+        return diag_error(&s->diag, NULL, "on the emulator: %s", ane_error(emulated));
+    if (ane_run(s->model) != 0)
+        return model_failed(s, s->model);
+
+    bool agree = true;
+    for (size_t i = 0; i < ane_tensor_count(s->model); i++)
+        if (ane_tensor_at(s->model, i)->role == ANE_OUTPUT)
+            agree = compare_output(s, emulated, i) && agree;
+    return agree;
+}

@@ -1,0 +1,266 @@
+/* Running a model once, from .npy files to .npy files. */
+#include "driver/anerun/anerun.h"
+
+#include <sys/stat.h>
+
+#include "support/fp16.h"
+#include "support/npy.h"
+#include "support/text.h"
+
+enum { VALUES_SHOWN = 8 };
+
+struct binding {
+    const ane_tensor *tensor;
+    const char *path;
+    struct output *output;
+};
+
+static const char *role_name(ane_role role)
+{
+    return role == ANE_INPUT ? "input" : "output";
+}
+
+static const char *shape_text(struct arena *arena, int rank, const int64_t *shape)
+{
+    struct text text = {.arena = arena};
+    text_printf(&text, "[");
+    for (int axis = 0; axis < rank; axis++)
+        text_printf(&text, "%s%lld", axis ? ", " : "", (long long)shape[axis]);
+    text_printf(&text, "]");
+    return text.data;
+}
+
+void list_tensors(struct session *s)
+{
+    printf("target %s\ndevice %s\n", ane_target(s->model), ane_device(s->model));
+    if (ane_context(s->model))
+        printf("decoder: context %zu, vocabulary %zu\n", ane_context(s->model),
+               ane_vocabulary(s->model));
+    const ane_tensor *tensor = NULL;
+    for (size_t i = 0; (tensor = ane_tensor_at(s->model, i)); i++)
+        printf("%s %s: %s%s\n", role_name(tensor->role), tensor->name,
+               shape_text(s->arena, tensor->rank, tensor->shape), tensor->is_mask ? " mask" : "");
+}
+
+/* `word` is NAME=FILE, or FILE where the role has one tensor. A slash before the first '=' marks
+ * a path, unless that is a tensor's name. */
+static bool parse_binding(struct session *s, const char *word, ane_role role,
+                          struct binding *binding)
+{
+    struct text names = {.arena = s->arena};
+    struct suggestion suggestion = {
+        .wanted = arena_printf(s->arena, "%.*s", (int)strcspn(word, "="), word)};
+    size_t count = 0;
+    const ane_tensor *tensor = NULL;
+    for (size_t i = 0; (tensor = ane_tensor_at(s->model, i)); i++) {
+        if (tensor->role != role)
+            continue;
+        size_t length = strlen(tensor->name);
+        bool named = strncmp(word, tensor->name, length) == 0 && word[length] == '=';
+        *binding = (struct binding){.tensor = tensor, .path = named ? word + length + 1 : word};
+        if (named)
+            return true;
+        text_printf(&names, "%s'%s'", count++ ? ", " : "", tensor->name);
+        suggestion_offer(&suggestion, tensor->name);
+    }
+    const char *kind = role_name(role);
+    if (count == 0)
+        return diag_error(&s->diag, NULL, "%s has no %ss", s->request.model_path, kind);
+    if (strchr(word, '=') && !strchr(suggestion.wanted, '/'))
+        return diag_error(&s->diag, NULL, "%s has no %s named '%s', only %s%s",
+                          s->request.model_path, kind, suggestion.wanted, names.data,
+                          count > 1 ? suggestion_hint(&suggestion, s->arena) : "");
+    return count == 1 || diag_error(&s->diag, NULL, "say which %s '%s' is, as NAME=%s: one of %s",
+                                    kind, word, word, names.data);
+}
+
+static struct binding *parse_bindings(struct session *s, const char **words, size_t count,
+                                      ane_role role)
+{
+    struct binding *bindings = NEW_ARRAY(s->arena, struct binding, count);
+    for (size_t i = 0; i < count; i++)
+        if (!parse_binding(s, words[i], role, &bindings[i]))
+            return NULL;
+    return bindings;
+}
+
+/* Leading axes of 1 may differ, and a plain list will do for a tensor with one long axis: Apple's
+ * files call a vector [1, C, 1, 1]. */
+static bool shape_fits(const struct npy *npy, const ane_tensor *tensor)
+{
+    bool same = true;
+    bool is_vector = false;
+    for (int back = 1; back <= npy->rank || back <= tensor->rank; back++) {
+        int64_t given = back <= npy->rank ? npy->shape[npy->rank - back] : 1;
+        int64_t wanted = back <= tensor->rank ? tensor->shape[tensor->rank - back] : 1;
+        same = same && given == wanted;
+        is_vector = is_vector || wanted == (int64_t)tensor->count;
+    }
+    return same || (is_vector && npy->rank == 1 && npy->count == (int64_t)tensor->count);
+}
+
+static bool load_input(struct session *s, struct arena *arena, const struct binding *input)
+{
+    const ane_tensor *tensor = input->tensor;
+    const struct npy *npy = npy_open(arena, input->path, NULL, &s->diag);
+    if (!npy)
+        return false;
+    if (!shape_fits(npy, tensor))
+        return diag_error(&s->diag, NULL, "input '%s' has shape %s, but '%s' has shape %s",
+                          tensor->name, shape_text(arena, tensor->rank, tensor->shape), input->path,
+                          shape_text(arena, npy->rank, npy->shape));
+    float *values = npy_read(arena, npy, NULL, &s->diag);
+    if (!values)
+        return false;
+    if (tensor->is_mask && npy->kind == NPY_BOOL)
+        for (size_t i = 0; i < tensor->count; i++)
+            values[i] = values[i] != 0 ? 0 : (float)-FP16_MAX;
+    return ane_write_float(s->model, tensor, values, tensor->count) == 0 ||
+           model_failed(s, s->model);
+}
+
+static bool invent_input(struct session *s, struct arena *arena, const ane_tensor *tensor,
+                         uint64_t seed)
+{
+    if (!s->request.random_inputs)
+        return diag_error(&s->diag, NULL,
+                          "input '%s' of shape %s is missing; give --input %s=FILE.npy, or "
+                          "--random-inputs",
+                          tensor->name, shape_text(arena, tensor->rank, tensor->shape),
+                          tensor->name);
+    float *values = NEW_ARRAY(arena, float, tensor->count);
+    for (size_t i = 0; i < tensor->count; i++)
+        values[i] = (float)(random_next(&seed) >> 40) * 0x1p-23F - 1;
+    return ane_write_float(s->model, tensor, values, tensor->count) == 0 ||
+           model_failed(s, s->model);
+}
+
+static bool fill_inputs(struct session *s, const struct binding *inputs)
+{
+    const ane_tensor *tensor = NULL;
+    for (size_t i = 0; (tensor = ane_tensor_at(s->model, i)); i++) {
+        if (tensor->role != ANE_INPUT)
+            continue;
+        const struct binding *given = NULL;
+        for (size_t j = 0; j < s->request.input_count; j++) {
+            if (inputs[j].tensor == tensor && given)
+                return diag_error(&s->diag, NULL, "input '%s' is given twice", tensor->name);
+            given = inputs[j].tensor == tensor ? &inputs[j] : given;
+        }
+        struct arena *arena = arena_child(s->arena);
+        bool filled = given ? load_input(s, arena, given) : invent_input(s, arena, tensor, i);
+        arena_destroy(arena);
+        if (!filled)
+            return false;
+    }
+    return true;
+}
+
+/* Whether two outputs would be renamed to one name in one folder. */
+static bool same_destination(struct arena *arena, const struct output *a, const struct output *b)
+{
+    const char *names[2] = {a->destination, b->destination};
+    struct stat folders[2];
+    if (!a->temporary || !b->temporary)
+        return false;
+    for (int i = 0; i < 2; i++) {
+        const char *slash = strrchr(names[i], '/');
+        int length = slash ? (int)(slash + 1 - names[i]) : 0;
+        if (stat(arena_printf(arena, "%.*s.", length, names[i]), &folders[i]) != 0)
+            return false;
+        names[i] += length;
+    }
+    return folders[0].st_dev == folders[1].st_dev && folders[0].st_ino == folders[1].st_ino &&
+           strcmp(names[0], names[1]) == 0;
+}
+
+/* Before the run, so that a bad path does not cost one. */
+static bool open_outputs(struct session *s, struct binding *outputs, const struct binding *inputs)
+{
+    for (size_t i = 0; i < s->request.output_count; i++) {
+        const char *path = outputs[i].path;
+        if (!check_not_input(s, path, s->request.model_path))
+            return false;
+        for (size_t j = 0; j < s->request.input_count; j++)
+            if (!check_not_input(s, path, inputs[j].path))
+                return false;
+        outputs[i].output = output_open(s->arena, path, &s->diag);
+        if (!outputs[i].output)
+            return false;
+        for (size_t j = 0; j < i; j++)
+            if (same_destination(s->arena, outputs[i].output, outputs[j].output))
+                return diag_error(&s->diag, NULL, "two outputs name the file '%s'", path);
+    }
+    return true;
+}
+
+static uint16_t *read_output(struct session *s, const ane_tensor *tensor)
+{
+    uint16_t *halves = NEW_ARRAY(s->arena, uint16_t, tensor->count);
+    if (ane_read_fp16(s->model, tensor, halves, tensor->count) != 0) {
+        model_failed(s, s->model);
+        return NULL;
+    }
+    warn_of_infinities(s, tensor->name, halves, tensor->count);
+    return halves;
+}
+
+/* No file is replaced until all are written. */
+static bool save_outputs(struct session *s, const struct binding *outputs)
+{
+    for (size_t i = 0; i < s->request.output_count; i++) {
+        const ane_tensor *tensor = outputs[i].tensor;
+        const uint16_t *halves = read_output(s, tensor);
+        if (!halves || !npy_write_fp16(s->arena, outputs[i].output, tensor->rank, tensor->shape,
+                                       halves, &s->diag))
+            return false;
+    }
+    if (*s->stop)
+        return false;
+    for (size_t i = 0; i < s->request.output_count; i++)
+        if (!output_commit(outputs[i].output, &s->diag))
+            return false;
+    return true;
+}
+
+static bool show_outputs(struct session *s)
+{
+    const ane_tensor *tensor = NULL;
+    for (size_t i = 0; (tensor = ane_tensor_at(s->model, i)); i++) {
+        if (tensor->role != ANE_OUTPUT)
+            continue;
+        const uint16_t *halves = read_output(s, tensor);
+        if (!halves)
+            return false;
+        printf("%s %s:", tensor->name, shape_text(s->arena, tensor->rank, tensor->shape));
+        for (size_t j = 0; j < tensor->count && j < VALUES_SHOWN; j++)
+            printf(" %.5g", fp16_to_float(halves[j]));
+        puts(tensor->count > VALUES_SHOWN ? " ..." : "");
+    }
+    return true;
+}
+
+static bool run_once(struct session *s)
+{
+    double start = seconds_now();
+    if (ane_run(s->model) != 0)
+        return model_failed(s, s->model);
+    report_speed(s, 1, "run", seconds_now() - start);
+    if (!check_overflow(s, ""))
+        return false;
+    if (s->request.options.find_overflow)
+        diag_note(&s->diag, NULL, "no layer overflows");
+    return s->request.output_count > 0 || show_outputs(s);
+}
+
+bool run_graph(struct session *s)
+{
+    const struct request *request = &s->request;
+    struct binding *inputs = parse_bindings(s, request->inputs, request->input_count, ANE_INPUT);
+    struct binding *outputs =
+        parse_bindings(s, request->outputs, request->output_count, ANE_OUTPUT);
+    if (!inputs || !outputs || !fill_inputs(s, inputs) || !open_outputs(s, outputs, inputs) ||
+        *s->stop)
+        return false;
+    return (request->compare ? run_and_compare(s) : run_once(s)) && save_outputs(s, outputs);
+}

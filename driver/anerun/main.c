@@ -1,0 +1,371 @@
+/* anerun: runs a compiled model on .npy files or on tokens. This file has the command line. */
+#include "driver/anerun/anerun.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "support/fp16.h"
+#include "support/text.h"
+
+enum { EXIT_USAGE = 2, MOST_THREADS = 1024 };
+
+static const char help[] =
+    "usage: anerun MODEL.hwx --input [NAME=]X.npy ... --output [NAME=]Y.npy ... [options]\n"
+    "       anerun DECODER.hwx --tokens 1,2,3 [--generate N] [--logits FILE.npy] [options]\n"
+    "\n"
+    "Runs a model on Apple's Neural Engine under Linux, or on an emulator of it.\n"
+    "\n"
+    "  --input [NAME=]FILE   a .npy file of any real, integer or bool type\n"
+    "  --output [NAME=]FILE  written as float16; without any, the first values are printed\n"
+    "  --random-inputs       fill inputs that are not given with the same values in -1..1\n"
+    "  --list                print the device, the inputs and the outputs, and run nothing\n"
+    "\n"
+    "  --tokens ID,ID,...    a decoder's prompt\n"
+    "  --generate N          print up to N more tokens, chosen greedily\n"
+    "  --ignore-eos          go on after an end-of-text token\n"
+    "  --logits FILE         write one row of logits for each token of the prompt\n"
+    "\n"
+    "  --device DEVICE       auto (the default), emulator or /dev/accel/accelN\n"
+    "  --find-overflow       fail, naming the first layer that overflows fp16 (emulator)\n"
+    "  --compare             run on the engine and on the emulator, and fail if they differ\n"
+    "  --window BYTES[K|M|G] hold at most this much device memory; default 3.5 GiB\n"
+    "  -j N                  threads of the emulator; default one for each processor\n"
+    "  -q, -v                print only errors; also print the time taken\n"
+    "  --help, --version\n";
+
+/* clang-format off */
+static const struct option long_options[] = {
+    {"input", required_argument, NULL, 'I'},    {"output", required_argument, NULL, 'O'},
+    {"random-inputs", no_argument, NULL, 'R'},  {"list", no_argument, NULL, 'L'},
+    {"tokens", required_argument, NULL, 'T'},   {"generate", required_argument, NULL, 'G'},
+    {"ignore-eos", no_argument, NULL, 'E'},     {"logits", required_argument, NULL, 'S'},
+    {"device", required_argument, NULL, 'D'},   {"find-overflow", no_argument, NULL, 'F'},
+    {"compare", no_argument, NULL, 'C'},        {"window", required_argument, NULL, 'W'},
+    {"help", no_argument, NULL, 'h'},           {"version", no_argument, NULL, 'V'},
+    {NULL, 0, NULL, 0},
+};
+/* clang-format on */
+
+struct invocation {
+    struct session session;
+    int argc;
+    char **argv;
+    bool wants_help, wants_version;
+};
+
+/* The one global: a signal handler can reach nothing else. */
+static volatile sig_atomic_t caught_signal;
+
+static void catch_signal(int number)
+{
+    caught_signal = number;
+}
+
+/* Dying at once would leave a temporary file, and buffers that major 0 of the driver never
+ * frees, so the first signal only asks for an end. A second one does end us at once. */
+static void handle_signals(void)
+{
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct sigaction action = {.sa_handler = catch_signal, .sa_flags = (int)SA_RESETHAND};
+        struct sigaction before;
+        if (sigaction(endings[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            (void)sigaction(endings[i], &action, NULL);
+    }
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+}
+
+static void print_message(void *context, enum severity severity, const char *message)
+{
+    const struct session *s = context;
+    if (severity == SEVERITY_ERROR || !s->request.quiet)
+        fprintf(stderr, "anerun: %s\n", message);
+}
+
+static void print_warning(void *context, const char *message)
+{
+    diag_warning(&((struct session *)context)->diag, NULL, "%s", message);
+}
+
+bool model_failed(struct session *s, const ane_model *model)
+{
+    return diag_error(&s->diag, NULL, "%s", ane_error(model));
+}
+
+static void close_model(void *model)
+{
+    ane_close(model);
+}
+
+ane_model *open_model(struct session *s, const char *device)
+{
+    ane_options options = s->request.options;
+    options.device = device;
+    options.warn = print_warning;
+    options.context = s;
+    ane_model *model = NULL;
+    int status = ane_open(s->request.model_path, &options, &model);
+    arena_defer(s->arena, close_model, model);
+    return status == 0 || model_failed(s, model) ? model : NULL;
+}
+
+bool check_not_input(struct session *s, const char *output, const char *input)
+{
+    struct stat written;
+    struct stat read;
+    if (stat(output, &written) != 0 || stat(input, &read) != 0 || !S_ISREG(read.st_mode) ||
+        written.st_dev != read.st_dev || written.st_ino != read.st_ino)
+        return true;
+    return diag_error(&s->diag, NULL, "the output '%s' would overwrite the input '%s'", output,
+                      input);
+}
+
+bool check_overflow(struct session *s, const char *when)
+{
+    const char *layer = ane_first_overflow(s->model);
+    return !layer ||
+           diag_error(&s->diag, NULL, "the first layer that overflows%s is '%s'", when, layer);
+}
+
+void warn_of_infinities(struct session *s, const char *name, const uint16_t *halves, size_t count)
+{
+    size_t infinite = 0;
+    for (size_t i = 0; i < count; i++)
+        infinite += !fp16_is_finite(halves[i]);
+    if (infinite)
+        diag_warning(&s->diag, NULL,
+                     "'%s' is not finite in %zu of %zu values; --find-overflow names the first "
+                     "layer that overflows",
+                     name, infinite, count);
+}
+
+bool flush_results(struct session *s)
+{
+    return (fflush(stdout) == 0 && !ferror(stdout)) ||
+           diag_error(&s->diag, NULL, "cannot write to standard output: %s", strerror(errno));
+}
+
+double seconds_now(void)
+{
+    struct timespec now = {0};
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static const char *device_name(const struct session *s)
+{
+    const char *name = ane_device(s->model);
+    return strcmp(name, "emulator") == 0 ? "the emulator, not on a chip" : name;
+}
+
+void report_speed(const struct session *s, size_t count, const char *unit, double seconds)
+{
+    if (s->request.verbose)
+        fprintf(stderr, "anerun: %zu %s%s in %.6f s, %.2f a second, on %s\n", count, unit,
+                count == 1 ? "" : "s", seconds, (double)count / seconds, device_name(s));
+}
+
+static bool parse_count(struct session *s, const char *option, const char *text, int64_t least,
+                        int64_t most, int64_t *count)
+{
+    char *end = NULL;
+    errno = 0;
+    *count = strtoll(text, &end, 10);
+    return (!errno && end != text && !*end && *count >= least && *count <= most) ||
+           diag_error(&s->diag, NULL, "%s takes a whole number from %lld to %lld, not '%s'", option,
+                      (long long)least, (long long)most, text);
+}
+
+static bool parse_window(struct session *s, const char *text)
+{
+    char *end = NULL;
+    double bytes = strtod(text, &end);
+    int unit = toupper((unsigned char)*end);
+    int64_t scale = unit == 'K' ? KIB : unit == 'M' ? MIB : unit == 'G' ? GIB : 1;
+    bytes *= (double)scale;
+    if (end[scale > 1] || !(bytes >= 1 && bytes < 0x1p62))
+        return diag_error(&s->diag, NULL, "--window takes a size such as 512M, not '%s'", text);
+    s->request.options.window_bytes = (uint64_t)bytes;
+    return true;
+}
+
+/* Whether a token is in range is for the model to say. */
+static bool parse_tokens(struct session *s, const char *text)
+{
+    struct request *request = &s->request;
+    for (const char *at = text;;) {
+        char *end = NULL;
+        int64_t token = strtoll(at, &end, 10);
+        const char *next = end + strspn(end, " \r\n");
+        if (end == at || (*next && *next != ','))
+            return diag_error(&s->diag, NULL,
+                              "--tokens takes whole numbers with commas between, not '%.60s'",
+                              text);
+        PUSH(s->arena, request->tokens, request->token_count, token);
+        if (!*next)
+            return true;
+        at = next + 1;
+    }
+}
+
+static bool refuse_option(struct session *s, const char *word)
+{
+    if (strncmp(word, "--", 2) != 0)
+        return diag_error(&s->diag, NULL, "unknown option '-%c'", optopt);
+    int length = (int)strcspn(word, "=");
+    struct suggestion suggestion = {.wanted = arena_printf(s->arena, "%.*s", length, word)};
+    for (const struct option *option = long_options; option->name; option++)
+        suggestion_offer(&suggestion, arena_printf(s->arena, "--%s", option->name));
+    return diag_error(&s->diag, NULL, "unknown option '%s'%s", word,
+                      suggestion_hint(&suggestion, s->arena));
+}
+
+static bool take_valued_option(struct session *s, int letter, const char *value)
+{
+    struct request *request = &s->request;
+    int64_t threads = 0;
+    switch (letter) {
+    case 'I':
+        PUSH(s->arena, request->inputs, request->input_count, value);
+        return true;
+    case 'O':
+        PUSH(s->arena, request->outputs, request->output_count, value);
+        return true;
+    case 'T':
+        return parse_tokens(s, value);
+    case 'G':
+        return parse_count(s, "--generate", value, 0, INT32_MAX, &request->generate);
+    case 'S':
+        request->logits_path = value;
+        return true;
+    case 'D':
+        request->options.device = value;
+        return strcmp(value, "auto") == 0 || strcmp(value, "emulator") == 0 || strchr(value, '/') ||
+               diag_error(&s->diag, NULL,
+                          "--device takes auto, emulator or /dev/accel/accelN, not '%s'", value);
+    case 'W':
+        return parse_window(s, value);
+    case 'j':
+        if (!parse_count(s, "-j", value, 1, MOST_THREADS, &threads))
+            return false;
+        request->options.threads = (int)threads;
+        return true;
+    default: /* not an option */
+        if (request->model_path)
+            return diag_error(&s->diag, NULL, "one model at a time: '%s' follows '%s'", value,
+                              request->model_path);
+        request->model_path = value;
+        return true;
+    }
+}
+
+static bool check_request(struct session *s)
+{
+    const struct request *request = &s->request;
+    bool uses_tensors =
+        request->input_count || request->output_count || request->random_inputs || request->compare;
+    bool needs_tokens = request->generate >= 0 || request->logits_path || request->ignore_end;
+    if (!request->model_path)
+        return diag_error(&s->diag, NULL, "no model was given");
+    if (needs_tokens && !request->token_count)
+        return diag_error(&s->diag, NULL, "--generate, --logits and --ignore-eos need --tokens");
+    if (uses_tensors && request->token_count)
+        return diag_error(&s->diag, NULL,
+                          "--tokens does not go with --input, --output, --random-inputs or "
+                          "--compare");
+    if (request->compare && request->options.find_overflow)
+        return diag_error(&s->diag, NULL, "--compare does not go with --find-overflow");
+    return true;
+}
+
+static bool parse_arguments(void *context)
+{
+    struct invocation *call = context;
+    struct session *s = &call->session;
+    struct request *request = &s->request;
+    opterr = 0;
+    for (int letter;
+         (letter = getopt_long(call->argc, call->argv, "-:j:qvh", long_options, NULL)) != -1;) {
+        if (letter == '?')
+            return refuse_option(s, call->argv[optind - 1]);
+        if (letter == ':')
+            return diag_error(&s->diag, NULL, "%s needs a value", call->argv[optind - 1]);
+        if (optarg && !take_valued_option(s, letter, optarg))
+            return false;
+        request->random_inputs |= letter == 'R';
+        request->list |= letter == 'L';
+        request->ignore_end |= letter == 'E';
+        request->options.find_overflow |= letter == 'F';
+        request->compare |= letter == 'C';
+        request->quiet |= letter == 'q';
+        request->verbose |= letter == 'v';
+        call->wants_help |= letter == 'h';
+        call->wants_version |= letter == 'V';
+    }
+    for (; optind < call->argc; optind++) /* what follows "--" */
+        if (!take_valued_option(s, 0, call->argv[optind]))
+            return false;
+    return call->wants_help || call->wants_version || check_request(s);
+}
+
+static bool run(void *context)
+{
+    struct session *s = context;
+    const struct request *request = &s->request;
+    s->model = open_model(s, request->options.device);
+    if (!s->model)
+        return false;
+    if (request->list) {
+        list_tensors(s);
+        return true;
+    }
+    bool is_decoder = ane_context(s->model) > 0;
+    if (is_decoder != (request->token_count > 0))
+        return diag_error(&s->diag, NULL, "%s is %s", request->model_path,
+                          is_decoder ? "a decoder: give it --tokens"
+                                     : "not a decoder: give it --input, not --tokens");
+    if (!request->quiet)
+        fprintf(stderr, "anerun: running on %s\n", device_name(s));
+    return is_decoder ? run_decoder(s) : run_graph(s);
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation call = {.argc = argc, .argv = argv};
+    struct session *s = &call.session;
+    *s = (struct session){
+        .arena = arena_create(),
+        .diag = {.sink = print_message, .context = s},
+        .request = {.options = ANE_OPTIONS_INIT, .generate = -1},
+        .stop = &caught_signal,
+    };
+    if (!s->arena) {
+        diag_error(&s->diag, NULL, "out of memory");
+        return EXIT_FAILURE;
+    }
+    handle_signals();
+
+    int status = EXIT_SUCCESS;
+    if (!arena_try(s->arena, &s->diag, parse_arguments, &call)) {
+        fputs("Try 'anerun --help'.\n", stderr);
+        status = EXIT_USAGE;
+    } else if (call.wants_help) {
+        fputs(help, stdout);
+    } else if (call.wants_version) {
+        printf("anerun %s\n", ane_version());
+    } else if (!arena_try(s->arena, &s->diag, run, s)) {
+        status = EXIT_FAILURE;
+    }
+    if (status == EXIT_SUCCESS && !flush_results(s))
+        status = EXIT_FAILURE;
+    arena_destroy(s->arena);
+    if (caught_signal)
+        (void)raise(caught_signal);
+    return status;
+}

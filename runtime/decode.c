@@ -1,0 +1,161 @@
+/* The host's part of a decoder step: table rows in, the programs, then the new keys and values
+ * into the cache. The file says what to copy where, so nothing here knows a model family. */
+#include <math.h>
+
+#include "runtime/runtime.h"
+#include "support/file.h"
+#include "support/fp16.h"
+
+enum { HALF_BYTES = sizeof(uint16_t) };
+
+bool decoder_prepare(ane_model *model)
+{
+    const struct model *file = model->file;
+    if (file->context <= 0)
+        return true;
+    for (size_t i = 0; i < file->tensor_count; i++)
+        if (model->tensors[i].role == ANE_OUTPUT)
+            model->logits = &model->tensors[i];
+    if (!model->logits || (int64_t)model->logits->count != file->vocabulary)
+        return diag_error(&model->diag, IN_FILE(model->path),
+                          "the decoder's output is not one logit for each of its %lld tokens",
+                          (long long)file->vocabulary);
+    int64_t longest = 0;
+    for (size_t i = 0; i < file->lookup_count; i++)
+        longest = max64(longest, file->lookups[i].count);
+    model->row = NEW_ARRAY(model->arena, uint16_t, longest);
+    return true;
+}
+
+static void copy_halves(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
+                        int64_t count)
+{
+    if (to_stride == HALF_BYTES && from_stride == HALF_BYTES) {
+        memmove(to, from, (size_t)count * HALF_BYTES);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        memmove(to + i * to_stride, from + i * from_stride, HALF_BYTES);
+}
+
+/* Tables stay in the file: a step needs one row of each, and an embedding can be a gigabyte. */
+static bool look_up(ane_model *model, const struct lookup *lookup)
+{
+    int64_t index = lookup->by_position ? model->position : model->token;
+    int64_t offset = lookup->table_offset + (lookup->start + index * lookup->step) * HALF_BYTES;
+    int error = file_read_at(model->fd, model->row, (size_t)lookup->count * HALF_BYTES, offset);
+    if (error)
+        return diag_error(&model->diag, IN_FILE(model->path), "cannot read the table '%s': %s",
+                          lookup->name, strerror(error));
+    copy_halves(model->surfaces[lookup->surface].memory + lookup->offset, lookup->stride,
+                (const uint8_t *)model->row, HALF_BYTES, lookup->count);
+    return true;
+}
+
+static bool step(void *context)
+{
+    ane_model *model = context;
+    const struct model *file = model->file;
+    if (!tensors_check_inputs(model))
+        return false;
+    for (size_t i = 0; i < file->lookup_count; i++)
+        if (!look_up(model, &file->lookups[i]))
+            return false;
+    if (!programs_run(model))
+        return false;
+    for (size_t i = 0; i < file->store_count; i++) {
+        const struct store *store = &file->stores[i];
+        uint8_t *memory = model->surfaces[store->surface].memory;
+        if (model->position < store->positions)
+            copy_halves(memory + store->to + model->position * store->position_stride,
+                        store->stride, memory + store->from, store->stride, store->count);
+    }
+    model->position++;
+    return true;
+}
+
+static int check_decoder(ane_model *model)
+{
+    if (!runtime_is_open(model))
+        return -1;
+    return model->logits ? 0 : runtime_fail(model, "%s is not a decoder", model->path);
+}
+
+int ane_decode(ane_model *model, int64_t token)
+{
+    if (check_decoder(model) != 0)
+        return -1;
+    const struct model *file = model->file;
+    if (token < 0 || token >= file->vocabulary)
+        return runtime_fail(model, "token %lld is outside the vocabulary, which is 0 to %lld",
+                            (long long)token, (long long)file->vocabulary - 1);
+    if (model->position >= file->context)
+        return runtime_fail(model,
+                            "the context of %lld tokens is full; compile with a larger --context",
+                            (long long)file->context);
+    model->token = token;
+    return runtime_try(model, step);
+}
+
+int ane_logits(ane_model *model, float *logits, size_t count)
+{
+    return check_decoder(model) ? -1 : ane_read_float(model, model->logits, logits, count);
+}
+
+int64_t ane_best_token(ane_model *model)
+{
+    if (check_decoder(model) != 0)
+        return -1;
+    if (!model->has_results)
+        return runtime_fail(model, "there are no logits until a token has been decoded");
+    const ane_tensor *logits = model->logits;
+    const uint16_t *row = tensor_memory(model, logits);
+    int64_t width = logits->shape[logits->rank - 1];
+    int64_t best = 0;
+    float largest = -INFINITY;
+    for (int64_t start = 0; start < model->file->vocabulary; start += width) {
+        for (int64_t x = 0; x < width; x++) {
+            float logit = fp16_to_float(row[x]);
+            if (logit > largest) {
+                largest = logit;
+                best = start + x;
+            }
+        }
+        row += logits->row_stride;
+    }
+    return best;
+}
+
+/* The mask hides old positions, but an infinity left in one would still spoil a sum. */
+int ane_reset(ane_model *model)
+{
+    if (check_decoder(model) != 0)
+        return -1;
+    for (size_t i = 0; i < model->file->surface_count; i++)
+        if (model->file->surfaces[i].is_cache)
+            memset(model->surfaces[i].memory, 0, (size_t)model->file->surfaces[i].bytes);
+    model->position = 0;
+    model->has_results = false;
+    return 0;
+}
+
+size_t ane_context(const ane_model *model)
+{
+    return runtime_is_open(model) && model->logits ? (size_t)model->file->context : 0;
+}
+
+size_t ane_vocabulary(const ane_model *model)
+{
+    return ane_context(model) ? (size_t)model->file->vocabulary : 0;
+}
+
+size_t ane_position(const ane_model *model)
+{
+    return ane_context(model) ? (size_t)model->position : 0;
+}
+
+const int64_t *ane_end_tokens(const ane_model *model, size_t *count)
+{
+    *count = ane_context(model) ? model->file->end_token_count : 0;
+    return *count ? model->file->end_tokens : NULL;
+}

@@ -1,0 +1,240 @@
+/* For tests: a library to preload that makes /dev/accel/accel0 an ANE, with the emulator behind it.
+ *
+ * It knows the driver's calls by their published numbers and byte offsets, not by linux.c's
+ * structures, so that a mistake in those shows. Buffers are ranges of a memory file, which the
+ * program maps with the real mmap. Every real node is hidden. At exit it prints what was leaked.
+ *
+ *   FAKE_ANE_NODE=N             the node's number; default 0
+ *   FAKE_ANE_NAME, _MAJOR       what the driver calls itself; default "ane" and 1
+ *   FAKE_ANE_FAIL_ALLOCATION=N  the Nth allocation fails
+ *   FAKE_ANE_FAIL_MAP=N         the Nth allocation cannot be mapped
+ *   FAKE_ANE_TIME_OUT=N         a program of N tasks or more times out
+ *   FAKE_ANE_IGNORE=N           such a program succeeds without running, as after a masked fault
+ */
+#undef _FORTIFY_SOURCE /* it defines open in the header */
+#define _GNU_SOURCE    /* NOLINT: for memfd_create and syscall */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/device.h"
+#include "support/file.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+#define MEMORY_NAME "fake-ane"
+
+enum { PAGE_BYTES = 16 * 1024, MOST_BUFFERS = 4096, MOST_DESCRIPTORS = 1024 };
+
+/* The kernel's state. A preloaded library has nowhere but a global to keep it. */
+static struct {
+    struct arena *arena;
+    struct diag diag;
+    struct device *emulator;
+    int memory; /* the file */
+    int64_t memory_bytes;
+    struct buffer {
+        struct device_buffer inner;
+        int64_t offset;
+    } buffers[MOST_BUFFERS]; /* by handle */
+    uint32_t allocations, submissions;
+} driver; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables) */
+
+static long setting(const char *name, long fallback)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : fallback;
+}
+
+static uint64_t get(const uint8_t *argument, size_t offset, size_t size)
+{
+    uint64_t value = 0;
+    memcpy(&value, argument + offset, size);
+    return value;
+}
+
+static void put(uint8_t *argument, size_t offset, size_t size, uint64_t value)
+{
+    memcpy(argument + offset, &value, size);
+}
+
+static struct buffer *buffer_of(uint64_t handle)
+{
+    bool live = handle < MOST_BUFFERS && driver.buffers[handle].inner.handle;
+    return live ? &driver.buffers[handle] : NULL;
+}
+
+static int report_version(uint8_t *argument)
+{
+    const char *name = getenv("FAKE_ANE_NAME");
+    name = name ? name : "ane";
+    char *destination = NULL;
+    memcpy((void *)&destination, argument + 24, sizeof destination);
+    size_t room = get(argument, 16, 8);
+    for (size_t i = 0; i < room; i++) /* the kernel leaves it unterminated */
+        destination[i] = *(i < strlen(name) ? &name[i] : "#");
+    put(argument, 0, 4, (uint64_t)setting("FAKE_ANE_MAJOR", 1));
+    put(argument, 16, 8, strlen(name));
+    return 0;
+}
+
+static int allocate(uint8_t *argument)
+{
+    int64_t bytes = align_up((int64_t)get(argument, 8, 8), PAGE_BYTES);
+    if (get(argument, 4, 4) != 0 || bytes <= 0)
+        return EINVAL;
+    uint32_t handle = ++driver.allocations;
+    if (handle == setting("FAKE_ANE_FAIL_ALLOCATION", 0) || handle >= MOST_BUFFERS)
+        return ENOMEM;
+    struct buffer *buffer = &driver.buffers[handle];
+    buffer->offset = align_up(driver.memory_bytes, sysconf(_SC_PAGESIZE));
+    driver.memory_bytes = buffer->offset + bytes;
+    if (ftruncate(driver.memory, driver.memory_bytes) != 0)
+        return ENOMEM;
+    int error = driver.emulator->allocate(driver.emulator, bytes, &buffer->inner, &driver.diag);
+    bool unmappable = handle == setting("FAKE_ANE_FAIL_MAP", 0);
+    put(argument, 0, 4, handle);
+    put(argument, 16, 8, (uint64_t)buffer->offset + unmappable);
+    return error;
+}
+
+static int release(const uint8_t *argument)
+{
+    struct buffer *buffer = buffer_of(get(argument, 0, 4));
+    if (!buffer || get(argument, 4, 4) != 0)
+        return EINVAL;
+    driver.emulator->release(driver.emulator, &buffer->inner);
+    *buffer = (struct buffer){0};
+    return 0;
+}
+
+static int submit(const uint8_t *argument)
+{
+    struct submission submission = {
+        .task_bytes = get(argument, 0, 8),
+        .task_count = (uint32_t)get(argument, 8, 4),
+        .first_task_bytes = (uint32_t)get(argument, 12, 4),
+    };
+    if (get(argument, 148, 4) != 0)
+        return EINVAL;
+
+    struct buffer *bound[SLOT_COUNT + 1] = {0}; /* the bootstrap's handle follows the slots' */
+    for (size_t i = 0; i <= SLOT_COUNT; i++) {
+        uint64_t handle = get(argument, 16 + 4 * i, 4);
+        if (!handle)
+            continue;
+        bound[i] = buffer_of(handle);
+        if (!bound[i])
+            return EINVAL;
+        const struct device_buffer *inner = &bound[i]->inner;
+        *(i < SLOT_COUNT ? &submission.handles[i] : &submission.bootstrap) = inner->handle;
+        if (file_read_at(driver.memory, inner->memory, (size_t)inner->bytes, bound[i]->offset))
+            return EIO;
+        driver.emulator->written(driver.emulator, inner, 0, inner->bytes);
+    }
+
+    driver.submissions++;
+    if (submission.task_count >= setting("FAKE_ANE_TIME_OUT", MAX_TASKS + 1))
+        return ETIMEDOUT;
+    if (submission.task_count >= setting("FAKE_ANE_IGNORE", MAX_TASKS + 1))
+        return 0;
+    int error = driver.emulator->submit(driver.emulator, &submission, &driver.diag);
+    for (size_t i = SLOT_SCRATCH; i < SLOT_COUNT && !error; i++)
+        if (bound[i])
+            error = file_write_at(driver.memory, bound[i]->inner.memory,
+                                  (size_t)bound[i]->inner.bytes, bound[i]->offset);
+    return error;
+}
+
+static bool is_node(int fd)
+{
+    struct stat given;
+    struct stat ours;
+    return driver.arena && fstat(fd, &given) == 0 && fstat(driver.memory, &ours) == 0 &&
+           given.st_dev == ours.st_dev && given.st_ino == ours.st_ino;
+}
+
+static int open_node(const char *path)
+{
+    char ours[64];
+    (void)snprintf(ours, sizeof ours, "/dev/accel/accel%ld", setting("FAKE_ANE_NODE", 0));
+    if (strcmp(path, ours) != 0) {
+        errno = ENOENT;
+        return -1;
+    }
+    if (!driver.arena) {
+        struct emulator_options options = {.target = target_of(GENERATION_H13), .threads = 1};
+        driver.arena = arena_create();
+        driver.diag = (struct diag){.sink = diag_to_stream, .context = stderr};
+        driver.emulator = emulator_open(driver.arena, &options, &driver.diag);
+        driver.memory = memfd_create(MEMORY_NAME, MFD_CLOEXEC);
+    }
+    return dup(driver.memory);
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
+EXPORTED int open(const char *path, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+    unsigned mode = creates ? va_arg(arguments, unsigned) : 0;
+    va_end(arguments);
+    if (strncmp(path, "/dev/accel/", strlen("/dev/accel/")) == 0)
+        return open_node(path);
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+}
+
+EXPORTED int ioctl(int fd, unsigned long request, ...);
+EXPORTED int ioctl(int fd, unsigned long request, ...)
+{
+    va_list arguments;
+    va_start(arguments, request);
+    uint8_t *argument = va_arg(arguments, uint8_t *);
+    va_end(arguments);
+    if (!is_node(fd))
+        return (int)syscall(SYS_ioctl, fd, request, argument);
+
+    errno = request == 0xc0406400   ? report_version(argument)
+            : request == 0xc0186441 ? allocate(argument)
+            : request == 0xc0086442 ? release(argument)
+            : request == 0xc0986443 ? submit(argument)
+                                    : ENOTTY;
+    return errno ? -1 : 0;
+}
+
+static int count_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    if (!maps)
+        return -1;
+    int count = 0;
+    for (char line[512]; fgets(line, sizeof line, maps);)
+        count += strstr(line, "memfd:" MEMORY_NAME) != NULL;
+    (void)fclose(maps);
+    return count;
+}
+
+__attribute__((destructor)) static void report_leaks(void)
+{
+    if (!driver.arena)
+        return;
+    int buffers = 0;
+    int descriptors = 0;
+    for (uint32_t handle = 0; handle < MOST_BUFFERS; handle++)
+        buffers += buffer_of(handle) != NULL;
+    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
+        descriptors += fd != driver.memory && is_node(fd);
+    (void)fprintf(stderr,
+                  "fake ane: %u allocations, %u submissions; "
+                  "leaked %d buffers, %d mappings, %d descriptors\n",
+                  driver.allocations, driver.submissions, buffers, count_mappings(), descriptors);
+    arena_destroy(driver.arena);
+    driver.arena = NULL;
+}

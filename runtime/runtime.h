@@ -1,0 +1,71 @@
+/* What the files of libane_rt share: an open model. */
+#ifndef RUNTIME_RUNTIME_H
+#define RUNTIME_RUNTIME_H
+
+#include "hw/model.h"
+#include "runtime/ane_rt.h"
+#include "runtime/device.h"
+
+enum { ERROR_BYTES = 2048 };
+
+/* Room on the device for a program. Those that do not fit the window share one. */
+struct home {
+    struct device_buffer code, bootstrap;
+    const struct program *occupant;
+};
+
+struct ane_model {
+    struct arena *arena;
+    struct diag diag;
+    ane_options options;
+    char error[ERROR_BYTES];
+    bool is_open; /* ane_open succeeded */
+
+    const char *path;
+    int fd;
+    const struct model *file;
+    ane_tensor *tensors; /* one for each of the file's */
+
+    struct device *device;
+    struct device_buffer *surfaces, scratch;
+    struct home **homes; /* one for each program */
+    bool *filled;        /* for each surface: the caller has written or mapped it */
+    bool has_results;    /* the last run or step succeeded */
+
+    const struct program *running;
+    const char *first_overflow;
+    char overflow_task[32]; /* the name, in a file that has no layers */
+
+    const ane_tensor *logits;
+    int64_t position, token; /* of the step in hand */
+    uint16_t *row;           /* holds the longest lookup */
+};
+
+/* open.c */
+
+/* Sets the message of ane_error and returns -1. */
+int runtime_fail(ane_model *model, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Whether there is a model to work on; if not, ane_error still says why. */
+bool runtime_is_open(const ane_model *model);
+/* Runs `body`, whose argument is the model. Returns 0 or -1. */
+int runtime_try(ane_model *model, bool (*body)(void *));
+
+/* program.c */
+
+bool programs_validate(ane_model *model);
+/* Allocates every buffer, and loads the programs that stay on the device. */
+bool programs_load(ane_model *model);
+bool programs_run(ane_model *model);
+overflow_watcher programs_note_overflow;
+
+/* tensor.c */
+
+void tensors_describe(ane_model *model);
+bool tensors_check_inputs(ane_model *model);
+uint16_t *tensor_memory(const ane_model *model, const ane_tensor *tensor);
+
+/* decode.c */
+
+bool decoder_prepare(ane_model *model);
+
+#endif
