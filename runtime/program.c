@@ -2,12 +2,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "hw/container.h"
 #include "hw/rules.h"
 #include "runtime/runtime.h"
 #include "support/file.h"
 
 enum {
-    PAGE_BYTES = 16 * 1024, /* the driver rounds every buffer up to this */
     /* The driver starts queue entry 0x40, and the bootstrap task's third byte must name it
      * (eiln/ane, ane_tm.c and libane). */
     BOOTSTRAP_ID_BYTE = 2,
@@ -62,6 +62,7 @@ static int64_t bootstrap_bytes(const ane_model *model, const struct program *pro
     return needed ? (int64_t)program->stream.first_task_size : 0;
 }
 
+/* The driver rounds every buffer up. */
 static int64_t in_pages(int64_t bytes)
 {
     return align_up(bytes, PAGE_BYTES);

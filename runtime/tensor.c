@@ -11,6 +11,8 @@ void tensors_describe(ane_model *model)
     for (size_t i = 0; i < file->tensor_count; i++) {
         const struct tensor *stored = &file->tensors[i];
         const struct surface *surface = &file->surfaces[stored->surface];
+        int64_t strides[4];
+        surface_strides(surface, strides);
         ane_tensor *tensor = &model->tensors[i];
         *tensor = (ane_tensor){
             .name = stored->name,
@@ -18,7 +20,7 @@ void tensors_describe(ane_model *model)
             .is_mask = stored->is_mask,
             .rank = stored->rank,
             .count = 1,
-            .row_stride = (size_t)align_up(2 * surface->shape[3], DMA_ALIGNMENT) / 2,
+            .row_stride = (size_t)(strides[2] / strides[3]),
         };
         for (int axis = 0; axis < stored->rank; axis++) {
             tensor->shape[axis] = surface->shape[4 - stored->rank + axis];
