@@ -1,0 +1,280 @@
+/* The functions of .ang that are not operations of the graph. */
+#include "frontend/interpreter.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "frontend/store.h"
+
+static struct value first(const struct call *call)
+{
+    return call->arguments[0].value;
+}
+
+static struct value wrong_argument(struct interpreter *in, const struct call *call, size_t index,
+                                   const char *wanted)
+{
+    const char *what =
+        arena_printf(in->arena, "argument %zu of '%s'", index + 1, call->syntax->text);
+    return mismatch(in, call->arguments[index].syntax, what, wanted, call->arguments[index].value);
+}
+
+static struct value builtin_shape(struct interpreter *in, const struct call *call)
+{
+    return shape_of(in, call->syntax, first(call));
+}
+
+static struct value builtin_len(struct interpreter *in, const struct call *call)
+{
+    if (first(call).kind == VALUE_LIST)
+        return make_integer(first(call).count);
+    if (first(call).kind == VALUE_SETTINGS)
+        return make_integer((double)json_object_size(first(call).object));
+    if (first(call).kind != VALUE_PATH)
+        return wrong_argument(in, call, 0, "a list, or a path with numbered parts");
+    for (int count = 0;; count++) {
+        const char *path = first(call).text;
+        struct value part = make_string(
+            in, call->syntax, arena_printf(in->arena, "%s%s%d", path, *path ? "." : "", count));
+        if (part.kind == VALUE_ERROR)
+            return FAILED;
+        if (!store_knows(in->r, part.text))
+            return make_integer(count);
+    }
+}
+
+static struct value builtin_type(struct interpreter *in, const struct call *call)
+{
+    return make_string(in, call->syntax, kind_name(first(call)));
+}
+
+static struct value builtin_str(struct interpreter *in, const struct call *call)
+{
+    return make_string(in, call->syntax, show(in, first(call)));
+}
+
+static struct value builtin_int(struct interpreter *in, const struct call *call)
+{
+    if (!is_numeric(first(call)) || fabs(first(call).number) > 0x1p53)
+        return wrong_argument(in, call, 0, "a number below 2**53");
+    return make_integer(trunc(first(call).number));
+}
+
+/* min and max */
+static struct value builtin_extreme(struct interpreter *in, const struct call *call)
+{
+    bool largest = strcmp(call->syntax->text, "max") == 0;
+    struct value best = first(call);
+    for (size_t i = 0; i < call->count; i++) {
+        struct value value = call->arguments[i].value;
+        if (!is_numeric(value))
+            return wrong_argument(in, call, i, "a number ('maximum' and 'minimum' take tensors)");
+        if ((value.number > best.number) == largest)
+            best = value;
+    }
+    return best;
+}
+
+/* error and warning. The message points at the first setting that it mentions. */
+static struct value builtin_message(struct interpreter *in, const struct call *call)
+{
+    struct text text = {.arena = in->arena};
+    const struct setting *setting = NULL;
+    for (size_t i = 0; i < call->count; i++) {
+        text_printf(&text, "%s", show(in, call->arguments[i].value));
+        setting = setting ? setting : call->arguments[i].value.setting;
+    }
+    struct loc loc = setting ? document_place(in->config, setting) : *place_of(in, call->syntax);
+    if (strcmp(call->syntax->text, "warning") == 0) {
+        diag_warning(in->r->diag, &loc, "%s", text.data);
+        return spend(in, call->syntax, MAX_STEPS / 200) ? NO_VALUE : FAILED;
+    }
+    diag_error(in->r->diag, &loc, "%s", text.data);
+    in->stopped = true;
+    return FAILED;
+}
+
+static struct value builtin_ignore(struct interpreter *in, const struct call *call)
+{
+    enum { MAX_IGNORED = 64 };
+    if (first(call).kind != VALUE_STRING && first(call).kind != VALUE_PATH)
+        return wrong_argument(in, call, 0, "a part of a tensor's name");
+    if (in->ignored_count == MAX_IGNORED)
+        return fail(in, call->syntax, "'ignore' is called more than the limit of %d times",
+                    MAX_IGNORED);
+    PUSH(in->arena, in->ignored, in->ignored_count, first(call).text);
+    return NO_VALUE;
+}
+
+static bool is_float(enum dtype dtype)
+{
+    return dtype == DTYPE_F16 || dtype == DTYPE_BF16 || dtype == DTYPE_F32 || dtype == DTYPE_F64;
+}
+
+/* tensor(path, shape): checks the shape, or stands in for weights that are not at hand. */
+static struct value builtin_tensor(struct interpreter *in, const struct call *call)
+{
+    struct reader *r = in->r;
+    const char *name = first(call).text;
+    struct shape shape = {0};
+    if (first(call).kind != VALUE_PATH)
+        return wrong_argument(in, call, 0, "a path into the weights");
+    if (!to_shape(in, call->syntax, name, call->arguments[1].value, &shape))
+        return FAILED;
+    if (r->store && r->store->absent && !store_find(r, name)) {
+        struct tensor *stand_in = NEW(in->arena, struct tensor);
+        *stand_in =
+            (struct tensor){.source = {SOURCE_FILE, DTYPE_BF16, name, r->store->path, .fd = -1},
+                            .type = "BF16",
+                            .readable = true,
+                            .dims = arena_copy(in->arena, shape.dim, sizeof shape.dim),
+                            .rank = (size_t)shape.rank};
+        store_add(r, stand_in);
+    }
+    const struct tensor *tensor = store_find(r, name);
+    if (tensor && in->config && tensor->readable && !is_float(tensor->source.dtype))
+        return fail(in, call->syntax,
+                    "tensor '%s' has type %s: quantised weights are not supported", name,
+                    tensor->type);
+    struct node *node = to_node(in, call->syntax, first(call));
+    if (node && !shape_equal(node->shape, shape))
+        return fail(in, call->syntax, "tensor '%s' has shape %s, but %s %s", name,
+                    format_shape(in->arena, node->shape.dim, (size_t)node->shape.rank),
+                    in->config ? "the config implies" : "the program expects",
+                    format_shape(in->arena, shape.dim, (size_t)shape.rank));
+    return make_tensor(node, name);
+}
+
+static struct value add_constant(struct interpreter *in, const struct call *call,
+                                 struct source source, int64_t element_count)
+{
+    struct shape shape = {0};
+    source.name = name_in_scope(in, call->syntax, call->syntax->text);
+    source.fd = -1;
+    if (!to_shape(in, call->arguments[0].syntax, source.name, first(call), &shape))
+        return FAILED;
+    if (source.kind == SOURCE_VALUES && element_count != shape_elements(shape))
+        return fail(in, call->syntax, "shape %s needs %lld values, not %lld", show(in, first(call)),
+                    (long long)shape_elements(shape), (long long)element_count);
+    return make_tensor(reader_constant(in->r, &source, shape, place_of(in, call->syntax)), NULL);
+}
+
+static struct value builtin_fill(struct interpreter *in, const struct call *call)
+{
+    struct value fill = call->arguments[1].value;
+    if (!is_numeric(fill) && fill.kind != VALUE_BOOL)
+        return wrong_argument(in, call, 1, "a number");
+    enum dtype dtype = fill.kind == VALUE_BOOL ? DTYPE_BOOL : DTYPE_F32;
+    return add_constant(in, call, (struct source){SOURCE_FILL, dtype, .fill = fill.number}, 0);
+}
+
+static struct value builtin_random(struct interpreter *in, const struct call *call)
+{
+    struct value seed = call->arguments[1].value;
+    if (seed.kind != VALUE_INTEGER)
+        return wrong_argument(in, call, 1, "an integer, the seed");
+    struct source source = {SOURCE_RANDOM, DTYPE_F32, .seed = (uint64_t)(int64_t)seed.number};
+    return add_constant(in, call, source, 0);
+}
+
+struct flattened {
+    float *values;
+    size_t count, bools;
+};
+
+static bool flatten(struct interpreter *in, const struct syntax *s, struct value value, int rank,
+                    struct flattened *flat)
+{
+    if (!spend(in, s, 1))
+        return false;
+    if (is_numeric(value) || value.kind == VALUE_BOOL) {
+        PUSH(in->arena, flat->values, flat->count, (float)value.number);
+        flat->bools += value.kind == VALUE_BOOL;
+        return true;
+    }
+    if (value.kind != VALUE_LIST || rank == MAX_RANK) {
+        mismatch(in, s, "an element", "a number", value);
+        return false;
+    }
+    for (size_t i = 0; i < value.count; i++)
+        if (!flatten(in, s, value.items[i], rank + 1, flat))
+            return false;
+    return true;
+}
+
+static struct value builtin_constant(struct interpreter *in, const struct call *call)
+{
+    struct flattened flat = {0};
+    if (!flatten(in, call->arguments[1].syntax, call->arguments[1].value, 0, &flat))
+        return FAILED;
+    struct source source = {SOURCE_VALUES, flat.bools == flat.count ? DTYPE_BOOL : DTYPE_F32,
+                            .values = flat.values};
+    return add_constant(in, call, source, (int64_t)flat.count);
+}
+
+static struct value builtin_load(struct interpreter *in, const struct call *call)
+{
+    if (first(call).kind != VALUE_STRING)
+        return wrong_argument(in, call, 0, "the name of a .npy file");
+    if (!spend(in, call->syntax, MAX_STEPS / 10000))
+        return FAILED;
+    const char *path = path_beside(in->arena, call->syntax->loc.file, first(call).text);
+    const char *name = name_in_scope(in, call->syntax, "load");
+    return make_tensor(reader_npy(in->r, name, path, place_of(in, call->syntax)), NULL);
+}
+
+static const struct builtin {
+    const char *name;
+    size_t least, most; /* arguments */
+    struct value (*run)(struct interpreter *in, const struct call *call);
+} builtins[] = {
+    {"shape", 1, 1, builtin_shape},
+    {"len", 1, 1, builtin_len},
+    {"type", 1, 1, builtin_type},
+    {"str", 1, 1, builtin_str},
+    {"int", 1, 1, builtin_int},
+    {"min", 2, MAX_ARGUMENTS, builtin_extreme},
+    {"max", 2, MAX_ARGUMENTS, builtin_extreme},
+    {"error", 1, MAX_ARGUMENTS, builtin_message},
+    {"warning", 1, MAX_ARGUMENTS, builtin_message},
+    {"ignore", 1, 1, builtin_ignore},
+    {"tensor", 2, 2, builtin_tensor},
+    {"fill", 2, 2, builtin_fill},
+    {"random", 2, 2, builtin_random},
+    {"constant", 2, 2, builtin_constant},
+    {"load", 1, 1, builtin_load},
+};
+
+static struct value unknown_function(struct interpreter *in, const struct syntax *s)
+{
+    struct suggestion suggestion = {.wanted = s->text};
+    suggestion_offer(&suggestion, "exists");
+    for (size_t i = 0; i < COUNT_OF(builtins); i++)
+        suggestion_offer(&suggestion, builtins[i].name);
+    for (enum op op = OP_NONE; op < OP_COUNT; op++)
+        if (op_spec(op)->is_public)
+            suggestion_offer(&suggestion, op_name(op));
+    for (size_t i = 0; i < in->functions.capacity; i++)
+        if (in->functions.entries[i].name)
+            reader_offer(in->r, &suggestion, in->functions.entries[i].name);
+    return fail(in, s, "unknown operation or function '%s'%s", s->text,
+                suggestion_hint(&suggestion, in->arena));
+}
+
+struct value call_builtin(struct interpreter *in, const struct call *call)
+{
+    const struct syntax *s = call->syntax;
+    for (const struct builtin *b = builtins; b < builtins + COUNT_OF(builtins); b++) {
+        if (strcmp(b->name, s->text) != 0)
+            continue;
+        if (call->count < b->least || call->count > b->most)
+            return fail(in, s, "'%s' takes %zu argument%s%s, not %zu", b->name, b->least,
+                        b->least == 1 ? "" : "s", b->most > b->least ? " or a few more" : "",
+                        call->count);
+        if (call->arguments[call->count - 1].name)
+            return fail(in, s, "'%s' takes its arguments by position, without names", b->name);
+        return b->run(in, call);
+    }
+    enum op op = op_find(s->text);
+    return op == OP_NONE ? unknown_function(in, s) : call_operation(in, op, call);
+}

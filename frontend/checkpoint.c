@@ -1,0 +1,119 @@
+/* A Hugging Face checkpoint: config.json chooses a family, whose .ang program builds the decoder.
+ * Nothing here knows a family; what is checked is what holds for all of them. */
+#include "frontend/reader.h"
+
+#include <string.h>
+
+#include "frontend/ang.h"
+#include "frontend/json.h"
+#include "frontend/store.h"
+
+static bool refuse_quantised(struct reader *r, const struct document *config, const json_t *object,
+                             const struct setting *parent)
+{
+    /* The second is MLX's. */
+    static const char *const keys[] = {"quantization_config", "quantization"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const json_t *settings = json_object_get(object, keys[i]);
+        if (!json_object_size(settings))
+            continue;
+        const char *method = json_string_value(json_object_get(settings, "quant_method"));
+        struct loc loc = document_place(config, &(struct setting){parent, keys[i]});
+        return diag_error(r->diag, &loc,
+                          "the checkpoint is quantised ('%s': %s), which is not supported; use "
+                          "the model's F16, BF16 or F32 weights",
+                          keys[i],
+                          method                             ? method
+                          : json_object_get(object, keys[1]) ? "MLX"
+                                                             : "method not named");
+    }
+    return true;
+}
+
+static bool add_end_tokens(struct reader *r, const struct document *document, const json_t *object,
+                           const struct setting *parent)
+{
+    enum { MAX_END_TOKENS = 256 };
+    const struct setting key = {parent, "eos_token_id"};
+    const json_t *value = json_object_get(object, key.key);
+    struct graph *graph = r->graph;
+    size_t count = json_is_array(value) ? json_array_size(value) : value && !json_is_null(value);
+    for (size_t i = 0; i < count; i++) {
+        int64_t token = 0;
+        if (count > MAX_END_TOKENS ||
+            !json_to_integer(json_is_array(value) ? json_array_get(value, i) : value, &token)) {
+            struct loc loc = document_place(document, &key);
+            return diag_error(r->diag, &loc, "'%s' must be a token's number, or a list of up to %d",
+                              key.key, MAX_END_TOKENS);
+        }
+        size_t known = 0;
+        while (known < graph->end_token_count && graph->end_tokens[known] != token)
+            known++;
+        if (known == graph->end_token_count && token >= 0) /* -1 is written for "none" */
+            PUSH(r->arena, graph->end_tokens, graph->end_token_count, token);
+    }
+    return true;
+}
+
+static bool read_settings(struct reader *r, const struct document *config)
+{
+    const struct setting text_key = {.key = "text_config"};
+    const json_t *text = json_object_get(config->root, text_key.key);
+    if (!refuse_quantised(r, config, config->root, NULL) ||
+        !refuse_quantised(r, config, text, &text_key) ||
+        !add_end_tokens(r, config, config->root, NULL) ||
+        !add_end_tokens(r, config, text, &text_key))
+        return false;
+    const char *path = path_beside(r->arena, config->path, "generation_config.json");
+    struct document generation;
+    return !path_exists(path) || (document_read(r, r->arena, path, NULL, &generation) &&
+                                  add_end_tokens(r, &generation, generation.root, NULL));
+}
+
+static const char *choose_family(struct reader *r, const struct document *config)
+{
+    if (r->options->family)
+        return arena_strdup(r->arena, r->options->family);
+    const char *type = json_string_value(json_object_get(config->root, "model_type"));
+    struct loc loc = document_place(config, &(struct setting){.key = "model_type"});
+    if (!type) {
+        diag_error(r->diag, &loc, "no 'model_type' names the model's family");
+        return NULL;
+    }
+    struct text known = {.arena = r->arena};
+    for (const struct built_in_file *file = built_in_files; file->name; file++) {
+        if (file->is_family && strcmp(file->name, type) == 0)
+            return file->path;
+        if (file->is_family)
+            text_printf(&known, "%s%s", known.length ? ", " : "", file->name);
+    }
+    diag_error(r->diag, &loc,
+               "model_type '%s' is not a built-in family (%s); describe it in an .ang file and "
+               "give that to --family",
+               type, known.data);
+    return NULL;
+}
+
+bool read_checkpoint(struct reader *r, const char *path, const struct loc *loc)
+{
+    struct document *config = NEW(r->arena, struct document);
+    const char *config_path =
+        path_is_folder(path) ? path_join(r->arena, path, "config.json") : path;
+    const char *folder =
+        path_base(config_path) == config_path ? "." : path_beside(r->arena, config_path, "");
+    if (path_is_folder(path) && !path_exists(config_path)) {
+        diag_error(r->diag, loc, "'%s' is not a checkpoint: it has no config.json", path);
+        (void)store_open(r, path, false, loc); /* says so, if the folder holds GGUF instead */
+        return false;
+    }
+    if (!document_read(r, r->arena, config_path, loc, config) || !read_settings(r, config))
+        return false;
+    const char *family = choose_family(r, config);
+    if (!family)
+        return false;
+    if (!r->store && !store_open(r, r->options->weights ? r->options->weights : folder,
+                                 r->options->dry_run, loc))
+        return false;
+    r->graph->context = r->context;
+    return read_ang_program(r, family, config);
+}

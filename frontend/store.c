@@ -1,0 +1,204 @@
+/* Finds the files that hold a model's weights, and turns their tensors into nodes. */
+#include "frontend/store.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+
+#include "frontend/json.h"
+
+void store_add(struct reader *r, struct tensor *tensor)
+{
+    struct store *store = r->store;
+    PUSH(r->arena, store->tensors, store->count, tensor);
+    names_set(&store->by_name, tensor->source.name, tensor);
+    char *group = arena_strdup(r->arena, tensor->source.name);
+    for (char *dot; (dot = strrchr(group, '.'));) {
+        *dot = '\0';
+        if (names_get(&store->groups, group))
+            break;
+        names_set(&store->groups, arena_strdup(r->arena, group), tensor);
+    }
+}
+
+struct tensor *store_find(const struct reader *r, const char *name)
+{
+    return r->store ? names_get(&r->store->by_name, name) : NULL;
+}
+
+bool store_knows(const struct reader *r, const char *name)
+{
+    return r->store && (store_find(r, name) || names_get(&r->store->groups, name));
+}
+
+void store_offer(struct reader *r, struct suggestion *suggestion, bool groups)
+{
+    const struct store *store = r->store;
+    for (size_t i = 0; store && i < store->count; i++)
+        reader_offer(r, suggestion, store->tensors[i]->source.name);
+    for (size_t i = 0; store && groups && i < store->groups.capacity; i++)
+        if (store->groups.entries[i].name)
+            reader_offer(r, suggestion, store->groups.entries[i].name);
+}
+
+struct node *store_node(struct reader *r, struct tensor *tensor, const struct loc *loc)
+{
+    struct shape shape = {0};
+    if (!tensor->readable)
+        diag_error(r->diag, loc,
+                   "tensor '%s' has type %s, which is not supported; quantised weights must be "
+                   "converted to F16, BF16 or F32",
+                   tensor->source.name, tensor->type);
+    else if (!tensor->node &&
+             reader_shape(r, tensor->source.name, tensor->dims, tensor->rank, &shape, loc))
+        tensor->node = reader_constant(r, &tensor->source, shape, loc);
+    return tensor->node;
+}
+
+/* Marks the store absent if it may be, and the file was not downloaded. */
+static bool goes_without(struct reader *r, const char *path, bool may_be_absent)
+{
+    r->store->absent = may_be_absent && (!path_exists(path) || is_lfs_pointer(path));
+    return r->store->absent;
+}
+
+static bool open_shards(struct reader *r, const struct document *document, bool may_be_absent)
+{
+    const struct setting map_key = {.key = "weight_map"};
+    json_t *map = json_object_get(document->root, map_key.key);
+    if (!json_is_object(map))
+        return diag_error(r->diag, IN_FILE(document->path),
+                          "not a shard index: it has no 'weight_map'");
+    struct names index = {.arena = r->arena}, seen = {.arena = r->arena};
+    const char **shards = NULL;
+    size_t shard_count = 0;
+    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
+        const char *name = json_object_iter_key(at);
+        char *file = (char *)json_string_value(json_object_iter_value(at));
+        if (!file || strchr(file, '/')) {
+            struct loc loc = document_place(document, &(struct setting){&map_key, name});
+            return diag_error(r->diag, &loc, "a shard must be a file beside its index");
+        }
+        names_set(&index, name, file);
+        if (names_get(&seen, file))
+            continue;
+        names_set(&seen, file, file);
+        char *path = path_beside(r->arena, document->path, file);
+        PUSH(r->arena, shards, shard_count, path);
+        if (goes_without(r, path, may_be_absent))
+            return true;
+        if (!path_exists(path)) {
+            struct loc loc = document_place(document, &(struct setting){&map_key, name});
+            return diag_error(r->diag, &loc, "shard '%s' is missing", path);
+        }
+    }
+    for (size_t i = 0; i < shard_count; i++)
+        if (!safetensors_read(r, shards[i], &index, IN_FILE(document->path)))
+            return false;
+    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
+        const char *name = json_object_iter_key(at);
+        if (store_find(r, name))
+            continue;
+        struct loc loc = document_place(document, &(struct setting){&map_key, name});
+        return diag_error(r->diag, &loc, "tensor '%s' is not in its shard '%s'", name,
+                          (char *)names_get(&index, name));
+    }
+    return true;
+}
+
+static bool open_file(struct reader *r, const char *path, bool may_be_absent, const struct loc *loc)
+{
+    if (goes_without(r, path, may_be_absent))
+        return true;
+    if (!ends_with(path, ".json") || is_lfs_pointer(path))
+        return safetensors_read(r, path, NULL, loc);
+    struct arena *scratch = arena_child(r->arena);
+    struct document index;
+    bool done =
+        document_read(r, scratch, path, loc, &index) && open_shards(r, &index, may_be_absent);
+    arena_destroy(scratch);
+    return done;
+}
+
+static void close_folder(void *folder)
+{
+    (void)closedir(folder);
+}
+
+/* The folder's files with that ending, hidden ones aside, in order of name. */
+static const char **list_files(struct arena *arena, DIR *folder, const char *suffix, size_t *count)
+{
+    const char **names = NULL;
+    *count = 0;
+    rewinddir(folder);
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (entry->d_name[0] == '.' || !ends_with(entry->d_name, suffix))
+            continue;
+        const char *name = arena_strdup(arena, entry->d_name);
+        PUSH(arena, names, *count, name);
+        for (size_t i = *count - 1; i && strcmp(names[i - 1], name) > 0; i--) {
+            names[i] = names[i - 1];
+            names[i - 1] = name;
+        }
+    }
+    return names;
+}
+
+static bool explain_no_weights(struct reader *r, const char *path, DIR *folder,
+                               const struct loc *loc)
+{
+    static const char *const others[][2] = {
+        {".gguf", "GGUF and other quantised checkpoints are not supported"},
+        {".bin", "PyTorch pickles must be saved as safetensors first"},
+        {".pth", "PyTorch pickles must be saved as safetensors first"}};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        size_t count;
+        const char **names = list_files(r->arena, folder, others[i][0], &count);
+        if (count)
+            return diag_error(r->diag, loc, "'%s' has no .safetensors file, only '%s': %s", path,
+                              names[0], others[i][1]);
+    }
+    return diag_error(r->diag, loc, "'%s' has no weights: no model.safetensors and no shards",
+                      path);
+}
+
+static bool open_folder(struct reader *r, const char *path, bool may_be_absent,
+                        const struct loc *loc)
+{
+    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json"};
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (path_exists(path_join(r->arena, path, usual[i])))
+            return open_file(r, path_join(r->arena, path, usual[i]), may_be_absent, loc);
+
+    DIR *folder = opendir(path);
+    if (!folder)
+        return diag_error(r->diag, loc, "cannot read '%s': %s", path, strerror(errno));
+    arena_defer(r->arena, close_folder, folder);
+    size_t count;
+    const char **names = list_files(r->arena, folder, ".safetensors.index.json", &count);
+    if (count > 1)
+        return diag_error(r->diag, loc, "'%s' has both '%s' and '%s'; name one of them", path,
+                          names[0], names[1]);
+    if (!count)
+        names = list_files(r->arena, folder, ".safetensors", &count);
+    if (!count) {
+        r->store->absent = may_be_absent;
+        return may_be_absent || explain_no_weights(r, path, folder, loc);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (goes_without(r, path_join(r->arena, path, names[i]), may_be_absent))
+            return true;
+    for (size_t i = 0; i < count; i++)
+        if (!open_file(r, path_join(r->arena, path, names[i]), may_be_absent, loc))
+            return false;
+    return true;
+}
+
+bool store_open(struct reader *r, const char *path, bool may_be_absent, const struct loc *loc)
+{
+    path = arena_strdup(r->arena, path);
+    r->store = NEW(r->arena, struct store);
+    *r->store = (struct store){.path = path, .by_name.arena = r->arena, .groups.arena = r->arena};
+    return path_is_folder(path) ? open_folder(r, path, may_be_absent, loc)
+                                : open_file(r, path, may_be_absent, loc);
+}
