@@ -27,7 +27,8 @@ int64_t region_end(const struct region *region);
 bool regions_overlap(const struct region *a, const struct region *b);
 
 /* In whole 16-byte lines. A streamed buffer holds a patch at a time; no register gives the size
- * of an unbuffered result, so that one is an estimate, of at most 256 KiB. */
+ * of an unbuffered result, so that one is an estimate, which 256 KiB of free L2 always satisfies.
+ */
 struct region port_l2_region(const struct task *task, enum port_index port);
 /* From the slot's base, in whole 64-byte lines. */
 struct region port_memory_region(const struct task *task, enum port_index port);

@@ -151,6 +151,7 @@ struct pe_config {
     /* fp32 bits: a factor on one operand, other than 1 only from old compilers, which subtract
      * by adding with -1 here. */
     uint32_t pre_scale;
+    uint32_t absolute_bits; /* conventional, unknown: 3 beside `absolute` on H15, 0 on H13 */
 };
 
 enum { SPARE_STREAM_COUNT = 4 };
@@ -186,6 +187,15 @@ struct switch_points {
      * switch and no kernel DMA lies between them. */
     uint32_t no_abort, before_pe, after_pe;
     uint32_t live_l2; /* H15: a bit for each 64 KiB of L2 that a later task needs */
+};
+
+/* Bits of the event masks, whose single meanings are unknown. The forked Linux driver waits for an
+ * event from the last task, so that one's are needed. */
+enum {
+    EVENTS_FIRST = 0x08,
+    EVENTS_LAST = 0x22,
+    EVENTS_WORK = 0xfff800,           /* debug events of any task but a plain NE copy */
+    EVENTS_EXPONENT_TABLE = 0xffd800, /* the same with an exponent table */
 };
 
 /* Conventional. */
