@@ -3,7 +3,6 @@
 #include "support/fp16.h"
 
 enum {
-    FP16_BINARY_POINT = 0x1c,
     IDLE_PALETTE_BITS = 8,
     H15_CONFIG_SLOT = 4,
     H15_TAG_COUNT = 256,
@@ -79,7 +78,8 @@ static void complete_engines(struct task *task)
         ne->binary_point = is_fp16 ? FP16_BINARY_POINT : 0;
         ne->aligned_kernel = has_streams(task) && task->kernel.slot != SLOT_CONSTANTS;
         ne->category = ne->operation == NE_MAC && ne->implicit_kernel;
-        if (ne->operation == NE_MULTIPLY)
+        ne->multiplies = ne->operation == NE_MULTIPLY;
+        if (ne->multiplies)
             ne->category = 2;
         ne->network = 1;
         takes_maximum = ne->operation == NE_MAX;

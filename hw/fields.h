@@ -183,7 +183,8 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bit
         FIELD(ne.cores_log2, 19, 3), PORT(DST, transposed, 28, 1, .only = FOR_NE)
 
 #define GROUP_FIELDS                                                                               \
-    FIELD(groups, 0, 13), FIELD(ne.unicast, 14, 1), FIELD(ne.unicast_channels, 16, 16)
+    FIELD(groups, 0, 13), FIELD(ne.unicast, 14, 1), FIELD(ne.multiplies, 15, 1),                   \
+        FIELD(ne.unicast_channels, 16, 16)
 
 /* `reducing` is the evidence for the fields that only reductions use. */
 #define PE_MODE_FIELDS(reducing)                                                                   \

@@ -6,9 +6,17 @@
 #include "support/diag.h"
 
 /* Checks known modes, limits, settings known to hang, and that every access lies inside L2 or
- * inside its slot (size 0: not bound). Reports "task N: register: sentence" and returns false. */
+ * inside its slot (size 0: not bound). Reports "task N: register: sentence [rule]" and returns
+ * false. Whether the waits suffice is not checked here. */
 bool tasks_check(const struct target *target, const struct task *tasks, size_t count,
                  const int64_t slot_bytes[SLOT_COUNT], struct diag *diag);
+
+struct rule_text {
+    const char *name, *sentence;
+};
+
+/* The rules in the order of checking; false past the last. */
+bool rule_describe(size_t index, struct rule_text *text);
 
 /* Whether any core's weight stream is in the DMA notch. */
 bool task_in_notch(const struct task *task);

@@ -128,6 +128,7 @@ struct ne_config {
     uint32_t aligned_kernel; /* with weights that are not constants; on H15 also a lone table */
     uint32_t binary_point;   /* 0x1c (-4) for fp16; 0 for bytes and in the oldest copies */
     uint32_t category;       /* 1 for a sum with an implicit kernel, 2 for NE_MULTIPLY */
+    uint32_t multiplies;     /* 1 with NE_MULTIPLY */
     uint32_t network;        /* 1 in every NE task, 0 in every PE task */
     uint32_t mode_bit_20;    /* unknown: always 1; clearing it changed a sigmoid on an M1 */
     uint32_t double_buffer;  /* accumulators; old H13 compilers only */
@@ -247,7 +248,10 @@ struct task {
     struct closing_words closing;
 };
 
-enum { DEPTH_KERNEL_PLAIN = 0x2041 }; /* probably depth 1 at stride 1 */
+enum {
+    DEPTH_KERNEL_PLAIN = 0x2041, /* probably depth 1 at stride 1 */
+    FP16_BINARY_POINT = 0x1c,
+};
 
 static inline enum engine task_engine(const struct task *task)
 {
