@@ -43,6 +43,10 @@ struct emulator_options {
     int64_t window_bytes;      /* 0: the driver's 3.5 GiB */
     overflow_watcher *watcher; /* may be NULL */
     void *context;
+    /* Stands for the driver's time-out: the multiply-adds in one submission, with other work
+     * counted as the number that take as long. 0: more than an M1 does in a second. */
+    double work_limit;
+    bool plain; /* no vector code; the results are the same */
 };
 
 /* The device, and any buffer not yet released, ends with the arena. NULL after an error. */

@@ -1,6 +1,7 @@
 #include "support/pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -12,14 +13,22 @@ struct worker {
     int index;
 };
 
+/* `members` counts the threads inside a job in steps of MEMBER; OPEN says that more may join. A
+ * job never waits for a thread that has not joined it, which may be asleep or not scheduled. */
+enum { OPEN = 1, MEMBER = 2 };
+
+/* Looks before a thread goes to sleep, a few hundred microseconds: waking one costs more than many
+ * of the emulator's jobs. It yields between looks, so that a busy machine loses little. */
+enum { PATIENCE = 1000 };
+
 struct pool {
     struct worker workers[MOST_THREADS];
     int threads;
     pthread_mutex_t lock;
-    pthread_cond_t started, finished;
-    uint64_t job;
-    int busy;
-    bool closing;
+    pthread_cond_t changed;
+    atomic_int sleepers, members;
+    _Atomic uint64_t job;
+    atomic_bool closing;
 
     void (*work)(void *context, int64_t item, int thread);
     void *context;
@@ -33,47 +42,83 @@ static void take_items(struct pool *pool, int thread)
         pool->work(pool->context, item, thread);
 }
 
+static bool has_news(struct pool *pool, uint64_t seen)
+{
+    return pool->job != seen;
+}
+
+static bool is_empty(struct pool *pool, uint64_t unused)
+{
+    (void)unused;
+    return pool->members == 0;
+}
+
+static void await(struct pool *pool, bool (*ready)(struct pool *, uint64_t), uint64_t argument)
+{
+    for (int look = 0; look < PATIENCE; look++) {
+        if (ready(pool, argument))
+            return;
+        sched_yield();
+    }
+    pthread_mutex_lock(&pool->lock);
+    pool->sleepers++;
+    while (!ready(pool, argument))
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    pool->sleepers--;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void announce(struct pool *pool)
+{
+    if (pool->sleepers == 0)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_cond_broadcast(&pool->changed);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static bool join(struct pool *pool)
+{
+    for (int members = pool->members; members & OPEN;)
+        if (atomic_compare_exchange_weak(&pool->members, &members, members + MEMBER))
+            return true;
+    return false;
+}
+
 static void *serve(void *argument)
 {
     struct worker *worker = argument;
     struct pool *pool = worker->pool;
-    pthread_mutex_lock(&pool->lock);
-    for (uint64_t seen = 0;; seen++) {
-        while (pool->job == seen && !pool->closing)
-            pthread_cond_wait(&pool->started, &pool->lock);
+    for (uint64_t seen = 0;;) {
+        await(pool, has_news, seen);
+        seen = pool->job;
         if (pool->closing)
-            break;
-        pthread_mutex_unlock(&pool->lock);
+            return NULL;
+        if (!join(pool))
+            continue;
         take_items(pool, worker->index);
-        pthread_mutex_lock(&pool->lock);
-        if (--pool->busy == 0)
-            pthread_cond_signal(&pool->finished);
+        if (atomic_fetch_sub(&pool->members, MEMBER) == MEMBER)
+            announce(pool);
     }
-    pthread_mutex_unlock(&pool->lock);
-    return NULL;
 }
 
 static void close_pool(void *resource)
 {
     struct pool *pool = resource;
-    pthread_mutex_lock(&pool->lock);
     pool->closing = true;
-    pthread_cond_broadcast(&pool->started);
-    pthread_mutex_unlock(&pool->lock);
+    pool->job++;
+    announce(pool);
     for (int i = 1; i < pool->threads; i++)
         pthread_join(pool->workers[i].thread, NULL);
-    pthread_cond_destroy(&pool->started);
-    pthread_cond_destroy(&pool->finished);
+    pthread_cond_destroy(&pool->changed);
     pthread_mutex_destroy(&pool->lock);
 }
 
 struct pool *pool_create(struct arena *arena, int threads)
 {
     struct pool *pool = NEW(arena, struct pool);
-    *pool = (struct pool){.threads = 1,
-                          .lock = PTHREAD_MUTEX_INITIALIZER,
-                          .started = PTHREAD_COND_INITIALIZER,
-                          .finished = PTHREAD_COND_INITIALIZER};
+    *pool = (struct pool){
+        .threads = 1, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     arena_defer(arena, close_pool, pool);
     int64_t wanted = min64(threads > 0 ? threads : sysconf(_SC_NPROCESSORS_ONLN), MOST_THREADS);
     for (; pool->threads < wanted; pool->threads++) {
@@ -93,20 +138,16 @@ int pool_threads(const struct pool *pool)
 void pool_run(struct pool *pool, int64_t items,
               void (*work)(void *context, int64_t item, int thread), void *context)
 {
-    pthread_mutex_lock(&pool->lock);
     pool->work = work;
     pool->context = context;
     pool->items = items;
     pool->next = 0;
-    pool->busy = pool->threads - 1;
+    pool->members = OPEN;
     pool->job++;
-    pthread_cond_broadcast(&pool->started);
-    pthread_mutex_unlock(&pool->lock);
+    announce(pool);
 
     take_items(pool, 0);
 
-    pthread_mutex_lock(&pool->lock);
-    while (pool->busy)
-        pthread_cond_wait(&pool->finished, &pool->lock);
-    pthread_mutex_unlock(&pool->lock);
+    pool->members -= OPEN;
+    await(pool, is_empty, 0);
 }

@@ -1,0 +1,56 @@
+/* The chip as its driver sees it: a block of registers, and memory behind an IOMMU. Offsets and
+ * values are the M1's, from the Linux driver (github.com/eiln/ane). No public driver runs an M3,
+ * so H15 is given the same task manager. */
+#ifndef EMULATOR_CHIP_H
+#define EMULATOR_CHIP_H
+
+#include "runtime/device.h"
+#include "runtime/emulator/memory.h"
+
+enum {
+    MANAGER_ADDRESS = 0x20000,  /* of the first task */
+    MANAGER_INFO = 0x20004,     /* (its words - 1) << 16 | the count of tasks */
+    MANAGER_DOORBELL = 0x20008, /* queue << 8 | its priority */
+    MANAGER_CONTROL = 0x2000c,
+    MANAGER_EVENTS = 0x20014, /* for each line: a count, then the oldest event's four words */
+    MANAGER_STATUS = 0x20054,
+    MANAGER_EVENT_MASK = 0x20068,
+    MANAGER_ACKNOWLEDGE = 0x2006c,
+    MANAGER_LINE_MASK = 0x20070,
+
+    CONTROL_QUEUES_ON = 0x1000,
+    STATUS_IDLE = 1,
+    ACKNOWLEDGE_EVENTS = 2,
+    EVENT_LINES = 2,
+    EVENT_LINE_BYTES = 0x14,
+    EVENT_FINISHED = 0x05000000, /* | network << 16 | the last task */
+
+    QUEUES = 0x21000,
+    QUEUE_COUNT = 8,
+    QUEUE_BYTES = 0x148,
+    /* From the start of a queue. */
+    QUEUE_STATUS = 0x00,
+    QUEUE_PRIORITY = 0x10,
+    QUEUE_SLOTS = 0x20,
+    QUEUE_NETWORK = 0xa0, /* its number << 8 | 1 */
+    QUEUE_SIZE = 0x130,
+    QUEUE_ADDRESS = 0x134,
+};
+
+struct chip;
+
+struct chip *chip_create(struct arena *arena, const struct emulator_options *options,
+                         const struct address_space *space);
+
+uint32_t chip_read(struct chip *chip, uint32_t offset);
+/* A write to the doorbell runs the queue's tasks before it returns. If they finish, an event
+ * follows on both lines. After a fault, which goes to `diag`, the chip is idle without one; after
+ * tasks that would outlast the driver's patience it is not idle. */
+void chip_write(struct chip *chip, uint32_t offset, uint32_t value, struct diag *diag);
+
+/* As a power cycle: clears every register. */
+void chip_reset(struct chip *chip);
+/* Call before a mapping goes. */
+void chip_forget(struct chip *chip, const struct mapping *mapping);
+
+#endif

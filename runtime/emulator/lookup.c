@@ -1,0 +1,142 @@
+#include "runtime/emulator/lookup.h"
+
+#include <math.h>
+
+#include "support/fp16.h"
+
+enum {
+    MODE_CENTRED = 0x01,    /* knot 16 is at zero */
+    MODE_NEGATIVE = 0x02,   /* knot 32 is */
+    MODE_ODD = 0x60,        /* knot 0 is, and f(-x) = -f(x) */
+    MODE_EXP2 = 0x0a,       /* 2^x from 0 to 1 */
+    MODE_RECIPROCAL = 0x67, /* 2/x from 1 to 2; odd too */
+    MODE_SQRT = 0xc5,       /* from 0 to 2, of which 1/2 to 2 is used */
+    MODE_RSQRT = 0xc6,
+    MODE_LOG2 = 0xc9, /* log2(x/2) from 1 to 2 */
+};
+
+enum { LAST_KNOT = LOOKUP_KNOTS - 1, LEAST_SPACING = -16, MOST_SPACING = 0x40 };
+
+bool lookup_table_read(struct lookup_table *table, const struct loops *loops, const uint8_t *bytes)
+{
+    float values[LOOKUP_KNOTS + 8];
+    loops->widen(values, bytes, COUNT_OF(values));
+    const float *tails = values + 4 + LOOKUP_KNOTS;
+    *table = (struct lookup_table){
+        .low = values[0],
+        .high = values[1],
+        .below = values[2],
+        .above = values[3],
+        .low_slope = tails[0],
+        .low_intercept = tails[1],
+        .high_slope = tails[2],
+        .high_intercept = tails[3],
+    };
+    memcpy(table->knots, values + 4, sizeof table->knots);
+    memcpy(&table->spacing, bytes + LOOKUP_BYTES - 4, 2);
+    memcpy(&table->mode, bytes + LOOKUP_BYTES - 2, 2);
+
+    switch (table->mode) {
+    case MODE_CENTRED:
+    case MODE_NEGATIVE:
+    case MODE_ODD:
+        return table->spacing >= LEAST_SPACING && table->spacing <= MOST_SPACING;
+    case MODE_EXP2:
+        return table->spacing == 5;
+    case MODE_SQRT:
+    case MODE_RSQRT:
+        return table->spacing == 4;
+    case MODE_RECIPROCAL:
+    case MODE_LOG2:
+        return table->spacing == 6;
+    default:
+        return false;
+    }
+}
+
+/* Far outside fp16, the exact power makes no difference. */
+static float power_of_two(int exponent)
+{
+    return float_from_bits((uint32_t)(min64(max64(exponent, -126), 127) + 127) << 23);
+}
+
+static int floor_of(float x)
+{
+    int whole = (int)x;
+    return whole - ((float)whole > x);
+}
+
+/* The curve `distance` knots from knot `origin`. The origin is added last, to keep the precision
+ * of a small distance. */
+static float interpolate(const struct lookup_table *table, int origin, float distance)
+{
+    int whole = (int)min64(floor_of(distance), LAST_KNOT - 1 - origin);
+    const float *knot = &table->knots[origin + whole];
+    return knot[0] + (knot[1] - knot[0]) * (distance - (float)whole);
+}
+
+static float piecewise(const struct lookup_table *table, int origin, float x)
+{
+    float distance = x * power_of_two(table->spacing);
+    if (distance < (float)-origin)
+        return table->low_slope * x + table->low_intercept;
+    if (distance > (float)(LAST_KNOT - origin))
+        return table->high_slope * x + table->high_intercept;
+    return interpolate(table, origin, distance);
+}
+
+static float exponential(const struct lookup_table *table, float x)
+{
+    int whole = floor_of(x);
+    return interpolate(table, 0, (x - (float)whole) * LAST_KNOT) * power_of_two(whole);
+}
+
+/* The knots cover one or two octaves, and the chip supplies the exponent. */
+static float by_exponent(const struct lookup_table *table, float x)
+{
+    if (x <= 0)
+        return table->below;
+    int exponent = (int)(float_bits(x) >> 23) - 127;
+    float mantissa = float_from_bits((float_bits(x) & 0x7fffff) | float_bits(1));
+    if (table->mode == MODE_RECIPROCAL)
+        return interpolate(table, 0, (mantissa - 1) * LAST_KNOT) * power_of_two(-exponent - 1);
+    if (table->mode == MODE_LOG2)
+        return interpolate(table, 0, (mantissa - 1) * LAST_KNOT) + (float)(exponent + 1);
+    if (exponent % 2) {
+        mantissa /= 2;
+        exponent++;
+    }
+    return interpolate(table, 0, mantissa * 16) *
+           power_of_two(table->mode == MODE_SQRT ? exponent / 2 : -exponent / 2);
+}
+
+static inline float look_up(const struct lookup_table *table, int mode, float x)
+{
+    if (x >= table->high)
+        return table->above;
+    if (x <= table->low)
+        return table->below;
+    switch (mode) {
+    case MODE_CENTRED:
+        return piecewise(table, LAST_KNOT / 2, x);
+    case MODE_NEGATIVE:
+        return piecewise(table, LAST_KNOT, x);
+    case MODE_ODD:
+        return piecewise(table, 0, x);
+    case MODE_EXP2:
+        return exponential(table, x < -256 ? -256 : x > 256 ? 256 : x);
+    default:
+        return by_exponent(table, x);
+    }
+}
+
+void lookup_table_apply(const struct lookup_table *table, float *values, int64_t count)
+{
+    int mode = table->mode;
+    bool odd = mode == MODE_ODD || mode == MODE_RECIPROCAL;
+    for (int64_t i = 0; i < count; i++) {
+        bool mirrored = odd && values[i] < 0;
+        float result = look_up(table, mode, mirrored ? -values[i] : values[i]);
+        values[i] = isnan(result) ? 0 : mirrored ? -result : result;
+    }
+}

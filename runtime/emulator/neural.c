@@ -1,0 +1,105 @@
+/* The neural engine: its tasks without weights, and the stage that follows every operation. */
+#include "runtime/emulator/neural.h"
+
+#include "support/fp16.h"
+
+#define ACCUMULATOR_LIMIT 32768.0F /* measured on an M1 (sbryngelson/ane-guide, chapter 3) */
+
+/* Scale, then nonlinearity, on values that are rounded only afterwards. */
+static void activate(const struct neural *ne, float *values, int64_t count)
+{
+    float scale = ne->scale;
+    for (int64_t i = 0; scale != 1 && i < count; i++)
+        values[i] = no_nan(values[i] * scale);
+    if (ne->task->ne.nonlinearity == NONLINEAR_TABLE)
+        lookup_table_apply(&ne->table, values, count);
+    else if (ne->task->ne.nonlinearity == NONLINEAR_RELU)
+        for (int64_t i = 0; i < count; i++)
+            values[i] = values[i] > 0 ? values[i] : 0;
+}
+
+void neural_add_biases(float *sums, const float *biases, int64_t bias_step, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        sums[i] = no_nan(sums[i] * SUM_UNSCALE + biases[i * bias_step]);
+}
+
+void neural_finish_sums(const struct neural *ne, float *values, int64_t count)
+{
+    float bias = ne->bias;
+    for (int64_t i = 0; i < count; i++) {
+        float sum = no_nan(values[i] + bias);
+        values[i] = fabsf(sum) >= ACCUMULATOR_LIMIT ? copysignf(INFINITY, sum) : sum;
+    }
+    run_watch(ne->run, values, NULL, NULL, count);
+    activate(ne, values, count);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = fabsf(values[i]) < (float)FP16_MIN_NORMAL ? 0 : values[i];
+    run_watch(ne->run, values, NULL, NULL, count);
+}
+
+/* An output channel takes the largest of its own inputs; in a copy it has just one. */
+static void combine_channels(const struct neural *ne, const struct line *line, float *values)
+{
+    const struct task *task = ne->task;
+    int64_t inputs = task->in_channels / task->out_channels;
+    struct grid grid = *ne->source;
+    int64_t channel_bytes = grid.steps[GRID_CHANNEL];
+    grid.steps[GRID_CHANNEL] *= inputs;
+    grid_load(ne->run->loops, &grid, line, values);
+    for (int64_t input = 1; input < inputs; input++) {
+        float next[LINE_ELEMENTS];
+        grid.base += channel_bytes;
+        grid_load(ne->run->loops, &grid, line, next);
+        for (int64_t i = 0; i < line->count; i++)
+            values[i] = next[i] > values[i] ? next[i] : values[i];
+    }
+}
+
+/* Without weights nothing is multiplied, so denormals and the whole range survive. */
+static void pass_line(struct run *run, const struct line *line, const void *context)
+{
+    const struct neural *ne = context;
+    float inputs[LINE_ELEMENTS];
+    float values[LINE_ELEMENTS];
+    float bias = ne->bias;
+    combine_channels(ne, line, inputs);
+    for (int64_t i = 0; i < line->count; i++)
+        values[i] = bias != 0 ? no_nan(inputs[i] + bias) : inputs[i];
+    activate(ne, values, line->count);
+    run_watch(run, values, inputs, NULL, line->count);
+    grid_store(run->loops, ne->result, line, values);
+}
+
+static float register_half(const struct run *run, uint32_t bits)
+{
+    uint16_t half = (uint16_t)bits;
+    float value;
+    run->loops->widen(&value, (const uint8_t *)&half, 1);
+    return value;
+}
+
+bool run_neural_engine(struct run *run)
+{
+    const struct task *task = run->task;
+    struct neural ne;
+    ne.run = run;
+    ne.task = task;
+    ne.source = &run->step->ports[PORT_SOURCE1].grid;
+    ne.result = &run->step->ports[PORT_RESULT].grid;
+    ne.bias = register_half(run, task->ne.bias);
+    ne.scale = register_half(run, task->ne.scale);
+    if (!neural_open_streams(&ne))
+        return false;
+
+    if (task->ne.implicit_kernel) {
+        run_lines(run, run->step->ports[PORT_RESULT].extent, pass_line, &ne);
+        return true;
+    }
+    for (ne.group = 0; ne.group < task->groups; ne.group++) {
+        if (!neural_read_filters(&ne))
+            return false;
+        neural_convolve(&ne);
+    }
+    return true;
+}

@@ -1,0 +1,48 @@
+/* The emulator on a bench: bare tasks and buffers, with no file and no compiler around them. */
+#ifndef TESTSUITE_RIG_H
+#define TESTSUITE_RIG_H
+
+#include "runtime/device.h"
+#include "testsuite/common/record.h"
+#include "testsuite/common/testing.h"
+
+struct rig {
+    struct fixture *f;
+    struct arena *arena; /* destroy it to free the device early */
+    const struct target *target;
+    struct device *device;
+    struct device_buffer slots[SLOT_COUNT], bootstrap;
+    struct submission submission;
+};
+
+struct rig *rig_open(struct fixture *f, struct emulator_options options);
+/* A zeroed buffer in `slot`; with `written`, the host claims to have filled it. */
+uint8_t *rig_bind(struct rig *rig, uint32_t slot, int64_t bytes, bool written);
+/* Scratch, inputs and the output of a record. */
+void rig_bind_record(struct rig *rig, const struct record *record);
+/* Puts a program in slot 0, in place of any other. `constants` may be NULL for zeros. */
+void rig_load(struct rig *rig, const struct task_stream *stream, const void *constants,
+              int64_t constant_bytes);
+void rig_load_tasks(struct rig *rig, const struct task *tasks, size_t count, const void *constants,
+                    int64_t constant_bytes);
+/* Returns the driver's errno, and leaves only this submission's messages in the fixture. */
+int rig_submit(struct rig *rig);
+/* Fails the test, with the emulator's message, unless the program runs. */
+void rig_run(struct rig *rig);
+
+void put_half(uint8_t *memory, int64_t offset, double value);
+double get_half(const uint8_t *memory, int64_t offset);
+/* A value that fp16 holds, between -limit and limit. */
+double random_half(uint64_t *seed, double limit);
+
+/* The tests' own packer, which shares nothing with the compiler's or with the emulator's reader. */
+struct layer_weights {
+    const float *weights; /* [output][input][y][x] */
+    const float *biases;  /* used if the task has bias rows */
+    const uint16_t *table;
+};
+/* Writes the stream that `task` has `core` read, and returns its size in whole lines. */
+uint32_t pack_core(const struct target *target, const struct task *task,
+                   const struct layer_weights *layer, int64_t core, uint8_t *stream);
+
+#endif
