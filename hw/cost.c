@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "hw/access.h"
 #include "hw/stream.h"
 
 #define DMA_POST "eiln.github.io/posts/ane-dma.html"
@@ -97,28 +98,10 @@ static void add_kernel(const struct target *target, const struct kernel_dma *ker
 /* Tile DMA moves whole 64-byte lines, so a narrow row costs more than its values. */
 static double port_bytes(const struct task *task, enum port_index index)
 {
-    const struct port *port = &task->ports[index];
-    bool is_result = index == PORT_RESULT;
-    int64_t width = is_result ? task->out_width : task->in_width;
-    int64_t height = is_result ? task->out_height : task->in_height;
-    int64_t channels = is_result ? task->out_channels : task->in_channels;
-    bool reduced =
-        is_result && (task->type == TASK_PE_REDUCE || task->type == TASK_PE_BINARY_REDUCE);
-    if (reduced || port->broadcast & BROADCAST_W)
-        width = 1;
-    if (reduced || port->broadcast & BROADCAST_H)
-        height = 1;
-    if (port->broadcast & BROADCAST_C)
-        channels = 1;
-    if (task->type == TASK_PE_GAIN_OFFSET && index == PORT_SOURCE2) {
-        width = 1;
-        height = 2;
-    }
-    int64_t interleave = max64(port->dma.interleave, 1);
-    int64_t row_values = (port->transposed ? channels : width) * interleave;
-    int64_t planes = ceil_div(port->transposed ? width : channels, interleave);
-    return (double)align_up(2 * row_values, DMA_ALIGNMENT) * (double)height * (double)planes *
-           task->groups;
+    struct port_shape shape = port_shape(task, index);
+    int64_t interleave = max64(task->ports[index].dma.interleave, 1);
+    return (double)align_up(2 * shape.width * interleave, DMA_ALIGNMENT) * (double)shape.height *
+           (double)ceil_div(shape.channels, interleave) * (double)shape.groups;
 }
 
 /* No rate is published for the planar engine, so it counts one operation for each value. */

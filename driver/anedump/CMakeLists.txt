@@ -1,0 +1,2 @@
+add_executable(anedump main.c dump.c)
+target_link_libraries(anedump PRIVATE anecc_driver)

@@ -1,0 +1,263 @@
+#include "driver/anedump/dump.h"
+
+#include <inttypes.h>
+
+#include "driver/format.h"
+#include "support/text.h"
+
+const char *task_layer(const struct model *model, size_t program, size_t task)
+{
+    const struct task_origin *origins = model->programs[program].origins;
+    return origins ? model->layer_names[origins[task].layer] : NULL;
+}
+
+static const char *task_evidence(const struct model *model, size_t program, size_t task)
+{
+    const struct task_origin *origins = model->programs[program].origins;
+    return origins && origins[task].evidence == EVIDENCE_INFERRED ? "inferred" : "recorded";
+}
+
+static const char *task_kind(const struct task *task)
+{
+    switch (task->type) {
+    case TASK_NE:
+        return task->ne.operation == NE_BYPASS ? "NE copy"
+               : task->ne.operation == NE_MAC  ? "NE convolution"
+                                               : "NE";
+    case TASK_PE_UNARY:
+        return "PE unary";
+    case TASK_PE_BINARY:
+        return "PE binary";
+    case TASK_PE_GAIN_OFFSET:
+        return "PE gain and offset";
+    case TASK_PE_REDUCE:
+        return "PE reduction";
+    case TASK_PE_BINARY_REDUCE:
+        return "PE binary and reduction";
+    default:
+        return "unknown";
+    }
+}
+
+static const char *role_name(const struct surface *surface)
+{
+    return surface->is_cache ? "cache" : surface->role == ROLE_INPUT ? "input" : "output";
+}
+
+/* The last `rank` of the surface's four sizes. */
+static const char *shape_text(struct arena *arena, const struct surface *surface, int rank)
+{
+    struct text text = {.arena = arena};
+    for (int axis = 4 - rank; axis < 4; axis++)
+        text_printf(&text, "%s%" PRId64, text.length ? ", " : "", surface->shape[axis]);
+    return arena_printf(arena, "[%s]", text.length ? text.data : "");
+}
+
+static struct cost cost_of(const struct dump *dump, size_t program)
+{
+    return program_cost(dump->model->target, dump->tasks[program],
+                        dump->model->programs[program].stream.task_count);
+}
+
+static struct cost total_cost(const struct dump *dump)
+{
+    struct cost total = {0};
+    for (size_t i = 0; i < dump->model->program_count; i++) {
+        struct cost cost = cost_of(dump, i);
+        cost_add(&total, &cost);
+    }
+    return total;
+}
+
+/* Text leaves out what is zero, which is most of an H13 task. */
+static void print_register(void *stream, const struct register_view *view)
+{
+    bool is_zero = view->word == 0;
+    for (size_t i = 0; i < view->field_count; i++)
+        is_zero &= view->fields[i].value == 0;
+    if (is_zero)
+        return;
+    fprintf(stream, view->in_header ? "    h%-4" PRIu32 : "    %05" PRIx32, view->address);
+    fprintf(stream, "  %08" PRIx32 " ", view->word);
+    for (size_t i = 0; i < view->field_count; i++)
+        if (view->fields[i].value != 0)
+            fprintf(stream, " %s=%s", view->fields[i].name, view->fields[i].text);
+    fputc('\n', stream);
+}
+
+static void print_task(const struct dump *dump, struct arena *arena, size_t program, size_t index)
+{
+    const struct task *task = &dump->tasks[program][index];
+    const char *layer = task_layer(dump->model, program, index);
+    struct cost cost = task_cost(dump->model->target, task);
+    fprintf(dump->out, "  task %zu: %s", index, task_kind(task));
+    if (layer)
+        fprintf(dump->out, ", layer '%s', %s", quote_plain(arena, layer),
+                task_evidence(dump->model, program, index));
+    if (cost.core_bytes > 0)
+        fprintf(dump->out, ", %" PRId64 " bytes a core%s", cost.core_bytes,
+                cost.tasks_in_notch ? " (in the DMA notch)" : "");
+    fprintf(dump->out, ", estimated %s\n", format_time(arena, cost.total_us));
+    if (!dump->brief)
+        task_walk(dump->model->target, task, print_register, dump->out);
+}
+
+/* Gives each task an arena of its own, so that memory does not grow with the output. */
+static void for_each_task(const struct dump *dump, size_t program,
+                          void (*print)(const struct dump *, struct arena *, size_t, size_t))
+{
+    size_t count = dump->model->programs[program].stream.task_count;
+    for (size_t i = 0; i < count && !ferror(dump->out); i++) {
+        struct arena *arena = arena_child(dump->arena);
+        print(dump, arena, program, i);
+        arena_destroy(arena);
+    }
+}
+
+static void print_program(const struct dump *dump, size_t index)
+{
+    struct arena *arena = dump->arena;
+    const struct program *program = &dump->model->programs[index];
+    fprintf(dump->out,
+            "\nprogram %zu: %s, %" PRId64 " bytes of constants, %" PRId64 " of scratch\n", index,
+            format_count(arena, (int64_t)program->stream.task_count, "task"),
+            program->constant_bytes, program->scratch_bytes);
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        if (program->slots[slot] == NO_SURFACE)
+            continue;
+        const struct surface *surface = &dump->model->surfaces[program->slots[slot]];
+        fprintf(dump->out, "  slot %d: %s '%s' %s, %" PRId64 " bytes\n", slot, role_name(surface),
+                quote_plain(arena, surface->name), shape_text(arena, surface, 4), surface->bytes);
+    }
+    for_each_task(dump, index, print_task);
+}
+
+void dump_text(const struct dump *dump)
+{
+    struct arena *arena = dump->arena;
+    const struct model *model = dump->model;
+    fprintf(dump->out, "target %s (%s), %s\n", model->target->name, model->target->chip_name,
+            format_count(arena, (int64_t)model->program_count, "program"));
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        const struct tensor *tensor = &model->tensors[i];
+        const struct surface *surface = &model->surfaces[tensor->surface];
+        fprintf(dump->out, "%s '%s' %s\n", role_name(surface), quote_plain(arena, tensor->name),
+                shape_text(arena, surface, tensor->rank));
+    }
+    if (model->context > 0)
+        fprintf(dump->out, "decoder: context %" PRId64 ", vocabulary %" PRId64 "\n", model->context,
+                model->vocabulary);
+    for (size_t i = 0; i < model->lookup_count; i++)
+        fprintf(dump->out, "host: look up %s of '%s' by %s\n",
+                format_count(arena, model->lookups[i].count, "value"),
+                quote_plain(arena, model->lookups[i].name),
+                model->lookups[i].by_position ? "position" : "token");
+    if (model->store_count > 0)
+        fprintf(dump->out, "host: %s to the cache\n",
+                format_count(arena, (int64_t)model->store_count, "store"));
+    for (size_t i = 0; i < model->program_count; i++)
+        print_program(dump, i);
+
+    struct cost total = total_cost(dump);
+    fprintf(dump->out, "\nestimate: %s on %s for %s, %s of weights and %s of activations\n",
+            format_time(arena, total.total_us), model->target->name,
+            format_count(arena, total.tasks, "task"), format_bytes(arena, total.weight_bytes),
+            format_bytes(arena, total.activation_bytes));
+}
+
+struct register_list {
+    FILE *out;
+    size_t count;
+};
+
+static void put_register(void *context, const struct register_view *view)
+{
+    struct register_list *list = context;
+    fprintf(list->out, "%s\n        {\"%s\": %" PRIu32 ", \"word\": %" PRIu32 ", \"fields\": {",
+            list->count++ > 0 ? "," : "", view->in_header ? "header" : "address", view->address,
+            view->word);
+    for (size_t i = 0; i < view->field_count; i++)
+        fprintf(list->out, "%s\"%s\": %" PRIu32, i > 0 ? ", " : "", view->fields[i].name,
+                view->fields[i].value);
+    fputs("}}", list->out);
+}
+
+static void put_cost(FILE *out, struct cost cost)
+{
+    fprintf(out,
+            "\"estimate_us\": %.3f, \"weight_bytes\": %.0f, \"activation_bytes\": %.0f, "
+            "\"core_bytes\": %" PRId64 ", \"in_notch\": %s",
+            cost.total_us, cost.weight_bytes, cost.activation_bytes, cost.core_bytes,
+            json_bool(cost.tasks_in_notch > 0));
+}
+
+static void put_task(const struct dump *dump, struct arena *arena, size_t program, size_t index)
+{
+    const struct task *task = &dump->tasks[program][index];
+    const char *layer = task_layer(dump->model, program, index);
+    fprintf(dump->out, "%s\n      {\"kind\": \"%s\", \"layer\": %s, \"evidence\": \"%s\", ",
+            index > 0 ? "," : "", task_kind(task), layer ? quote_json(arena, layer) : "null",
+            task_evidence(dump->model, program, index));
+    put_cost(dump->out, task_cost(dump->model->target, task));
+    if (!dump->brief) {
+        fputs(", \"registers\": [", dump->out);
+        task_walk(dump->model->target, task, put_register, &(struct register_list){dump->out, 0});
+        fputc(']', dump->out);
+    }
+    fputc('}', dump->out);
+}
+
+static void put_program(const struct dump *dump, size_t index)
+{
+    const struct program *program = &dump->model->programs[index];
+    fprintf(dump->out, "%s\n    {\"constant_bytes\": %" PRId64 ", \"scratch_bytes\": %" PRId64 ", ",
+            index > 0 ? "," : "", program->constant_bytes, program->scratch_bytes);
+    put_cost(dump->out, cost_of(dump, index));
+    fputs(", \"slots\": [", dump->out);
+    const char *separator = "";
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        if (program->slots[slot] == NO_SURFACE)
+            continue;
+        const struct surface *surface = &dump->model->surfaces[program->slots[slot]];
+        fprintf(dump->out,
+                "%s\n      {\"slot\": %d, \"name\": %s, \"role\": \"%s\", \"shape\": %s, "
+                "\"bytes\": %" PRId64 "}",
+                separator, slot, quote_json(dump->arena, surface->name), role_name(surface),
+                shape_text(dump->arena, surface, 4), surface->bytes);
+        separator = ",";
+    }
+    fputs("], \"tasks\": [", dump->out);
+    for_each_task(dump, index, put_task);
+    fputs("]}", dump->out);
+}
+
+void dump_json(const struct dump *dump)
+{
+    struct arena *arena = dump->arena;
+    const struct model *model = dump->model;
+    fprintf(dump->out, "{\n  \"target\": \"%s\", \"chip\": \"%s\",\n  ", model->target->name,
+            model->target->chip_name);
+    if (model->context > 0)
+        fprintf(dump->out, "\"context\": %" PRId64 ", \"vocabulary\": %" PRId64 ",\n  ",
+                model->context, model->vocabulary);
+    put_cost(dump->out, total_cost(dump));
+    if (dump->checked) {
+        fputs(",\n  \"findings\": [", dump->out);
+        for (size_t i = 0; i < dump->finding_count; i++)
+            fprintf(dump->out, "%s\n    %s", i > 0 ? "," : "",
+                    quote_json(arena, dump->findings[i]));
+        fputc(']', dump->out);
+    }
+    fputs(",\n  \"tensors\": [", dump->out);
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        const struct tensor *tensor = &model->tensors[i];
+        const struct surface *surface = &model->surfaces[tensor->surface];
+        fprintf(dump->out, "%s\n    {\"name\": %s, \"role\": \"%s\", \"shape\": %s}",
+                i > 0 ? "," : "", quote_json(arena, tensor->name), role_name(surface),
+                shape_text(arena, surface, tensor->rank));
+    }
+    fputs("],\n  \"programs\": [", dump->out);
+    for (size_t i = 0; i < model->program_count; i++)
+        put_program(dump, i);
+    fputs("]\n}\n", dump->out);
+}
