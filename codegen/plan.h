@@ -36,7 +36,8 @@ struct plan {
     const struct layer **layers;   /* one for each of the model's layer names */
 };
 
-/* `graph` has been through every pass. The tasks are checked and encoded. NULL after an error. */
-struct plan *plan_create(const struct graph *graph, const struct target *target);
+/* `graph` has been through every pass; constant nodes may be appended to it. The tasks come back
+ * checked and encoded; `serial` makes each wait for all before it. NULL after an error. */
+struct plan *plan_create(struct graph *graph, const struct target *target, bool serial);
 
 #endif

@@ -13,7 +13,6 @@ static const struct target targets[GENERATION_COUNT] = {
         .sparse_mask_bits = 8,
         .parks_broadcasts = true,
         .spills_staging = true,
-        .reserves_table_for_each_core = true,
         .folds_rows = true,
     },
     {
@@ -23,6 +22,8 @@ static const struct target targets[GENERATION_COUNT] = {
         .cpu_subtype = 6,
         .first_surface_slot = 6,
         .has_notch = true,
+        .has_table_channel = true,
+        .marks_small_kernels = true,
         .patch_area_log2 = 8,
         .sparse_mask_bits = 16, /* inferred: as recorded for H14 */
         .deals_copies_in_groups = true,

@@ -33,14 +33,15 @@ struct target {
     const char *chip_name; /* "h13" */
     uint32_t cpu_subtype;
     uint32_t first_surface_slot;
-    bool has_notch; /* measured on this chip */
+    bool has_notch;         /* measured on this chip */
+    bool has_table_channel; /* a table has its own DMA, and does not head the cores' streams */
 
     /* Choices of Apple's compiler that we follow. */
-    int patch_area_log2;   /* the most elements that the planar engine takes at once */
-    int sparse_mask_bits;  /* slots under one mask of the sparse weight form */
-    bool parks_broadcasts; /* a broadcast operand is copied into L2 by a task of its own */
-    bool spills_staging;   /* a staged matrix names a place in scratch, to allow a switch */
-    bool reserves_table_for_each_core;
+    int patch_area_log2;         /* the most elements that the planar engine takes at once */
+    int sparse_mask_bits;        /* slots under one mask of the sparse weight form */
+    bool parks_broadcasts;       /* a broadcast operand is copied into L2 by a task of its own */
+    bool spills_staging;         /* a staged matrix names a place in scratch, to allow a switch */
+    bool marks_small_kernels;    /* small-source mode follows the weights' size, not the image's */
     bool deals_copies_in_groups; /* a transposing copy gives each core several channels a pass */
     bool folds_rows;             /* chained layers on 64 rows run as an 8 by 8 image */
 };

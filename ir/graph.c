@@ -22,6 +22,12 @@ const char *node_name(const struct node *node)
     return node->layer->name ? node->layer->name : "";
 }
 
+bool node_is_number(const struct node *node)
+{
+    return node->op == OP_CONSTANT && node->source->kind == SOURCE_FILL &&
+           shape_elements(node->shape) == 1;
+}
+
 bool node_is_bool(const struct node *node)
 {
     while (node->op >= OP_PAD && node->op <= OP_CAT)

@@ -66,6 +66,8 @@ struct node {
 
 /* What messages call a node: its tensor's name, or its layer's. */
 const char *node_name(const struct node *node);
+/* One value, known without reading a file: `source->fill`. */
+bool node_is_number(const struct node *node);
 /* A constant of DTYPE_BOOL, perhaps rearranged. As an attention mask it means "keep". */
 bool node_is_bool(const struct node *node);
 

@@ -157,6 +157,7 @@ struct attrs {
 
     /* On any node, set by passes. */
     bool may_overflow; /* an infinite result is harmless */
+    bool is_mask;      /* an input that is only ever an attention mask */
     bool laid_out;     /* `inner` has been chosen */
     int64_t inner;     /* the axis that is contiguous in memory, or NO_AXIS for one value a line */
 };

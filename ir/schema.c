@@ -160,7 +160,8 @@ static const struct attr_spec fields[] = {
     ATTR(window, INT, ""), ATTR(theta, FLOAT, ""), CHOICE(scaling, scalings),
     ATTR(factor, FLOAT, ""), ATTR(low_freq_factor, FLOAT, ""), ATTR(high_freq_factor, FLOAT, ""),
     ATTR(original_context, INT, ""),
-    ATTR(may_overflow, BOOL, ""), ATTR(laid_out, BOOL, ""), ATTR(inner, INT, ""),
+    ATTR(may_overflow, BOOL, ""), ATTR(is_mask, BOOL, ""),
+    ATTR(laid_out, BOOL, ""), ATTR(inner, INT, ""),
     {0},
 };
 /* clang-format on */

@@ -1,0 +1,72 @@
+/* From a graph to steps: tasks whose ports are views, with no addresses yet. */
+#ifndef CODEGEN_LOWER_H
+#define CODEGEN_LOWER_H
+
+#include "codegen/view.h"
+#include "hw/footprint.h"
+
+/* Far above any real model, and within the memory of a small machine. */
+enum { MAX_STEPS = 250000 };
+#define MAX_BUFFER_BYTES (2 * GIB)
+
+/* A source in memory that one step fetches whole, for those after it to read in L2. */
+struct kept_source {
+    const struct step *fetcher;
+    int64_t base;
+    struct strides strides;
+};
+
+struct step {
+    struct task task;
+    /* As stored: groups, channels, rows, width. An unused port has no buffer. */
+    struct view views[PORT_COUNT];
+    /* The task's kernel and table offsets count from these. */
+    struct constant *kernel, *table;
+    struct buffer *kernel_buffer; /* weights that are not constants */
+    struct task_origin origin;
+    const struct kept_source *kept[PORT_COUNT]; /* set by allocation */
+};
+
+struct value;
+
+struct lowering {
+    struct arena *arena;
+    struct graph *graph;
+    const struct target *target;
+    struct plan *plan; /* gets the surfaces, tensors, lookups, stores and layers */
+    struct value *values;
+    size_t value_count;
+    struct step **steps;
+    size_t step_count;
+
+    const struct node *node; /* the one being lowered */
+    struct constant **tables;
+    size_t table_count;
+    size_t cache_surface;
+    bool failed; /* reported; what is emitted from then on is dropped */
+};
+
+bool lower_graph(struct lowering *l);
+
+/* Between the files that lower each kind of node. */
+
+void lower_unary(struct lowering *l, const struct node *node);
+void lower_binary(struct lowering *l, const struct node *node);
+void lower_gain_offset(struct lowering *l, const struct node *node);
+void lower_reduce(struct lowering *l, const struct node *node);
+void lower_convolution(struct lowering *l, const struct node *node);
+void lower_matmul(struct lowering *l, const struct node *node);
+
+/* Reports at the node being lowered, once. */
+void lowering_fail(struct lowering *l, const char *reason);
+
+/* Copies between any two views of the same shape. */
+void emit_copy(struct lowering *l, struct view from, struct view to);
+
+/* Sets an NE task's nonlinearity for an operation of one input. Returns whether it needs
+ * `table`, which it then fills. */
+bool set_activation(struct task *task, enum op op, const struct attrs *attrs, uint16_t *table);
+/* Gives a step a table that is not part of its weights. */
+void attach_table(struct lowering *l, struct step *step, const uint16_t *table);
+
+#endif

@@ -1,0 +1,141 @@
+/* Copies and activations: one pass through the cores, which can also transpose. */
+#include <math.h>
+#include <string.h>
+
+#include "codegen/emit.h"
+#include "codegen/values.h"
+#include "hw/table.h"
+#include "support/fp16.h"
+
+/* Equal tables are stored once; this bounds the search. */
+enum { MOST_SHARED_TABLES = 256 };
+
+static void curve(struct task *task, uint16_t *table, enum table_function function)
+{
+    /* Apple's sigmoid and tanh have the functions' own values as knots, and so do ours. */
+    bool centred = function != TABLE_SIGMOID && function != TABLE_TANH;
+    table_of_function(table, function, centred);
+    task->ne.exponent_table = function > TABLE_EXP2;
+}
+
+bool set_activation(struct task *task, enum op op, const struct attrs *attrs, uint16_t *table)
+{
+    static const enum table_function plain[OP_COUNT] = {
+        [OP_SIGMOID] = TABLE_SIGMOID,
+        [OP_TANH] = TABLE_TANH,
+        [OP_SILU] = TABLE_SILU,
+        [OP_SOFTPLUS] = TABLE_SOFTPLUS,
+        [OP_SOFTPLUS_TAIL] = TABLE_SOFTPLUS_TAIL,
+        [OP_EXP] = TABLE_EXP2,
+        [OP_EXP2] = TABLE_EXP2,
+        [OP_LOG2] = TABLE_LOG2,
+        [OP_SQRT] = TABLE_SQRT,
+        [OP_RSQRT] = TABLE_RSQRT,
+        [OP_RECIPROCAL] = TABLE_RECIPROCAL,
+    };
+    switch (op) {
+    case OP_NONE:
+    case OP_COPY:
+        return false;
+    case OP_RELU:
+        task->ne.nonlinearity = NONLINEAR_RELU;
+        return false;
+    case OP_RELU6:
+        table_of_lines(table, 1, 0, 6);
+        break;
+    case OP_CLAMP:
+        table_of_lines(table, 1, isinf(attrs->min) ? attrs->min : fp16_saturate(attrs->min),
+                       isinf(attrs->max) ? attrs->max : fp16_saturate(attrs->max));
+        break;
+    case OP_LEAKY_RELU:
+        table_of_lines(table, fp16_saturate(attrs->negative_slope), -INFINITY, INFINITY);
+        break;
+    case OP_HALF_ABOVE:
+        table_of_step(table, attrs->min, 1, 0.5);
+        break;
+    case OP_GELU:
+        curve(task, table, attrs->approximate ? TABLE_GELU_TANH : TABLE_GELU);
+        break;
+    case OP_GELU_GATE:
+        curve(task, table, attrs->approximate ? TABLE_GELU_TANH_GATE : TABLE_GELU_GATE);
+        break;
+    default:
+        curve(task, table, plain[op]);
+    }
+    task->ne.nonlinearity = NONLINEAR_TABLE;
+    return true;
+}
+
+void attach_table(struct lowering *l, struct step *step, const uint16_t *table)
+{
+    for (size_t i = 0; i < l->table_count; i++)
+        if (memcmp(l->tables[i]->blob.table, table, TABLE_BYTES) == 0)
+            step->table = l->tables[i];
+    if (step->table)
+        return;
+    struct blob blob = {.kind = BLOB_TABLE};
+    memcpy(blob.table, table, TABLE_BYTES);
+    step->table = new_constant(l, blob, TABLE_BYTES);
+    if (l->table_count < MOST_SHARED_TABLES)
+        PUSH(l->arena, l->tables, l->table_count, step->table);
+}
+
+/* The cores take no groups, so the shortest axes that are free go to the loops. */
+static void shorten_loops(struct work *work, bool channels_are_fixed)
+{
+    for (int loop = AXIS_LOOP; loop <= AXIS_N; loop++)
+        for (int axis = AXIS_H; axis >= (channels_are_fixed ? AXIS_H : AXIS_C); axis--)
+            if (work_dim(work, loop) > work_dim(work, axis))
+                work_swap(work, loop, axis);
+}
+
+/* With `spread`, rows become channels where there are none, so that every core has work. */
+static void emit_bypass(struct lowering *l, struct work *work, bool spread)
+{
+    const struct view *result = &work->step.views[PORT_RESULT];
+    int inner = view_inner(&work->step.views[PORT_SOURCE1]);
+    bool transposes = inner != view_inner(result);
+    spread |= inner != AXIS_W && work_dim(work, AXIS_W) > 1;
+
+    work_set_width(work, inner);
+    if (transposes) {
+        if (view_inner(result) != NO_AXIS)
+            work_swap(work, view_inner(result), AXIS_C);
+        else if (work_dim(work, AXIS_C) > 1)
+            work_swap(work, work_spare_axis(work), AXIS_C);
+        work->step.task.ports[PORT_RESULT].transposed = 1;
+    } else if (spread && work_dim(work, AXIS_C) == 1) {
+        work_swap(work, AXIS_C, AXIS_H);
+    }
+    shorten_loops(work, transposes);
+    emit_elementwise(l, work);
+}
+
+void emit_copy(struct lowering *l, struct view from, struct view to)
+{
+    struct work work;
+    bypass_init(l, &work, from, to);
+    emit_bypass(l, &work, false);
+}
+
+void lower_unary(struct lowering *l, const struct node *node)
+{
+    const struct node *x = node->inputs[0];
+    int natural = view_inner(value_find(l, x, ANY_INNER));
+    int inner = value_wish(l, node, ANY_INNER, natural);
+    struct view from = value_as(l, x, value_find(l, x, INNER(inner)) ? inner : natural);
+
+    struct work work;
+    bypass_init(l, &work, from, value_place(l, node, inner));
+    struct ne_config *ne = &work.step.task.ne;
+    uint16_t table[TABLE_HALVES];
+    if (set_activation(&work.step.task, node->op, &node->attrs, table))
+        attach_table(l, &work.step, table);
+    if (node->op == OP_EXP)
+        ne->scale = fp16_from_float((float)M_LOG2E);
+    if (node->op == OP_RSQRT && node->attrs.eps != 0) {
+        ne->operation = NE_MAC; /* a bypass has no bias */
+        ne->bias = fp16_from_float((float)node->attrs.eps);
+    }
+    emit_bypass(l, &work, node->op == OP_COPY);
+}

@@ -1,0 +1,183 @@
+/* The rules here are readings of what Apple's compiler emits. Work units and row padding look
+ * like tuning; patch sizes and channel strides are not, since wrong ones hang an M1. */
+#include "hw/footprint.h"
+
+enum {
+    SMALL_SIDE = 8,        /* of an output that the cores take in their small-source mode */
+    NE_PATCH_BYTES = 256,  /* of one channel */
+    BANK_SPAN_BYTES = 1024 /* 64 banks of 16 bytes */
+};
+
+static bool is_small(int64_t height, int64_t width)
+{
+    return height <= SMALL_SIDE && width <= SMALL_SIDE;
+}
+
+struct kernel_layout convolution_layout(const struct target *target, const struct convolution *c)
+{
+    int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed ? 5 : 4;
+    int64_t each_core = c->out_channels / CORE_COUNT;
+    int group_log2 = (int)min64(floor_log2(each_core), most_log2);
+    if (c->depthwise || c->out_channels % CORE_COUNT)
+        group_log2 = 0;
+    /* No record shows a short last pass in the sparse form. */
+    while (c->stride == 2 && each_core % (1 << group_log2))
+        group_log2--;
+    return (struct kernel_layout){
+        .out_channels = c->out_channels,
+        .in_channels = c->in_channels,
+        .kernel_height = (int)c->kernel_height,
+        .kernel_width = (int)c->kernel_width,
+        .cores_log2 = (int)min64(ceil_log2(c->out_channels), 4),
+        .group_log2 = group_log2,
+        .bias = c->bias,
+        .table = c->table && !target->has_table_channel,
+        .sparse_mask_bits = c->stride == 2 ? target->sparse_mask_bits : 0,
+    };
+}
+
+static void set_unit(struct ne_config *ne, int64_t preferred, int64_t least, int64_t most)
+{
+    ne->unit_preferred = (uint32_t)preferred;
+    ne->unit_min = (uint32_t)least;
+    ne->unit_max = (uint32_t)most;
+}
+
+/* A unit is 128 pixels; this is the logarithm of the rows that it spans. */
+static int64_t unit_rows_log2(const struct task *task)
+{
+    return task->out_height == 1 ? 0 : min64(max64(7 - ceil_log2(task->out_width), 0), 4);
+}
+
+static void divide_copy(const struct target *target, struct task *task)
+{
+    struct ne_config *ne = &task->ne;
+    bool transposes_row = task->ports[PORT_RESULT].transposed && task->out_height == 1;
+    ne->cores_log2 = transposes_row ? 4 : (uint32_t)min64(ceil_log2(task->out_channels), 4);
+    set_unit(ne, 0, 0, unit_rows_log2(task));
+    if (!transposes_row || !target->deals_copies_in_groups || task->out_channels == 1)
+        return;
+
+    int64_t group_log2 = min64(floor_log2(task->out_channels / CORE_COUNT), 3);
+    int64_t unit = min64(4 - group_log2, 3);
+    ne->group_log2 = (uint32_t)group_log2;
+    ne->unicast_channels = 1U << group_log2;
+    ne->fill_low_cores_first = group_log2 > 0;
+    set_unit(ne, unit, task->out_width == 1 ? unit : 0, unit);
+}
+
+static void divide_convolution(const struct target *target, struct task *task)
+{
+    struct ne_config *ne = &task->ne;
+    bool transposed = task->ports[PORT_RESULT].transposed;
+    bool fits_kernel_memory = task->kernel.cores[0].size <= KERNEL_MEMORY_BYTES;
+    bool constant = task->kernel.slot == SLOT_CONSTANTS;
+    int64_t rows_log2 = unit_rows_log2(task);
+
+    if (transposed && task->out_height == 1 && target->marks_small_kernels) {
+        ne->small_source = constant && fits_kernel_memory && task->out_width <= PASS_PIXELS / 2;
+    } else if (constant && is_small(task->out_height, task->out_width) &&
+               (fits_kernel_memory || !transposed)) {
+        ne->small_source = 1;
+        set_unit(ne, 4, 4, 4);
+    } else if (ne->unicast) {
+        set_unit(ne, 0, 0, rows_log2);
+    } else {
+        set_unit(ne, rows_log2, rows_log2, rows_log2);
+    }
+}
+
+/* A row that ends in part of a line, after several patches, as its neighbours do. */
+static bool has_ragged_rows(const struct task *task)
+{
+    return task->out_height > 1 && task->out_width > NE_PATCH_BYTES / 2 &&
+           2 * task->out_width % DMA_ALIGNMENT;
+}
+
+static void divide_planar(const struct target *target, struct task *task)
+{
+    int64_t area_log2 = target->patch_area_log2;
+    int64_t width_log2 = min64(max64(ceil_log2(task->in_width), 4), area_log2);
+    int64_t height_log2 = min64(area_log2 - width_log2, ceil_log2(task->in_height));
+    /* Rows of more than a pass's pixels are taken one at a time on every chip. */
+    if (task->in_width > PASS_PIXELS)
+        height_log2 = 0;
+    task->pe.patch_width_log2 = (uint32_t)width_log2;
+    task->pe.patch_height_log2 = (uint32_t)height_log2;
+}
+
+void task_divide_work(const struct target *target, struct task *task)
+{
+    task->tile_height = task->out_height;
+    if (task->type != TASK_NE)
+        divide_planar(target, task);
+    else if (task->ne.implicit_kernel)
+        divide_copy(target, task);
+    else
+        divide_convolution(target, task);
+}
+
+bool task_is_pointwise_in_width(const struct task *task)
+{
+    return task->kernel_width == 1 && task->stride_x == 1;
+}
+
+int64_t bank_free_stride(int64_t bytes)
+{
+    for (int64_t stride = bytes;; stride += L2_ALIGNMENT) {
+        bool collides = false; /* the first 32 bytes of eight rows */
+        for (int rows = 1; rows < 8; rows++) {
+            int64_t apart = rows * stride % BANK_SPAN_BYTES;
+            collides |= apart < 32 || apart > BANK_SPAN_BYTES - 32;
+        }
+        if (!collides)
+            return stride;
+    }
+}
+
+int64_t staged_stride(int64_t width)
+{
+    return L2_ALIGNMENT * (ceil_div(2 * width, L2_ALIGNMENT) | 1);
+}
+
+struct strides streamed_strides(const struct task *task, struct extent extent, bool whole)
+{
+    bool planar = task->type != TASK_NE;
+    int64_t channel = align_up(2 * extent.width, L2_ALIGNMENT);
+    /* A transposed source is stored whole: its width is not the patch's. */
+    bool in_patches = !whole && extent.width == task->in_width;
+    if (in_patches && planar)
+        channel = min64(channel, 2 << task->pe.patch_width_log2);
+    else if (in_patches && task_is_pointwise_in_width(task))
+        channel = min64(channel, NE_PATCH_BYTES);
+
+    int64_t depth = extent.channels * channel;
+    int64_t row = depth;
+    if (planar && task->pe.patch_width_log2 <= 5)
+        row = bank_free_stride(depth);
+    else if (!planar && task->ne.small_source && task->ne.unit_max)
+        row += task->stride_x == 2 ? 32 : 48;
+    else if (!planar && task->ne.unit_max && extent.height > 1)
+        row += channel + L2_ALIGNMENT;
+    row = min64(row, INT32_MAX);
+    depth = min64(depth, INT32_MAX);
+    return (struct strides){(uint32_t)channel, (uint32_t)row, (uint32_t)depth, (uint32_t)depth};
+}
+
+bool result_is_buffered(const struct task *task)
+{
+    if (task->type != TASK_NE || !task->ne.implicit_kernel)
+        return false;
+    if (task->ports[PORT_RESULT].transposed)
+        return task->out_channels > DMA_ALIGNMENT / 2 && 2 * task->out_channels % DMA_ALIGNMENT;
+    return has_ragged_rows(task);
+}
+
+int64_t unbuffered_result_bytes(const struct task *task)
+{
+    if (task->type == TASK_NE)
+        return RESULT_RESERVE_BYTES;
+    int64_t interleave = max64(task->ports[PORT_RESULT].dma.interleave, 1);
+    return max64(RESULT_RESERVE_BYTES,
+                 task->tile_height * interleave * (2 << task->pe.patch_width_log2));
+}

@@ -1,0 +1,54 @@
+/* How a task divides its work, and how much of L2 its ports take. */
+#ifndef HW_FOOTPRINT_H
+#define HW_FOOTPRINT_H
+
+#include "hw/stream.h"
+#include "hw/task.h"
+
+/* No register gives the size of a result on its way to memory; this covers every record. */
+enum { RESULT_RESERVE_BYTES = 256 * 1024 };
+/* What the streamed sources of one task may take. */
+enum { SOURCE_BUDGET_BYTES = L2_BYTES - RESULT_RESERVE_BYTES };
+/* The output pixels that the cores take at once. A larger image needs its weights again, so
+ * they must then fit kernel memory. */
+enum { PASS_PIXELS = 128 };
+
+/* A convolution with constant weights, as far as the layout of those weights depends on it. */
+struct convolution {
+    int64_t out_channels, in_channels; /* in_channels: those that one output reads */
+    int64_t kernel_height, kernel_width, stride;
+    int64_t out_height, out_width;
+    bool depthwise, bias, table, transposed;
+};
+
+struct kernel_layout convolution_layout(const struct target *target, const struct convolution *c);
+
+/* Sets the tile height, the planar engine's patch and the cores' work unit from the task's sizes.
+ * Tasks with an implicit kernel also get their number of cores. */
+void task_divide_work(const struct target *target, struct task *task);
+
+/* The size of what a port stores, after broadcasting and transposing. */
+struct extent {
+    int64_t channels, height, width;
+};
+
+/* Whether an NE task's source goes through L2 a patch of each row at a time. */
+bool task_is_pointwise_in_width(const struct task *task);
+
+/* The L2 strides of a port that is moved by DMA: a patch of each row, or with `whole` all of it.
+ * It takes `height` rows. */
+struct strides streamed_strides(const struct task *task, struct extent extent, bool whole);
+
+/* The least stride from `bytes` up at which the planar engine finds successive rows in
+ * different banks. */
+int64_t bank_free_stride(int64_t bytes);
+
+/* The channel stride of a matrix that a transposing copy leaves in L2. */
+int64_t staged_stride(int64_t width);
+
+/* Whether a result leaves L2 from a buffer with strides of its own, rather than straight on. */
+bool result_is_buffered(const struct task *task);
+/* The space to leave free for one that goes straight on. */
+int64_t unbuffered_result_bytes(const struct task *task);
+
+#endif

@@ -1,0 +1,169 @@
+/* The operations of a decoder step, as rows that the host looks up and products over a cache. */
+#include <math.h>
+
+#include "passes/forms.h"
+#include "support/fp16.h"
+
+enum { CACHE_ALIGNMENT = DMA_ALIGNMENT / 2 };
+
+static struct node *make_lookup(struct graph *g, struct node *table, struct shape shape,
+                                bool by_position, int64_t start, int64_t step, int64_t count)
+{
+    struct attrs attrs = attrs_default(OP_LOOKUP);
+    attrs.shape = (struct int_list){shape.rank, {shape.dim[0], shape.dim[1]}};
+    attrs.by_position = by_position;
+    attrs.start = start;
+    attrs.step = step;
+    attrs.count = count;
+    return graph_add(g, OP_LOOKUP, &table, 1, &attrs);
+}
+
+struct node *decompose_embedding(struct graph *g, struct node *node)
+{
+    int64_t width = node->shape.dim[1];
+    return make_lookup(g, node->inputs[0], node->shape, false, 0, width, width);
+}
+
+/* Layers with the same settings share their rows. A new entry has none yet. */
+static struct decoder_row *shared_row(struct rewriter *r, const struct node *node)
+{
+    struct decoder_rows *known = r->state;
+    const struct attrs *a = &node->attrs;
+    for (size_t i = 0; i < known->count; i++) {
+        const struct node *other = known->rows[i].made_for;
+        const struct attrs *b = &other->attrs;
+        bool same_heads = node->op == OP_ROPE
+                              ? node->shape.dim[1] == other->shape.dim[1]
+                              : shape_equal(node->shape, other->shape) &&
+                                    shape_equal(node->inputs[1]->shape, other->inputs[1]->shape);
+        if (same_heads && a->window == b->window && a->scale == b->scale && a->theta == b->theta &&
+            a->scaling == b->scaling && a->factor == b->factor &&
+            a->low_freq_factor == b->low_freq_factor &&
+            a->high_freq_factor == b->high_freq_factor &&
+            a->original_context == b->original_context)
+            return &known->rows[i];
+    }
+    PUSH(r->graph->arena, known->rows, known->count, (struct decoder_row){.made_for = node});
+    return &known->rows[known->count - 1];
+}
+
+/* For each position: the cosines twice, the negated sines, the sines. */
+static struct node *rope_row(struct rewriter *r, const struct node *node)
+{
+    int64_t size = node->shape.dim[1];
+    int64_t half = size / 2;
+    int64_t context = r->graph->context;
+    float *table = NEW_ARRAY(r->lasting, float, context * 2 * size);
+    for (int64_t pair = 0; pair < half; pair++) {
+        double frequency = rope_frequency(&node->attrs, size, pair);
+        for (int64_t position = 0; position < context; position++) {
+            float *row = table + position * 2 * size + pair;
+            row[0] = row[half] = (float)cos((double)position * frequency);
+            row[size + half] = (float)sin((double)position * frequency);
+            row[size] = -row[size + half];
+        }
+    }
+    const struct layer *layer = r->graph->layer;
+    r->graph->layer = arena_copy(r->lasting, &(struct layer){"rope", layer->loc}, sizeof *layer);
+    struct node *values = make_values(r->graph, (struct shape){2, {context, 2 * size}}, table);
+    struct node *row =
+        make_lookup(r->graph, values, (struct shape){1, {2 * size}}, true, 0, 2 * size, 2 * size);
+    r->graph->layer = layer;
+    return row;
+}
+
+struct node *decompose_rope(struct rewriter *r, struct node *node)
+{
+    struct graph *g = r->graph;
+    struct decoder_row *shared = shared_row(r, node);
+    if (!shared->row)
+        shared->row = rope_row(r, node);
+    struct node *x = node->inputs[0];
+    int64_t size = x->shape.dim[1];
+    int64_t half = size / 2;
+    struct node *crossed[2];
+    for (int i = 0; i < 2; i++)
+        crossed[i] = make_binary(g, OP_MUL, make_slice(g, x, 1, (1 - i) * half, half),
+                                 make_slice(g, shared->row, 0, size + i * half, half));
+    return make_binary(g, OP_ADD, make_binary(g, OP_MUL, x, make_slice(g, shared->row, 0, 0, size)),
+                       make_cat(g, crossed, 2, 1));
+}
+
+/* Zero for the positions in view and for this step's own key, which is last. Each position's row
+ * is the one before, shifted, so one short table holds them all. */
+static struct node *mask_row(struct rewriter *r, int64_t slots, int64_t window)
+{
+    int64_t now = r->graph->context - 1;
+    float *table = NEW_ARRAY(r->lasting, float, now + slots);
+    for (int64_t i = 0; i < now + slots; i++)
+        table[i] = i < now && (!window || now - i < window) ? 0 : (float)-FP16_MAX;
+    const struct layer *layer = r->graph->layer;
+    r->graph->layer = arena_copy(r->lasting, &(struct layer){"mask", layer->loc}, sizeof *layer);
+    struct node *values = make_values(r->graph, (struct shape){1, {now + slots}}, table);
+    struct node *row =
+        make_lookup(r->graph, values, (struct shape){1, {slots + 1}}, true, now, -1, slots);
+    r->graph->layer = layer;
+    return row;
+}
+
+/* [heads, key heads, d]: the scale where a head meets its own key head, else zero. */
+static struct node *head_selector(struct rewriter *r, const struct node *node)
+{
+    struct graph *g = r->graph;
+    int64_t heads = node->shape.dim[0];
+    int64_t key_heads = node->inputs[1]->shape.dim[0];
+    float *own = NEW_ARRAY(r->lasting, float, heads *key_heads);
+    for (int64_t head = 0; head < heads; head++)
+        own[head * key_heads + head / (heads / key_heads)] = 1;
+    return make_binary(g, OP_MUL, make_values(g, (struct shape){3, {heads, key_heads, 1}}, own),
+                       graph_fill(g, (struct shape){1, {node->shape.dim[1]}}, node->attrs.scale));
+}
+
+static struct node *make_laid_out(struct graph *g, enum op op, struct node *x, int64_t slots,
+                                  int inner)
+{
+    struct attrs attrs = attrs_default(op);
+    attrs.count = slots;
+    attrs.laid_out = true;
+    attrs.inner = inner;
+    return graph_add(g, op, &x, 1, &attrs);
+}
+
+/* A task has one kernel, so a product for each key head would cost two tasks a head. Instead each
+ * query is spread over the width of all key heads, with zeros but for its own, and two products
+ * serve the whole layer. The wasted arithmetic is less than reading the cache takes. */
+struct node *legalize_cached_attention(struct rewriter *r, struct node *node)
+{
+    struct graph *g = r->graph;
+    int64_t heads = node->shape.dim[0];
+    int64_t size = node->shape.dim[1];
+    int64_t key_heads = node->inputs[1]->shape.dim[0];
+    struct shape row = {2, {1, key_heads * size}};
+    int64_t slots = align_up(max64(g->context - 1, 1), CACHE_ALIGNMENT);
+    struct decoder_row *shared = shared_row(r, node);
+    if (!shared->row) {
+        shared->row = mask_row(r, slots, node->attrs.window);
+        shared->selector = head_selector(r, node);
+    }
+
+    struct node *keys = make_laid_out(g, OP_CACHE, make_reshape(g, node->inputs[1], row), slots, 0);
+    struct node *values =
+        make_laid_out(g, OP_CACHE, make_reshape(g, node->inputs[2], row), slots, 1);
+    struct node *queries = make_reshape(g, node->inputs[0], (struct shape){3, {heads, 1, size}});
+    queries = make_binary(g, OP_MUL, shared->selector, queries);
+    queries = make_reshape(g, queries, (struct shape){2, {heads, row.dim[1]}});
+    struct node *scores = make_binary(g, OP_MATMUL, queries, make_transpose(g, keys));
+    scores = make_binary(g, OP_ADD, scores, shared->row);
+    if (scores)
+        scores->attrs.may_overflow = true;
+
+    /* The cores take a denormal probability for zero. A boost of 1 for every 64 positions keeps
+     * the loss under 0.4% up to 4,096 of them, and leaves values room up to 32,768 / boost. */
+    double boost = (double)(INT64_C(1) << min64(ceil_log2(ceil_div(g->context, 64)), 6));
+    struct node *mixed =
+        make_scaled(g, OP_MATMUL, make_softmax(g, scores, 1, boost), values, 1 / boost);
+    mixed =
+        make_reshape(g, mixed, (struct shape){4, {key_heads, heads / key_heads, key_heads, size}});
+    return make_reshape(g, make_laid_out(g, OP_COPY, make_unary(g, OP_DIAGONAL, mixed), 0, 2),
+                        node->shape);
+}

@@ -1,0 +1,120 @@
+/* The cores add a bias, scale, and apply an activation, in that order, as they finish a sum. This
+ * pass moves those operations into a product that nothing else reads. */
+#include <math.h>
+
+#include "passes/layer.h"
+#include "support/fp16.h"
+
+static bool is_open_product(const struct rewriter *r, const struct node *node, size_t input)
+{
+    const struct node *x = node->inputs[input];
+    return (is_weighted(x) || (x->op == OP_MATMUL && !x->constant)) &&
+           r->uses[r->origin->inputs[input]->id] == 1 && x->attrs.activation == OP_NONE &&
+           shape_equal(x->shape, node->shape);
+}
+
+static struct node *remake(struct graph *g, const struct node *product, struct node *weight,
+                           struct node *bias, const struct attrs *attrs)
+{
+    g->layer = product->layer;
+    return make_like(g, product, product->inputs[0], weight, bias, attrs);
+}
+
+static struct node *bias_of(const struct node *product)
+{
+    return product->input_count > 2 ? product->inputs[2] : NULL;
+}
+
+/* A table heads the weights, so a product of two tensors can have only ReLU. */
+static bool can_follow(enum op activation, const struct node *product)
+{
+    switch (activation) {
+    case OP_RELU:
+        return true;
+    case OP_RELU6:
+    case OP_CLAMP:
+    case OP_LEAKY_RELU:
+    case OP_SIGMOID:
+    case OP_TANH:
+    case OP_SILU:
+    case OP_GELU:
+    case OP_SOFTPLUS:
+        return product->op != OP_MATMUL;
+    default:
+        return false;
+    }
+}
+
+static bool is_per_channel(const struct node *constant, const struct node *product)
+{
+    int axis = channel_axis(product);
+    struct shape shape = shape_with_rank(constant->shape, product->shape.rank);
+    /* A constant that had to be saturated is a mask, and too large for the cores' sums. */
+    bool is_mask = constant->op == OP_CLAMP && constant->attrs.max == FP16_MAX;
+    return constant->constant && !is_mask && !node_is_number(constant) &&
+           shape.dim[axis] == product->shape.dim[axis] && shape_elements(shape) == shape.dim[axis];
+}
+
+static struct node *fuse_constant(struct graph *g, struct node *node, const struct node *product,
+                                  struct node *constant)
+{
+    struct attrs attrs = product->attrs;
+    struct node *weight = product->inputs[1];
+    struct node *bias = bias_of(product);
+    if (node->op == OP_MUL && node_is_number(constant)) {
+        attrs.scale *= constant->source->fill;
+        bool fits = fabs(attrs.scale) >= FP16_MIN_NORMAL && fabs(attrs.scale) <= FP16_MAX;
+        return fits ? remake(g, product, weight, bias, &attrs) : node;
+    }
+    if (product->op == OP_MATMUL || !is_per_channel(constant, product) ||
+        (node->op != OP_MUL && attrs.scale != 1))
+        return node;
+
+    struct node *vector = make_per_channel(g, constant, 0);
+    if (node->op == OP_MUL)
+        weight = make_binary(g, OP_MUL, weight, make_per_channel(g, vector, last_axis(weight)));
+    if (!bias && node->op == OP_MUL)
+        return remake(g, product, weight, NULL, &attrs);
+    if (!bias && node->op == OP_SUB)
+        bias = make_number(g, 0);
+    bias = bias ? make_binary(g, node->op, bias, vector) : vector;
+    return bias ? remake(g, product, weight, bias, &attrs) : NULL;
+}
+
+/* Apple's rsqrt takes its epsilon as the cores' bias. */
+static struct node *fuse_epsilon(struct graph *g, struct node *node)
+{
+    struct node *sum = node->inputs[0];
+    if (sum->op != OP_ADD || sum->attrs.scale != 1 || !node_is_number(sum->inputs[1]) ||
+        !shape_equal(sum->inputs[0]->shape, node->shape))
+        return node;
+    struct attrs attrs = node->attrs;
+    attrs.eps = sum->inputs[1]->source->fill;
+    return graph_add(g, OP_RSQRT, sum->inputs, 1, &attrs);
+}
+
+static struct node *fuse_node(struct rewriter *r, struct node *node)
+{
+    struct graph *g = r->graph;
+    if (node->op == OP_RSQRT && r->options->table_activations)
+        return fuse_epsilon(g, node);
+    if (op_is_unary(node->op) && is_open_product(r, node, 0) &&
+        can_follow(node->op, node->inputs[0])) {
+        const struct node *product = node->inputs[0];
+        struct attrs attrs = product->attrs;
+        attrs.activation = node->op;
+        copy_activation(&attrs, &node->attrs);
+        return remake(g, product, product->inputs[1], bias_of(product), &attrs);
+    }
+    if ((node->op != OP_ADD && node->op != OP_SUB && node->op != OP_MUL) || node->attrs.scale != 1)
+        return node;
+    for (size_t i = 0; i < (node->op == OP_SUB ? 1 : 2); i++)
+        if (node->inputs[1 - i]->constant && is_open_product(r, node, i))
+            return fuse_constant(g, node, node->inputs[i], node->inputs[1 - i]);
+    return node;
+}
+
+bool fuse(struct rewriter *r)
+{
+    return rewrite_graph(r, fuse_node, false);
+}

@@ -1,0 +1,128 @@
+/* Asks each tensor to have the contiguous axis that its users need, working back from the
+ * outputs. A linear layer wants its rows contiguous and its features as channels, and can leave
+ * its result either way, so a chain of layers needs no staging copy between them. Code generation
+ * grants a wish where the producer can, and copies where it cannot. */
+#include "passes/rewrite.h"
+
+struct wishes {
+    bool *firm; /* for each node: a wish that others do not replace */
+};
+
+static void wish(struct wishes *w, struct node *node, int64_t axis, bool firm)
+{
+    if (node->constant || node->op == OP_INPUT || w->firm[node->id])
+        return;
+    node->attrs.laid_out = true;
+    node->attrs.inner = axis != NO_AXIS && node->shape.dim[axis] > 1 ? axis : NO_AXIS;
+    w->firm[node->id] = firm;
+}
+
+/* The longest axis before the last. */
+static int row_axis(const struct node *node)
+{
+    int longest = NO_AXIS;
+    for (int axis = 0; axis < last_axis(node); axis++)
+        if (longest == NO_AXIS || node->shape.dim[axis] >= node->shape.dim[longest])
+            longest = axis;
+    return longest;
+}
+
+static void wish_through_reshape(struct wishes *w, const struct node *node)
+{
+    struct node *x = node->inputs[0];
+    if (node->attrs.inner == NO_AXIS) {
+        wish(w, x, NO_AXIS, false);
+        return;
+    }
+    int64_t stride = shape_span(node->shape, (int)node->attrs.inner + 1, node->shape.rank);
+    for (int axis = 0; axis < x->shape.rank; axis++)
+        if (x->shape.dim[axis] > 1 && shape_span(x->shape, axis + 1, x->shape.rank) == stride)
+            wish(w, x, axis, false);
+}
+
+static void wish_through_elementwise(struct wishes *w, const struct node *node)
+{
+    for (size_t i = 0; i < node->input_count; i++) {
+        struct node *x = node->inputs[i];
+        int64_t axis = node->attrs.inner - (node->shape.rank - x->shape.rank);
+        if (node->attrs.inner == NO_AXIS)
+            wish(w, x, NO_AXIS, false);
+        else if (axis >= 0 && x->shape.dim[axis] > 1)
+            wish(w, x, axis, false);
+    }
+}
+
+/* The planar engine reduces along the contiguous axis. One value to a line serves too, which
+ * suits a single row between two linear layers. */
+static void wish_for_reduce(struct wishes *w, const struct node *node)
+{
+    struct node *x = node->inputs[0];
+    int reduced = 0;
+    int last = NO_AXIS;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        if (x->shape.dim[axis] > node->shape.dim[axis]) {
+            reduced++;
+            last = axis;
+        }
+    }
+    if (reduced > 1 || (reduced == 1 && shape_elements(node->shape) > 1))
+        wish(w, x, last, true);
+}
+
+/* A divisor of one value to a line is packed into a row as it is inverted, as Apple does. */
+static void pack_reciprocal(struct node *node)
+{
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (node->shape.dim[axis] == shape_elements(node->shape) && node->shape.dim[axis] > 1)
+            node->attrs.inner = axis;
+}
+
+static void wish_for_inputs(struct wishes *w, struct node *node)
+{
+    struct node *x = node->inputs[0];
+    int64_t inner = node->attrs.inner;
+    if (node->op == OP_LINEAR) {
+        wish(w, x, inner != NO_AXIS && inner < last_axis(node) ? inner : row_axis(x), false);
+    } else if (node->op == OP_CONV2D || node->op == OP_MATMUL) {
+        for (size_t i = 0; i < node->input_count; i++)
+            wish(w, node->inputs[i], last_axis(node->inputs[i]), false);
+    } else if (node->op == OP_REDUCE) {
+        wish_for_reduce(w, node);
+    } else if (node->op == OP_GAIN_OFFSET) {
+        wish(w, x, last_axis(x), true);
+        wish(w, node->inputs[1], row_axis(node->inputs[1]), true);
+    } else if (node->op == OP_CACHE) {
+        wish(w, x, inner, false);
+    } else if (!node->attrs.laid_out || node->op == OP_DIAGONAL) {
+        return;
+    } else if (node->op == OP_RESHAPE) {
+        wish_through_reshape(w, node);
+    } else if (node->op == OP_PERMUTE) {
+        wish(w, x, inner == NO_AXIS ? NO_AXIS : node->attrs.dims.at[inner], false);
+    } else {
+        wish_through_elementwise(w, node);
+    }
+}
+
+bool lay_out(struct rewriter *r)
+{
+    if (!rewrite_graph(r, NULL, false))
+        return false;
+    struct graph *g = r->graph;
+    struct wishes w = {NEW_ARRAY(g->arena, bool, g->node_count)};
+    for (size_t i = 0; i < g->node_count; i++)
+        w.firm[i] = g->nodes[i]->attrs.laid_out;
+    for (size_t i = 0; i < g->output_count; i++)
+        wish(&w, g->outputs[i].node, last_axis(g->outputs[i].node), false);
+    for (size_t i = g->node_count; i-- > 0;)
+        if (g->nodes[i]->input_count && !g->nodes[i]->constant)
+            wish_for_inputs(&w, g->nodes[i]);
+
+    for (size_t i = 0; i < g->node_count; i++) {
+        const struct node *node = g->nodes[i];
+        if (node->op == OP_MUL && node->inputs[1]->op == OP_RECIPROCAL &&
+            node->inputs[1]->attrs.laid_out && node->inputs[1]->attrs.inner == NO_AXIS)
+            pack_reciprocal(node->inputs[1]);
+    }
+    return true;
+}

@@ -1,0 +1,105 @@
+#include "passes/layer.h"
+
+bool is_weighted(const struct node *node)
+{
+    return (node->op == OP_LINEAR || node->op == OP_CONV2D) && !node->constant &&
+           node->inputs[1]->constant;
+}
+
+int channel_axis(const struct node *node)
+{
+    return node->op == OP_LINEAR ? last_axis(node) : 1;
+}
+
+struct convolution convolution_of(const struct node *node)
+{
+    const int64_t *weight = node->inputs[1]->shape.dim;
+    bool is_image = node->op == OP_CONV2D;
+    enum op activation = node->attrs.activation;
+    return (struct convolution){
+        .out_channels = weight[0],
+        .in_channels = weight[1],
+        .kernel_height = is_image ? weight[2] : 1,
+        .kernel_width = is_image ? weight[3] : 1,
+        .stride = is_image ? node->attrs.stride.at[1] : 1,
+        .out_height = is_image ? node->shape.dim[2] : 1,
+        .out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node)),
+        .depthwise = node->attrs.groups > 1,
+        .bias = node->input_count > 2,
+        .table = activation != OP_NONE && activation != OP_RELU,
+    };
+}
+
+int64_t core_stream_bytes(const struct target *target, const struct convolution *convolution)
+{
+    struct kernel_layout layout = convolution_layout(target, convolution);
+    return stream_bytes(&layout, 0);
+}
+
+struct node *make_like(struct graph *g, const struct node *node, struct node *x,
+                       struct node *weight, struct node *bias, const struct attrs *attrs)
+{
+    return graph_add(g, node->op, (struct node *[]){x, weight, bias}, bias ? 3 : 2, attrs);
+}
+
+/* The last piece runs first, as in Apple's programs. */
+struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *bounds, size_t count,
+                         rewrite_rule *then)
+{
+    struct graph *g = r->graph;
+    struct node **pieces = NEW_ARRAY(g->arena, struct node *, count);
+    for (size_t i = count; i-- > 0;) {
+        int64_t first = bounds[i];
+        int64_t channels = bounds[i + 1] - first;
+        struct attrs attrs = node->attrs;
+        struct node *x = node->inputs[0];
+        if (attrs.groups > 1) {
+            attrs.groups = channels;
+            x = make_slice(g, x, channel_axis(node), first, channels);
+        }
+        struct node *weight = make_slice(g, node->inputs[1], 0, first, channels);
+        struct node *bias = NULL;
+        if (node->input_count > 2 && !(bias = make_slice(g, node->inputs[2], 0, first, channels)))
+            return NULL;
+        pieces[i] = make_like(g, node, x, weight, bias, &attrs);
+        pieces[i] = pieces[i] ? then(r, pieces[i]) : NULL;
+        if (!pieces[i])
+            return NULL;
+    }
+    return make_cat(g, pieces, count, channel_axis(node));
+}
+
+struct node *cut_inputs(struct rewriter *r, struct node *node, const int64_t *bounds, size_t count,
+                        rewrite_rule *then)
+{
+    struct graph *g = r->graph;
+    struct attrs plain = node->attrs;
+    plain.activation = OP_NONE;
+    int x_axis = node->op == OP_MATMUL ? last_axis(node->inputs[0]) : channel_axis(node);
+    int weight_axis = node->op == OP_MATMUL ? last_axis(node->inputs[1]) - 1 : 1;
+    struct node **parts = NEW_ARRAY(g->arena, struct node *, count);
+    for (size_t i = 0; i < count; i++) {
+        int64_t channels = bounds[i + 1] - bounds[i];
+        struct node *x = make_slice(g, node->inputs[0], x_axis, bounds[i], channels);
+        struct node *weight = make_slice(g, node->inputs[1], weight_axis, bounds[i], channels);
+        struct node *bias = i == 0 && node->input_count > 2 ? node->inputs[2] : NULL;
+        parts[i] = make_like(g, node, x, weight, bias, &plain);
+        parts[i] = parts[i] && !parts[i]->constant ? then(r, parts[i]) : parts[i];
+        if (!parts[i])
+            return NULL;
+    }
+    struct node *sum = make_tree(g, OP_ADD, parts, count);
+    if (node->attrs.activation == OP_NONE)
+        return sum;
+    struct attrs attrs = attrs_default(node->attrs.activation);
+    copy_activation(&attrs, &node->attrs);
+    return graph_add(g, node->attrs.activation, &sum, 1, &attrs);
+}
+
+void copy_activation(struct attrs *to, const struct attrs *from)
+{
+    to->min = from->min;
+    to->max = from->max;
+    to->negative_slope = from->negative_slope;
+    to->approximate = from->approximate;
+}

@@ -1,0 +1,118 @@
+/* Norms and softmax, in steps none of which can overflow or lose a row to denormals.
+ *
+ * How wide the planar engine is inside is not known, so the safe forms assume the least: that
+ * every element is rounded to fp16 before it is summed. */
+#include <math.h>
+
+#include "passes/forms.h"
+#include "support/fp16.h"
+
+/* A row is scaled so that its largest value is this. Its square fits fp16 even when centring has
+ * doubled it, and values thousands of times smaller still have squares. */
+static const double row_peak = 64;
+
+static struct node *make_mean(struct graph *g, struct node *x, struct attrs attrs)
+{
+    if (!x)
+        return NULL;
+    attrs.scale = 1 / (double)x->shape.dim[last_axis(x)];
+    return make_reduce(g, x, &attrs);
+}
+
+static struct node *make_centred(struct graph *g, struct node *x, int axis)
+{
+    return make_binary(g, OP_SUB, x, make_mean(g, x, reduce_over(axis)));
+}
+
+static struct attrs peak_over(int axis)
+{
+    struct attrs attrs = reduce_over(axis);
+    attrs.maximum = true;
+    attrs.element = ELEMENT_ABS;
+    return attrs;
+}
+
+/* x / sqrt(mean(x^2) + eps) is the same for x * r and eps * r^2, whatever r is, so the rounding
+ * of r does no harm. With r near 1 / (max |x| + sqrt(eps)), both terms are of moderate size. */
+static struct node *safe_norm(struct graph *g, struct node *x, int axis, double eps, bool centres)
+{
+    if (centres) {
+        /* A difference of two values can overflow; of their halves, which are exact, it cannot. */
+        struct attrs peak = peak_over(axis);
+        struct attrs step = attrs_default(OP_HALF_ABOVE);
+        struct node *largest = make_reduce(g, x, &peak);
+        step.min = 16384;
+        x = make_binary(g, OP_MUL, x, graph_add(g, OP_HALF_ABOVE, &largest, 1, &step));
+        x = make_centred(g, x, axis);
+    }
+    struct attrs inverse_peak = peak_over(axis);
+    inverse_peak.eps = fmin(fmax(sqrt(eps), 0x1p-15), FP16_MAX);
+    inverse_peak.finish = FINISH_RECIPROCAL;
+    struct node *ratio = make_reduce(g, x, &inverse_peak);
+    struct node *scaled = make_scaled(g, OP_MUL, x, ratio, row_peak);
+    if (centres) /* again, for what the first mean lost in rounding */
+        scaled = make_centred(g, scaled, axis);
+
+    struct attrs squares = reduce_over(axis);
+    squares.element = ELEMENT_SQUARE;
+    struct node *variance = make_mean(g, scaled, squares);
+    if (eps > 0) {
+        struct node *root = make_multiple(g, ratio, row_peak * sqrt(eps));
+        variance = make_binary(g, OP_ADD, variance, make_binary(g, OP_MUL, root, root));
+    }
+    return make_binary(g, OP_MUL, scaled, make_unary(g, OP_RSQRT, variance));
+}
+
+/* Apple's form. It squares x as it is, and eps is held in fp16. */
+static struct node *fast_norm(struct graph *g, struct node *x, int axis, double eps, bool centres)
+{
+    struct attrs attrs = reduce_over(axis);
+    attrs.element = centres ? ELEMENT_SQUARED_DIFFERENCE : ELEMENT_SQUARE;
+    attrs.scale = 1 / (double)x->shape.dim[axis];
+    attrs.eps = eps;
+    attrs.finish = FINISH_RSQRT;
+    if (!centres)
+        return make_binary(g, OP_MUL, x, make_reduce(g, x, &attrs));
+    struct node *mean = make_mean(g, x, reduce_over(axis));
+    struct node *gain = graph_add(g, OP_REDUCE, (struct node *[]){x, mean}, 2, &attrs);
+    return make_binary(g, OP_GAIN_OFFSET, x, make_cat(g, (struct node *[]){mean, gain}, 2, axis));
+}
+
+struct node *decompose_norm(struct rewriter *r, struct node *node)
+{
+    struct graph *g = r->graph;
+    struct node *y = (r->options->fast_norms ? fast_norm : safe_norm)(
+        g, node->inputs[0], last_axis(node), node->attrs.eps, node->op == OP_LAYER_NORM);
+    if (node->input_count > 1)
+        y = make_binary(g, OP_MUL, y, node->inputs[1]);
+    return node->input_count > 2 ? make_binary(g, OP_ADD, y, node->inputs[2]) : y;
+}
+
+/* With constant statistics these are three constants, which a layer before can absorb. */
+struct node *decompose_batch_norm(struct graph *g, struct node *node)
+{
+    struct node *const *in = node->inputs;
+    int trailing = node->shape.rank - 2;
+    struct node *gain =
+        make_unary(g, OP_RSQRT, make_binary(g, OP_ADD, in[2], make_number(g, node->attrs.eps)));
+    if (node->input_count > 3)
+        gain = make_binary(g, OP_MUL, gain, in[3]);
+    struct node *y = make_binary(g, OP_SUB, in[0], make_per_channel(g, in[1], trailing));
+    y = make_binary(g, OP_MUL, y, make_per_channel(g, gain, trailing));
+    if (node->input_count > 4)
+        y = make_binary(g, OP_ADD, y, make_per_channel(g, in[4], trailing));
+    return y;
+}
+
+struct node *make_softmax(struct graph *g, struct node *x, int axis, double boost)
+{
+    struct attrs largest = reduce_over(axis);
+    largest.maximum = true;
+    struct node *exponent = make_scaled(g, OP_SUB, x, make_reduce(g, x, &largest), M_LOG2E);
+    if (exponent)
+        exponent->attrs.may_overflow = true; /* towards a probability of zero */
+    struct node *powers = make_unary(g, OP_EXP2, exponent);
+    struct attrs inverse_sum = reduce_over(axis);
+    inverse_sum.finish = FINISH_RECIPROCAL;
+    return make_scaled(g, OP_MUL, make_reduce(g, powers, &inverse_sum), powers, boost);
+}

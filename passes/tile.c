@@ -1,0 +1,227 @@
+/* Cuts what one task cannot take and code generation cannot cut by itself: weights, and sums.
+ * Its pieces are clear of the DMA notch, so that no slowdown is of our own making. */
+#include "passes/layer.h"
+
+enum {
+    LINE_CHANNELS = DMA_ALIGNMENT / 2, /* a transposed piece must start on a line */
+    ROUND_CHANNELS = 16 * CORE_COUNT,  /* one full pass of every core */
+    WIDE_ROW = 256,
+    /* Of each of two axes that are reduced together, so that source and result fit L2. */
+    MOST_REDUCED_SIDE = 512,
+};
+/* Leaves room for the padding of rows. */
+#define ROW_BUDGET_BYTES (3 * MIB / 2)
+#define MOST_PIECE_BYTES GIB
+
+static struct node *tile_node(struct rewriter *r, struct node *node);
+
+static int64_t *even_bounds(struct arena *arena, int64_t total, int64_t piece, size_t *count)
+{
+    *count = (size_t)ceil_div(total, piece);
+    int64_t *bounds = NEW_ARRAY(arena, int64_t, *count + 1);
+    for (size_t i = 0; i <= *count; i++)
+        bounds[i] = min64((int64_t)i * piece, total);
+    return bounds;
+}
+
+/* The largest near-equal piece, of at most `most`, that leaves every stream out of the notch.
+ * `channels` points into `c`. */
+static int64_t clear_piece(const struct target *target, struct convolution *c, int64_t *channels,
+                           int64_t most, int64_t unit)
+{
+    int64_t total = *channels;
+    unit = min64(unit, INT64_C(1) << floor_log2(most));
+    most -= most % unit;
+    int64_t piece = align_up(ceil_div(total, ceil_div(total, most)), unit);
+    for (; piece > unit; piece -= unit) {
+        *channels = piece;
+        bool clear = !stream_in_notch(core_stream_bytes(target, c));
+        *channels = (total - 1) % piece + 1;
+        if (clear && !stream_in_notch(core_stream_bytes(target, c)) &&
+            (total % piece == 0 || 2 * *channels >= piece || total / piece > 16))
+            break;
+    }
+    *channels = total;
+    return piece;
+}
+
+/* Each piece of the output's columns, with the input columns that it needs. */
+static struct node *cut_columns(struct rewriter *r, struct node *node)
+{
+    struct graph *g = r->graph;
+    struct node *x = node->inputs[0];
+    int64_t total = node->shape.dim[3];
+    int64_t stride = node->attrs.stride.at[1];
+    int64_t bounds[] = {0, align_up(total / 2, LINE_CHANNELS), total};
+    struct node *halves[2];
+    for (int i = 0; i < 2; i++) {
+        struct attrs attrs = node->attrs;
+        int64_t left = bounds[i] * stride - attrs.padding.at[1];
+        int64_t right = left + (bounds[i + 1] - bounds[i] - 1) * stride + attrs.kernel_size.at[1];
+        attrs.padding.at[1] = max64(-left, 0);
+        attrs.padding.at[3] = max64(right - x->shape.dim[3], 0);
+        left = max64(left, 0);
+        struct node *columns = make_slice(g, x, 3, left, right - attrs.padding.at[3] - left);
+        halves[i] = make_like(g, node, columns, node->inputs[1],
+                              node->input_count > 2 ? node->inputs[2] : NULL, &attrs);
+        halves[i] = halves[i] ? tile_node(r, halves[i]) : NULL;
+        if (!halves[i])
+            return NULL;
+    }
+    return make_cat(g, halves, 2, 3);
+}
+
+static bool is_pointwise_in_width(const struct convolution *c)
+{
+    return c->kernel_width == 1 && c->stride == 1;
+}
+
+static bool takes_one_pass(const struct convolution *c)
+{
+    return c->out_height * c->out_width <= PASS_PIXELS;
+}
+
+/* The input channels for which L2 has room, when code generation has cut the image to one row of
+ * output and, where it can, to one line of columns. */
+static int64_t channels_in_l2(const struct node *node, const struct convolution *c)
+{
+    int64_t width = is_pointwise_in_width(c) ? min64(c->out_width, LINE_CHANNELS)
+                                             : node->inputs[0]->shape.dim[3];
+    int64_t rows =
+        node->op == OP_LINEAR ? 1 : min64(c->kernel_height, node->inputs[0]->shape.dim[2]);
+    return min64(ROW_BUDGET_BYTES / (rows * align_up(2 * width, L2_ALIGNMENT)), MAX_CHANNELS);
+}
+
+static int64_t most_outputs(const struct node *node, const struct convolution *c)
+{
+    int64_t row_bytes = 2 * c->in_channels * c->kernel_height * c->kernel_width;
+    int64_t most = node->op == OP_LINEAR ? MAX_EXTENT : MAX_CHANNELS; /* it may be transposed */
+    if (!takes_one_pass(c)) {
+        int64_t each_core = max64(KERNEL_MEMORY_BYTES / row_bytes, 1);
+        each_core -= each_core % min64(INT64_C(1) << floor_log2(each_core), 16);
+        most = min64(most, CORE_COUNT * each_core);
+    }
+    if (c->depthwise)
+        most = min64(most, channels_in_l2(node, c));
+    return min64(most, MOST_PIECE_BYTES / row_bytes);
+}
+
+static struct node *tile_outputs(struct rewriter *r, struct node *node, struct convolution c,
+                                 int64_t most)
+{
+    bool fills_kernel_memory = !takes_one_pass(&c) && !c.depthwise && !r->options->core_ml;
+    int64_t piece = fills_kernel_memory
+                        ? most
+                        : clear_piece(r->options->target, &c, &c.out_channels, most,
+                                      most < 16 * ROUND_CHANNELS ? LINE_CHANNELS : ROUND_CHANNELS);
+    size_t count;
+    const int64_t *bounds = even_bounds(r->graph->arena, c.out_channels, piece, &count);
+    return cut_outputs(r, node, bounds, count, tile_node);
+}
+
+static struct node *tile_layer(struct rewriter *r, struct node *node)
+{
+    struct convolution c = convolution_of(node);
+    if (r->options->core_ml) /* which tiles for itself, but refuses a whole vocabulary */
+        return node->op == OP_LINEAR && c.out_channels > MAX_EXTENT
+                   ? tile_outputs(r, node, c, MAX_EXTENT)
+                   : node;
+
+    int64_t most_inputs = channels_in_l2(node, &c);
+    if (!is_pointwise_in_width(&c)) {
+        int64_t width = node->inputs[0]->shape.dim[3];
+        if (max64(width, c.out_width) > MAX_EXTENT ||
+            (width > WIDE_ROW && node->inputs[0]->shape.dim[1] > most_inputs))
+            return cut_columns(r, node);
+    }
+    if (!takes_one_pass(&c))
+        most_inputs =
+            min64(most_inputs, KERNEL_MEMORY_BYTES / 2 / (c.kernel_height * c.kernel_width));
+    if (c.in_channels > most_inputs) {
+        size_t count;
+        int64_t piece =
+            clear_piece(r->options->target, &c, &c.in_channels, most_inputs, LINE_CHANNELS);
+        const int64_t *bounds = even_bounds(r->graph->arena, c.in_channels, piece, &count);
+        return cut_inputs(r, node, bounds, count, tile_node);
+    }
+    /* No record shows cores with unequal shares of a wide pass. The odd channels get a task of
+     * their own, with one channel a pass. */
+    if (c.out_channels > LINE_CHANNELS && c.out_channels % CORE_COUNT) {
+        int64_t bounds[] = {0, c.out_channels - c.out_channels % LINE_CHANNELS, c.out_channels};
+        return cut_outputs(r, node, bounds, 2, tile_node);
+    }
+    int64_t most = most_outputs(node, &c);
+    return c.out_channels > most ? tile_outputs(r, node, c, most) : node;
+}
+
+static struct node *tile_matmul(struct rewriter *r, struct node *node)
+{
+    int64_t depth = node->inputs[0]->shape.dim[last_axis(node->inputs[0])];
+    if (depth <= MAX_EXTENT)
+        return node;
+    size_t count;
+    const int64_t *bounds = even_bounds(r->graph->arena, depth, MAX_EXTENT, &count);
+    return cut_inputs(r, node, bounds, count, tile_node);
+}
+
+/* Reduces one axis first, in runs of at most MAX_EXTENT; then what is left. */
+static struct node *reduce_in_stages(struct rewriter *r, struct node *node, int axis)
+{
+    struct graph *g = r->graph;
+    size_t count;
+    int64_t length = node->inputs[0]->shape.dim[axis];
+    const int64_t *bounds = even_bounds(g->arena, length, MAX_EXTENT, &count);
+    struct attrs first = reduce_over(axis);
+    first.maximum = node->attrs.maximum;
+    first.element = node->attrs.element;
+    /* The parts of a mean are means, since its sums need not fit fp16. */
+    first.scale = node->attrs.scale < 1 ? 1 / (double)bounds[1] : 1;
+
+    struct node **parts = NEW_ARRAY(g->arena, struct node *, count);
+    for (size_t i = 0; i < count; i++) {
+        struct node *run[] = {
+            make_slice(g, node->inputs[0], axis, bounds[i], bounds[i + 1] - bounds[i]),
+            node->inputs[node->input_count - 1]};
+        parts[i] = graph_add(g, OP_REDUCE, run, node->input_count, &first);
+        if (!parts[i])
+            return NULL;
+    }
+    struct attrs rest = node->attrs;
+    rest.element = ELEMENT_PLAIN;
+    rest.scale /= first.scale;
+    struct node *result = make_reduce(g, make_cat(g, parts, count, axis), &rest);
+    return result ? tile_node(r, result) : NULL;
+}
+
+static struct node *tile_reduce(struct rewriter *r, struct node *node)
+{
+    const struct shape *x = &node->inputs[0]->shape;
+    int axes = 0;
+    int last = NO_AXIS;
+    int64_t longest = 1;
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (x->dim[axis] > node->shape.dim[axis]) {
+            axes++;
+            last = axis;
+            longest = max64(longest, x->dim[axis]);
+        }
+    }
+    bool fits = axes <= 2 && longest <= (axes == 2 ? MOST_REDUCED_SIDE : MAX_EXTENT);
+    return fits ? node : reduce_in_stages(r, node, last);
+}
+
+static struct node *tile_node(struct rewriter *r, struct node *node)
+{
+    if (is_weighted(node))
+        return tile_layer(r, node);
+    if (r->options->core_ml)
+        return node;
+    if (node->op == OP_MATMUL)
+        return tile_matmul(r, node);
+    return node->op == OP_REDUCE ? tile_reduce(r, node) : node;
+}
+
+bool tile(struct rewriter *r)
+{
+    return rewrite_graph(r, tile_node, false);
+}
