@@ -1,0 +1,188 @@
+/* Each rule refuses something, and the regions that the bounds rest on are right. */
+#include <string.h>
+
+#include "hw/fields.h"
+#include "hw/rules.h"
+#include "testsuite/common/sample_tasks.h"
+#include "testsuite/common/testing.h"
+
+enum { ADD, CONVOLUTION, TASKS };
+
+static const int64_t slot_bytes[SLOT_COUNT] = {
+    [SLOT_TASKS] = 4096, [SLOT_CONSTANTS] = SAMPLE_BYTES, [6] = SAMPLE_BYTES, [7] = SAMPLE_BYTES};
+
+static void make_program(const struct target *target, struct task tasks[TASKS])
+{
+    tasks[ADD] = sample_task(TASK_PE_BINARY);
+    sample_move(&tasks[ADD], PORT_SOURCE1, 6, 0);
+    tasks[CONVOLUTION] = sample_convolution(SLOT_CONSTANTS, 0);
+    sample_move(&tasks[CONVOLUTION], PORT_RESULT, 7, 0);
+    tasks_complete(target, tasks, TASKS);
+}
+
+#define SOURCE(path) MEMBER(ports[PORT_SOURCE1].path)
+#define RESULT(path) MEMBER(ports[PORT_RESULT].path)
+
+static const struct breach {
+    const char *rule;
+    int task;
+    uint16_t member;
+    uint32_t value;
+    const char *field;
+} breaches[] = {
+    {"task-type", ADD, MEMBER(type), 1, "type"},
+    {"extents", ADD, MEMBER(in_width), MAX_EXTENT + 1, "in_width"},
+    {"extents", ADD, MEMBER(groups), 0, "groups"},
+    {"depth", ADD, MEMBER(out_depth), 0, "out_depth"},
+    {"tile-height", ADD, MEMBER(tile_height), 0, "tile_height"},
+    {"formats", ADD, MEMBER(out_format), FORMAT_INT8, "out_format"},
+    {"window", CONVOLUTION, MEMBER(kernel_width), 9, "kernel_width"},
+    {"window", CONVOLUTION, MEMBER(stride_y), 0, "stride_y"},
+    {"output-size", CONVOLUTION, MEMBER(out_width), 64, "out_width"},
+    {"unknown-feature", CONVOLUTION, MEMBER(ne.palette), 1, "ne.palette"},
+    {"chip-feature", ADD, MEMBER(ports[PORT_SOURCE2].l2.type), L2_KEPT, "src2.l2.type"},
+    {"pe-shape", ADD, MEMBER(out_channels), 8, "out_channels"},
+    {"pe-mode", ADD, MEMBER(pe.operation), 7, "pe.operation"},
+    {"patch", CONVOLUTION, MEMBER(pe.patch_width_log2), 4, "pe.patch_width_log2"},
+    {"ne-mode", CONVOLUTION, MEMBER(ne.nonlinearity), 3, "ne.nonlinearity"},
+    {"cores", CONVOLUTION, MEMBER(ne.cores_log2), 5, "ne.cores_log2"},
+    {"unicast", CONVOLUTION, MEMBER(ne.implicit_kernel), 1, "ne.unicast"},
+    {"kernel-dma", CONVOLUTION, MEMBER(kernel.cores[9].enabled), 0, "kernel.cores[9].enabled"},
+    {"stream-size", CONVOLUTION, MEMBER(in_channels), 33, "kernel.cores[0].size"},
+    {"kernel-bounds", CONVOLUTION, MEMBER(kernel.cores[15].size), 128, "kernel.cores[15].size"},
+    {"kernel-bounds", CONVOLUTION, MEMBER(kernel.cores[3].offset), 0xffffffc0,
+     "kernel.cores[3].offset"},
+    {"route", ADD, SOURCE(l2.type), L2_RESIDENT, "src1.l2.type"},
+    {"axes", CONVOLUTION, SOURCE(transposed), 1, "src1.transposed"},
+    {"dma-format", ADD, SOURCE(dma.memory_format), FORMAT_UINT8, "src1.dma.memory_format"},
+    {"alignment", ADD, SOURCE(dma.offset), 32, "src1.dma.offset"},
+    {"slot", ADD, SOURCE(dma.slot), 9, "src1.dma.slot"},
+    {"slot", CONVOLUTION, RESULT(dma.slot), SLOT_TASKS, "dst.dma.slot"},
+    {"slot", CONVOLUTION, RESULT(dma.slot), SLOT_CONSTANTS, "dst.dma.slot"},
+    {"memory-bounds", ADD, SOURCE(dma.strides.channel), 128, "src1.dma.channel_stride"},
+    {"memory-bounds", CONVOLUTION, RESULT(dma.offset), 0xffffffc0, "dst.dma.offset"},
+    {"l2-bounds", ADD, RESULT(l2.base), L2_BYTES - SAMPLE_BYTES + 16, "dst.l2.base"},
+    {"l2-channel-stride", ADD, SOURCE(l2.strides.channel), 48, "src1.l2.channel_stride"},
+    {"distinct-writes", CONVOLUTION, RESULT(dma.strides.channel), 0, "dst.dma.channel_stride"},
+    {"stream-apart", ADD, RESULT(l2.base), SAMPLE_BYTES - 16, "src1.l2.base"},
+    {"waits", ADD, MEMBER(kernel.wait_producer), 1, "kernel.producer"},
+    {"header", ADD, MEMBER(header.cores_enabled), 5, "header.cores_enabled"},
+    {"position", CONVOLUTION, MEMBER(header.log_events), 0, "header.log_events"},
+};
+
+static void try_breach(struct fixture *f, const struct target *target, const struct breach *breach)
+{
+    struct task tasks[TASKS];
+    make_program(target, tasks);
+    assert_true(tasks_check(target, tasks, TASKS, slot_bytes, &f->diag));
+    size_t before = f->messages ? strlen(f->messages) : 0;
+    *task_member(&tasks[breach->task], breach->member) = breach->value;
+    assert_false(tasks_check(target, tasks, TASKS, slot_bytes, &f->diag));
+    assert_contains(f->messages + before, arena_printf(f->arena, "[%s]", breach->rule));
+    assert_contains(f->messages + before,
+                    arena_printf(f->arena, "task %d: %s (", breach->task, breach->field));
+}
+
+static void every_rule_refuses_and_names_the_register(void **state)
+{
+    struct rule_text rule;
+    for (size_t r = 0; rule_describe(r, &rule); r++) {
+        int tried = 0;
+        for (const struct breach *b = breaches; b < breaches + COUNT_OF(breaches); b++) {
+            if (strcmp(b->rule, rule.name) != 0)
+                continue;
+            try_breach(*state, target_of(GENERATION_H13), b);
+            if (strcmp(b->rule, "chip-feature") != 0)
+                try_breach(*state, target_of(GENERATION_H15), b);
+            tried++;
+        }
+        if (tried == 0)
+            fail_msg("nothing tests the rule %s", rule.name);
+    }
+}
+
+static void the_manual_has_every_rule(void **state)
+{
+    struct fixture *f = *state;
+    assert_int_equal(fixture_run(f, "cat '%s/docs/descriptors.md'", SOURCE_DIR), 0);
+    struct rule_text rule;
+    for (size_t r = 0; rule_describe(r, &rule); r++)
+        assert_contains(f->messages,
+                        arena_printf(f->arena, "| `%s` | %s |", rule.name, rule.sentence));
+}
+
+/* Whatever passes stays inside its buffers, by plain arithmetic on the last element. */
+static void no_value_gets_an_access_past_the_rules(void **state)
+{
+    (void)state;
+    static const uint32_t values[] = {0, 1, 2, 16, 64, 16384, 65536, 1U << 31, 0xffffffc0, ~0U};
+    struct diag quiet = {0};
+    const struct target *target = target_of(GENERATION_H13);
+    struct task good[TASKS];
+    make_program(target, good);
+    for (size_t member = 0; member < TASKS * sizeof(struct task) / sizeof(uint32_t); member++) {
+        for (size_t v = 0; v < COUNT_OF(values); v++) {
+            struct task tasks[TASKS];
+            memcpy(tasks, good, sizeof tasks);
+            memcpy((char *)tasks + member * sizeof(uint32_t), &values[v], sizeof(uint32_t));
+            if (!tasks_check(target, tasks, TASKS, slot_bytes, &quiet))
+                continue;
+            const struct task *t = &tasks[CONVOLUTION];
+            const struct port *out = &t->ports[PORT_RESULT];
+            double channels = out->transposed ? t->out_width : t->out_channels;
+            double width = out->transposed ? t->out_channels : t->out_width;
+            double interleave = out->dma.interleave ? out->dma.interleave : 1;
+            double end = out->dma.offset + (t->groups - 1.0) * out->dma.strides.group +
+                         (channels / interleave - 1) * out->dma.strides.channel +
+                         (t->out_height - 1.0) * out->dma.strides.row + 2 * width * interleave;
+            assert_true(end <= (double)slot_bytes[out->dma.slot]);
+        }
+    }
+    assert_true(quiet.errors > 0);
+}
+
+enum { ARENA_BYTES = 2048 };
+
+static struct region random_region(uint64_t *seed, uint8_t *bytes, uint8_t mark)
+{
+    static const int64_t outer[] = {96, 128, 200};
+    struct region r = region_of_range((int64_t)(random_next(seed) % 200), 1);
+    r.run += (int64_t)(random_next(seed) % 3);
+    for (int i = 0, axes = (int)(random_next(seed) % 4); i < axes; i++) {
+        r.counts[i] = 2 + (int64_t)(random_next(seed) % 4);
+        r.strides[i] = outer[random_next(seed) % 3] >> 2 * i;
+    }
+    for (int64_t i = 0; i < r.counts[0]; i++)
+        for (int64_t j = 0; j < r.counts[1]; j++)
+            for (int64_t k = 0; k < r.counts[2] * r.run; k++)
+                bytes[r.base + i * r.strides[0] + j * r.strides[1] + k / r.run * r.strides[2] +
+                      k % r.run] |= mark;
+    return r;
+}
+
+static void overlap_of_strided_regions_is_exact(void **state)
+{
+    (void)state;
+    uint64_t seed = 2;
+    int overlaps = 0;
+    for (int round = 0; round < 20000; round++) {
+        uint8_t bytes[ARENA_BYTES] = {0};
+        struct region a = random_region(&seed, bytes, 1);
+        struct region b = random_region(&seed, bytes, 2);
+        bool expected = memchr(bytes, 3, sizeof bytes) != NULL;
+        assert_int_equal(regions_overlap(&a, &b), expected);
+        overlaps += expected;
+    }
+    assert_in_range(overlaps, 1000, 19000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(every_rule_refuses_and_names_the_register),
+        TEST(the_manual_has_every_rule),
+        TEST(no_value_gets_an_access_past_the_rules),
+        TEST(overlap_of_strided_regions_is_exact),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
