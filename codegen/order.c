@@ -30,7 +30,7 @@ struct orderer {
 
     struct span (*l2)[PORT_COUNT], (*memory)[ACCESS_COUNT];
     size_t l2_cells, memory_cells;
-    struct recency l2_sources[ENGINE_COUNT], l2_results[ENGINE_COUNT];
+    struct recency l2_sources[ENGINE_COUNT], l2_kept[ENGINE_COUNT], l2_results[ENGINE_COUNT];
     struct recency tile_reads[ENGINE_COUNT], kernel_reads, writes[ENGINE_COUNT];
 
     /* By stamp: what is known once a task has read its sources, and once it has finished. */
@@ -89,6 +89,8 @@ static struct conflict find_conflict(const struct orderer *o, size_t index, enum
         conflict.result = recency_newest(&o->l2_results[engine], o->l2[index][p]);
     if (!is_own && (p == PORT_RESULT || task->ports[p].dma.enabled))
         conflict.source = recency_newest(&o->l2_sources[engine], o->l2[index][p]);
+    else if (!is_own) /* a kept source is whole only once its task has read it */
+        conflict.source = recency_newest(&o->l2_kept[engine], o->l2[index][p]);
     return conflict;
 }
 
@@ -133,9 +135,12 @@ static void order_l2(struct orderer *o, size_t index)
     o->after_finishing[stamp] = known;
 
     o->newest[engine] = stamp;
-    for (enum port_index p = 0; p < PORT_COUNT; p++)
-        recency_mark(p == PORT_RESULT ? &o->l2_results[engine] : &o->l2_sources[engine],
-                     o->l2[index][p], stamp);
+    recency_mark(&o->l2_results[engine], o->l2[index][PORT_RESULT], stamp);
+    for (enum port_index p = 0; p < PORT_RESULT; p++) {
+        recency_mark(&o->l2_sources[engine], o->l2[index][p], stamp);
+        if (task->ports[p].l2.type == L2_KEPT)
+            recency_mark(&o->l2_kept[engine], o->l2[index][p], stamp);
+    }
 }
 
 /* Waits that no overlap calls for. Nothing is concluded from them. */
@@ -370,6 +375,7 @@ static void order_all(struct orderer *o)
 {
     for (enum engine e = 0; e < ENGINE_COUNT; e++) {
         o->l2_sources[e] = recency_create(o->arena, o->l2_cells);
+        o->l2_kept[e] = recency_create(o->arena, o->l2_cells);
         o->l2_results[e] = recency_create(o->arena, o->l2_cells);
         o->tile_reads[e] = recency_create(o->arena, o->memory_cells);
         o->writes[e] = recency_create(o->arena, o->memory_cells);

@@ -107,9 +107,10 @@ bool tasks_encode(struct arena *arena, const struct target *target, const struct
     };
     while (e.layout->registers[e.header_registers].in_header)
         e.header_registers++;
+    char first[4];
+    store_word(first, e.layout->first_word);
+    text_append(&e.out, first, e.layout->prologue_bytes ? sizeof first : 0);
     append_zeros(&e.out, e.layout->prologue_bytes);
-    if (e.layout->prologue_bytes)
-        store_word(e.out.data, e.layout->first_word);
 
     for (size_t i = 0; i < count; i++)
         if (!encode_task(&e, &tasks[i], i))

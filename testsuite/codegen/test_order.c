@@ -33,6 +33,8 @@ static void random_program(uint64_t *seed, struct task *tasks, size_t count)
             uint32_t piece = p == PORT_RESULT ? scratch++ : earlier;
             sample_move(t, p, p == PORT_RESULT || scratch ? SLOT_SCRATCH : INPUT,
                         piece * SAMPLE_BYTES);
+            if (p == PORT_SOURCE1 && random_next(seed) % 2)
+                t->ports[p].l2.type = L2_KEPT;
         }
     }
 }
@@ -74,7 +76,8 @@ static void check_port(const struct task *tasks, size_t i, enum port_index p, ev
         bool same_engine = task_engine(&tasks[j]) == task_engine(&tasks[i]);
         for (enum port_index q = 0; q < PORT_COUNT; q++) {
             bool in_order = same_engine && (q != PORT_RESULT || p == PORT_RESULT);
-            if (share_l2(&tasks[i], p, &tasks[j], q) && (writes || q == PORT_RESULT) && !in_order &&
+            bool wrote = q == PORT_RESULT || tasks[j].ports[q].l2.type == L2_KEPT;
+            if (share_l2(&tasks[i], p, &tasks[j], q) && (writes || wrote) && !in_order &&
                 !(known & event(j, q == PORT_RESULT)))
                 fail_msg("port %d of task %zu races with port %d of task %zu", p, i, q, j);
         }
@@ -129,7 +132,9 @@ static void check_switches(const struct task *tasks, enum generation g)
             for (size_t j = i; j-- > 0;) {
                 const struct port *result = &tasks[j].ports[PORT_RESULT];
                 lost |= g == GENERATION_H13 ? tasks[j].switches.ready : !tasks[j].switches.live_l2;
-                if (!result->dma.enabled && at - result->l2.base < SAMPLE_BYTES) {
+                const struct port *kept = &tasks[j].ports[PORT_SOURCE1];
+                if ((!result->dma.enabled && at - result->l2.base < SAMPLE_BYTES) ||
+                    (kept->l2.type == L2_KEPT && at - kept->l2.base < SAMPLE_BYTES)) {
                     assert_false(lost);
                     break;
                 }

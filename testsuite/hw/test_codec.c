@@ -172,7 +172,7 @@ static void damaged_streams_are_refused_or_read_safely(void **state)
             assert_true(refused);
         }
         int refusals = 0;
-        for (int round = 0; round < 2000; round++) {
+        for (int round = 0; round < 2000 && whole.size > 0; round++) {
             struct task_stream stream = whole;
             uint8_t *bytes = arena_copy(f->arena, whole.bytes, whole.size);
             for (int i = 0; i <= round % 3; i++)
