@@ -1,0 +1,10 @@
+# The faked driver exists only on Linux; elsewhere the test that needs it skips.
+if(TARGET fake_ane)
+  add_dependencies(test.runtime.driver fake_ane)
+  target_compile_definitions(test.runtime.driver PRIVATE FAKE_ANE="$<TARGET_FILE:fake_ane>")
+endif()
+
+add_executable(run_model "${PROJECT_SOURCE_DIR}/examples/run_model.c")
+target_link_libraries(run_model PRIVATE anecc_options anecc::ane_rt)
+add_dependencies(test.runtime.driver run_model)
+target_compile_definitions(test.runtime.driver PRIVATE RUN_MODEL="$<TARGET_FILE:run_model>")

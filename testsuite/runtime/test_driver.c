@@ -1,0 +1,138 @@
+/* The real ioctl path and the hardware check, against a faked device node. */
+#include "testsuite/common/running.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#ifndef FAKE_ANE
+#define FAKE_ANE ""
+#endif
+
+/* For the command that follows. gcc's sanitizer would rather be loaded first, but need not be. */
+#define FAKED "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 LD_PRELOAD='" FAKE_ANE "' "
+#define RUN FAKED "anerun m.hwx --random-inputs --output y.npy "
+#define NODE "--device /dev/accel/accel0 "
+#define NO_LEAK "leaked 0 buffers, 0 mappings, 0 descriptors"
+
+/* Two tensors, scratch, the program and its bootstrap task. */
+enum { BUFFERS = 5 };
+
+/* What lies between the layers is larger than L2, so it goes through scratch. */
+static void compile(struct fixture *f, const char *target)
+{
+    fixture_write(f, "m.yaml",
+                  "inputs: {x: [1, 2, 128, 128]}\noutputs: [y]\nconstants:\n"
+                  "  up: {shape: [72, 2, 1, 1], random: 1}\n"
+                  "  down: {shape: [2, 72, 1, 1], random: 2}\nnodes:\n"
+                  "- {name: h, op: conv2d, inputs: [x, up]}\n"
+                  "- {name: y, op: conv2d, inputs: [h, down]}\n");
+    assert_run(f, 0, "", "anecc m.yaml -o m.hwx --target %s", target);
+}
+
+static void both_majors_give_the_emulators_result(void **state)
+{
+    struct fixture *f = *state;
+    compile(f, "m1");
+    assert_run(f, 0, "", "anerun m.hwx --random-inputs --output emulated.npy --device emulator");
+    for (int major = 0; major <= 1; major++) {
+        assert_run(f, 0, "running on /dev/accel/accel63", "FAKE_ANE_NODE=63 FAKE_ANE_MAJOR=%d " RUN,
+                   major);
+        assert_contains(f->messages,
+                        arena_printf(f->arena, "%d allocations, 1 submissions; " NO_LEAK, BUFFERS));
+        assert_run(f, 0, "", "cmp y.npy emulated.npy && rm y.npy");
+    }
+}
+
+static void the_example_runs_through_the_shared_library(void **state)
+{
+    struct fixture *f = *state;
+    compile_ang(f, "m", "input x: [1, 4]\noutput y = x * 2.5\n", "");
+    assert_run(f, 0, "y[3] = 2.5 (/dev/accel/accel0)", FAKED "'" RUN_MODEL "' m.hwx x y");
+    assert_contains(f->messages, NO_LEAK);
+    assert_run(f, 1, "no output named 'z'", FAKED "'" RUN_MODEL "' m.hwx x z");
+}
+
+static void failures_leak_nothing_and_write_nothing(void **state)
+{
+    struct fixture *f = *state;
+    compile(f, "m1");
+    assert_run(f, 1, "timed out", "FAKE_ANE_TIME_OUT=1 " RUN);
+    assert_contains(f->messages, NO_LEAK);
+    for (int buffer = 1; buffer <= BUFFERS; buffer++) {
+        assert_run(f, 1, "cannot allocate", "FAKE_ANE_FAIL_ALLOCATION=%d " RUN, buffer);
+        assert_contains(f->messages, "0 submissions; " NO_LEAK);
+        assert_run(f, 1, "cannot allocate", "FAKE_ANE_FAIL_MAP=%d " RUN, buffer);
+        assert_contains(f->messages, "0 submissions; " NO_LEAK);
+    }
+    assert_run(f, 0, "", "ls -A");
+    assert_string_equal(f->messages, "m.hwx\nm.yaml\n");
+}
+
+static void an_engine_that_does_not_fit_is_refused_or_passed_over(void **state)
+{
+    struct fixture *f = *state;
+    compile(f, "m1");
+    assert_run(f, 1, "major version 2", "FAKE_ANE_MAJOR=2 " RUN NODE);
+    assert_contains(f->messages, "0 allocations, 0 submissions; " NO_LEAK);
+    assert_run(f, 0, "major version 2", "FAKE_ANE_MAJOR=2 " RUN);
+    assert_contains(f->messages, "running on the emulator");
+
+    assert_run(f, 1, "not an Apple Neural Engine", "FAKE_ANE_NAME=anemone " RUN NODE);
+    assert_run(f, 0, "running on the emulator", "FAKE_ANE_NAME=intel_vpu " RUN);
+    assert_null(strstr(f->messages, "warning"));
+    assert_run(f, 1, "No such file", "FAKE_ANE_NODE=1 " RUN NODE);
+    assert_run(f, 1, "only the emulator", RUN NODE "--find-overflow");
+
+    compile(f, "m3");
+    assert_run(f, 1, "--target m1", RUN NODE);
+    assert_run(f, 0, "--target m1", RUN);
+    assert_contains(f->messages, "running on the emulator");
+}
+
+#define CHECK FAKED "anecc-hardware-check "
+
+static void the_hardware_check_passes_on_a_good_engine(void **state)
+{
+    struct fixture *f = *state;
+    assert_run(f, 0, "18 of 18 programs agree", "echo y | " CHECK);
+    assert_contains(f->messages,
+                    "transformer-block         ok    y: 1024 of 1024 values identical");
+    assert_true(strstr(f->messages, "reload the driver") < strstr(f->messages, "add  "));
+}
+
+static void the_hardware_check_asks_first_and_needs_an_engine(void **state)
+{
+    struct fixture *f = *state;
+    assert_run(f, 1, "nothing was run", "echo n | " CHECK);
+    assert_run(f, 1, "--yes", CHECK "</dev/null");
+    assert_run(f, 1, "found no usable Neural Engine", "FAKE_ANE_NAME=other " CHECK "--yes");
+}
+
+static void the_hardware_check_retries_a_wrong_result_and_stops_at_a_hang(void **state)
+{
+    struct fixture *f = *state;
+    assert_run(f, 1, "HANG", "FAKE_ANE_IGNORE=1 FAKE_ANE_TIME_OUT=2 " CHECK "--yes --keep kept");
+    assert_contains(f->messages, "add                       WRONG y: 0 of 64 values identical");
+    assert_contains(f->messages, "add-serial                WRONG");
+    assert_contains(f->messages, "0 of 18 programs agree with the emulator.\nStopped at");
+    assert_null(strstr(strstr(f->messages, "HANG") + 1, "HANG"));
+    assert_run(f, 0, "", "test -f kept/add.hwx && test ! -f kept/transformer-block.hwx");
+}
+
+int main(void)
+{
+    if (!FAKE_ANE[0]) {
+        puts("SKIPPED: the driver exists only on Linux");
+        return 77;
+    }
+    const struct CMUnitTest tests[] = {
+        TEST(both_majors_give_the_emulators_result),
+        TEST(the_example_runs_through_the_shared_library),
+        TEST(failures_leak_nothing_and_write_nothing),
+        TEST(an_engine_that_does_not_fit_is_refused_or_passed_over),
+        TEST(the_hardware_check_passes_on_a_good_engine),
+        TEST(the_hardware_check_asks_first_and_needs_an_engine),
+        TEST(the_hardware_check_retries_a_wrong_result_and_stops_at_a_hang),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
