@@ -1,16 +1,3 @@
-# The program links once the reader, the checks and the emulator exist.
-file(GLOB_RECURSE parts CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/hw/*.c" "${PROJECT_SOURCE_DIR}/runtime/emulator/*.c")
-foreach(needed "model \\*model_read\\(" "task \\*tasks_decode\\(" "bool tasks_check\\(" "device \\*emulator_open\\(")
-  set(found "")
-  foreach(part ${parts})
-    file(STRINGS "${part}" lines REGEX "${needed}")
-    string(APPEND found "${lines}")
-  endforeach()
-  if(NOT found)
-    return()
-  endif()
-endforeach()
-
 add_executable(anerun main.c graph.c decoder.c compare.c)
 target_link_libraries(anerun PRIVATE anecc_runtime)
 configure_file(anecc-hardware-check "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/anecc-hardware-check" COPYONLY)
