@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "support/text.h"
+
 #define RUN "anerun --device emulator m.hwx "
 #define BOTH RUN "--input left=a.npy --input right=b.npy "
 
@@ -128,6 +130,41 @@ static void the_first_layer_that_overflows_is_named(void **state)
     assert_run(f, 1, "overflows is 'culprit'", RUN "--input x.npy --find-overflow");
 }
 
+/* More inputs than slots make several programs, with a sum carried between them in scratch. */
+static void programs_share_buffers_and_take_turns_in_a_small_window(void **state)
+{
+    struct fixture *f = *state;
+    enum { TERMS = 80, WIDTH = 128 };
+    struct text inputs = {.arena = f->arena}, constants = inputs, nodes = inputs;
+    for (int i = 0; i < TERMS; i++) {
+        text_printf(&inputs, "  x%d: [1, %d]\n", i, WIDTH);
+        text_printf(&constants, "  w%d: {shape: [%d, %d], fill: %g}\n", i, WIDTH, WIDTH,
+                    (double)(i % 7) / WIDTH);
+        text_printf(&nodes, "- {name: t%d, op: linear, inputs: [x%d, w%d]}\n", i, i, i);
+        text_printf(&nodes, "- {name: s%d, op: add, inputs: [t%d, %s]}\n", i, i,
+                    i ? arena_printf(f->arena, "s%d", i - 1) : "x0");
+    }
+    fixture_write(f, "m.yaml",
+                  arena_printf(f->arena, "inputs:\n%sconstants:\n%snodes:\n%soutputs: [s%d]\n",
+                               inputs.data, constants.data, nodes.data, TERMS - 1));
+    uint8_t ones[WIDTH];
+    npy_save(f, "x.npy", "|u1", "(128,)", memset(ones, 1, WIDTH), WIDTH);
+    assert_run(f, 0, "", "anecc m.yaml -o m.hwx");
+
+    int expected = 1;
+    struct text command = {.arena = f->arena};
+    for (int i = 0; i < TERMS; i++) {
+        expected += i % 7;
+        text_printf(&command, "--input x%d=x.npy ", i);
+    }
+    for (int kib = 4608; kib >= 2560; kib -= 512) { /* from all resident to none */
+        assert_run(f, 0, "", RUN "%s --output y.npy --window %dK", command.data, kib);
+        assert_int_equal(strstr(f->messages, "loaded in turn") != NULL, kib < 4096);
+        assert_float_equal(npy_load(f, "y.npy", WIDTH)[WIDTH - 1], (float)expected, 0);
+    }
+    assert_run(f, 1, "do not fit", RUN "--random-inputs --window 2M");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,6 +173,7 @@ int main(void)
         TEST(a_refusal_changes_no_file),
         TEST(masks_take_bools_and_huge_values_quietly),
         TEST(the_first_layer_that_overflows_is_named),
+        TEST(programs_share_buffers_and_take_turns_in_a_small_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
