@@ -18,18 +18,20 @@ struct progress {
     uint16_t read[ENGINE_COUNT], done[ENGINE_COUNT];
 };
 
-/* What an engine's newest task knows as it starts, once it has read, and once it is done. */
+/* What an engine's newest task knows as its result starts to appear, once it has read all of
+ * its sources, and once it is done. */
 struct newest {
     uint16_t number;
-    struct progress started, read, done;
-    struct progress done_before; /* the same for the task before it on that engine */
+    struct progress writing, read, done;
 };
 
+/* Each engine's newest writer stays on record when the other overwrites the line, since Apple's
+ * compiler still waits for it. A source that DMA brings in counts as read, not as written. */
 struct l2_line {
-    uint16_t writer, readers[ENGINE_COUNT]; /* a source that DMA brings in counts as read */
-    uint16_t filler;                        /* the task that put the values there, by any means */
-    uint8_t bytes;                          /* from the line's start, that hold a value */
-    bool restored;                          /* `filler` brought it back after a spill */
+    uint16_t writers[ENGINE_COUNT], readers[ENGINE_COUNT];
+    uint16_t filler; /* the task that put the values there, by any means */
+    uint8_t bytes;   /* from the line's start, that hold a value */
+    bool restored;   /* `filler` brought them back after a spill */
 };
 
 struct memory_line {
@@ -108,18 +110,19 @@ struct visit {
     uint16_t followed;
 };
 
-static bool await_writer(const struct checker *c, const struct visit *v, int64_t address)
+/* An engine finishes its results in order, so a result need not wait for its own engine's. */
+static bool await_writers(const struct checker *c, const struct visit *v, int64_t address)
 {
-    uint16_t writer = c->l2[address / L2_ALIGNMENT].writer;
-    if (!writer || writer == v->followed)
-        return true;
-    enum engine engine = engine_of(c, writer);
-    if (writer <= v->known.done[engine])
-        return true;
-    return job_fault(c->job, c->task, wait_for_result(v->port, engine),
-                     "a wait is missing: task %d may not have finished its result at 0x%" PRIx64
-                     " in L2",
-                     writer - 1, address);
+    for (enum engine engine = 0; engine < ENGINE_COUNT; engine++) {
+        uint16_t writer = c->l2[address / L2_ALIGNMENT].writers[engine];
+        if (writer > v->known.done[engine] && writer != v->followed &&
+            (v->index != PORT_RESULT || engine != task_engine(c->task)))
+            return job_fault(c->job, c->task, wait_for_result(v->port, engine),
+                             "a wait is missing: task %d may not have finished its result at "
+                             "0x%" PRIx64 " in L2",
+                             writer - 1, address);
+    }
+    return true;
 }
 
 /* An engine reads for its tasks in order, so only the other engine's readers can be overtaken. */
@@ -151,7 +154,7 @@ static bool read_l2_line(struct checker *c, const struct visit *v, int64_t addre
                          "reads L2 at 0x%" PRIx64 ", which a switch after task %d would lose",
                          address, lost_after - 1);
     line->readers[task_engine(c->task)] = c->number;
-    return await_writer(c, v, address);
+    return await_writers(c, v, address);
 }
 
 /* Element by element, a result may take the place of a source that lies just as it will. */
@@ -170,21 +173,16 @@ static bool is_in_place(const struct step *step, enum port_index source)
 static bool write_l2_line(struct checker *c, const struct visit *v, int64_t address, int64_t bytes)
 {
     struct l2_line *line = &c->l2[address / L2_ALIGNMENT];
-    enum engine own = task_engine(c->task);
     bool result = v->index == PORT_RESULT;
     if (!result && line->filler == c->number)
         return job_fault(c->job, c->task, &v->port->l2.base,
                          "the two sources overlap at 0x%" PRIx64 " in L2", address);
-    /* An engine finishes its results in order. */
-    bool in_order = result && line->writer && engine_of(c, line->writer) == own;
-    if ((!in_order && !await_writer(c, v, address)) || !await_readers(c, v, address))
+    if (!await_writers(c, v, address) || !await_readers(c, v, address))
         return false;
-    /* Whether the rest of a line survives is not known, so it does not. */
-    *line = (struct l2_line){.filler = c->number, .bytes = (uint8_t)bytes};
-    if (result)
-        line->writer = c->number;
-    else
-        line->readers[own] = c->number;
+    (result ? line->writers : line->readers)[task_engine(c->task)] = c->number;
+    line->filler = c->number;
+    line->restored = false;
+    line->bytes = (uint8_t)bytes; /* the rest of the line is not known to survive */
     return true;
 }
 
@@ -201,7 +199,7 @@ static bool keep_off_result(struct checker *c, const struct visit *v, int64_t ad
 {
     (void)bytes;
     const struct l2_line *line = &c->l2[address / L2_ALIGNMENT];
-    return line->writer != c->number ||
+    return line->writers[task_engine(c->task)] != c->number ||
            job_fault(c->job, c->task, &c->task->ports[PORT_RESULT].l2.base,
                      "the result overlaps source %d at 0x%" PRIx64 " in L2", (int)v->index + 1,
                      address);
@@ -212,7 +210,7 @@ static bool restore_line(struct checker *c, const struct visit *v, int64_t addre
     (void)bytes;
     struct l2_line *line = &c->l2[address / L2_ALIGNMENT];
     uint16_t producer = (uint16_t)(c->spill - c->job->steps + 1);
-    if (line->writer != producer)
+    if (line->filler != producer)
         return job_fault(c->job, c->task, &v->port->l2.base,
                          "the spilled tensor is not at 0x%" PRIx64 " in L2", address);
     line->restored = true;
@@ -237,7 +235,7 @@ static bool visit_l2(struct checker *c, const struct visit *v,
     return true;
 }
 
-/* Fills in `now->started` and `now->read`. */
+/* Fills in `now->read`, and the sources' share of `now->writing`. */
 static bool check_l2_sources(struct checker *c, struct newest *now)
 {
     enum engine own = task_engine(c->task);
@@ -250,19 +248,18 @@ static bool check_l2_sources(struct checker *c, struct newest *now)
         const struct newest *followed = followed_task(c, v->index);
         if (followed) {
             v->followed = followed->number;
-            merge(&v->known, &followed->started);
-            merge(&v->known, &followed->done_before);
+            merge(&v->known, &followed->writing);
             merge(&now->read, &followed->done);
         }
-        merge(&now->started, &v->known);
+        merge(&now->writing, &v->known);
     }
-    merge(&now->read, &now->started);
+    merge(&now->read, &now->writing);
     now->read.read[own] = c->number;
 
     /* H13 has one word for both sources. DMA comes first, since it may ruin a resident source. */
     for (int i = 0; i < count; i++) {
         if (c->job->target->generation == GENERATION_H13)
-            visits[i].known = now->started;
+            visits[i].known = now->writing;
         if (visits[i].port->dma.enabled && !visit_l2(c, &visits[i], write_l2_line))
             return false;
     }
@@ -279,13 +276,14 @@ static bool check_l2(struct checker *c)
 {
     const struct task *task = c->task;
     struct newest *before = &c->engines[task_engine(task)];
-    struct newest now = {.number = c->number, .done_before = before->done};
+    struct newest now = {.number = c->number};
     if (!check_l2_sources(c, &now))
         return false;
 
     struct visit result = {PORT_RESULT, &task->ports[PORT_RESULT], now.read, 0};
-    apply_waits(c, result.port, &result.known);
-    merge(&result.known, &before->done);
+    apply_waits(c, result.port, &now.writing);
+    merge(&now.writing, &before->done);
+    merge(&result.known, &now.writing);
     if (!visit_l2(c, &result, write_l2_line))
         return false;
     for (enum port_index index = 0; index < PORT_RESULT; index++) {

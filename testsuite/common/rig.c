@@ -1,5 +1,7 @@
 #include "testsuite/common/rig.h"
 
+#include "codegen/order.h"
+#include "hw/access.h"
 #include "support/fp16.h"
 
 struct rig *rig_open(struct fixture *f, struct emulator_options options)
@@ -76,6 +78,71 @@ void rig_run(struct rig *rig)
 {
     if (rig_submit(rig) != 0)
         fail_msg("%s", rig->f->messages);
+}
+
+struct task task_of_size(enum task_type type, int64_t channels, int64_t height, int64_t width)
+{
+    struct task task;
+    task_init(&task, type);
+    task.in_channels = task.out_channels = (uint32_t)channels;
+    task.in_height = task.out_height = (uint32_t)height;
+    task.in_width = task.out_width = (uint32_t)width;
+    task.tile_height = 1;
+    if (type == TASK_NE) {
+        task.ne.operation = NE_BYPASS;
+        task.ne.implicit_kernel = task.ne.unicast = 1;
+    } else {
+        task.pe.patch_width_log2 = 4;
+        task.pe.second = task_uses_port(&task, PORT_SOURCE2) ? PE_SECOND_PLAIN : PE_SECOND_NONE;
+    }
+    return task;
+}
+
+void rig_connect(struct rig *rig, struct task *task)
+{
+    for (enum port_index index = 0; index < PORT_COUNT; index++) {
+        struct port *port = &task->ports[index];
+        if (!task_uses_port(task, index))
+            continue;
+        struct port_shape shape = port_shape(task, index);
+        uint32_t row = (uint32_t)align_up(2 * shape.width, DMA_ALIGNMENT);
+        uint32_t plane = row * (uint32_t)shape.height;
+        uint32_t image = plane * (uint32_t)shape.channels;
+        uint32_t l2_row = DMA_ALIGNMENT * (uint32_t)shape.channels;
+        port->dma.enabled = 1;
+        port->dma.slot = PORT_SLOTS + index;
+        port->dma.strides = (struct strides){plane, row, image, image};
+        port->l2.type = L2_STREAMED;
+        port->l2.base = index * (L2_BYTES / 8 * 3);
+        port->l2.strides = (struct strides){DMA_ALIGNMENT, l2_row, l2_row, l2_row};
+        port->l2.unbuffered = index == PORT_RESULT;
+        rig_bind(rig, port->dma.slot, image * shape.groups, index != PORT_RESULT);
+    }
+}
+
+void rig_load_task(struct rig *rig, struct task *task, const void *constants,
+                   int64_t constant_bytes)
+{
+    if (!tasks_order(rig->arena, rig->target, task, 1, false, &rig->f->diag))
+        fail_msg("%s", rig->f->messages);
+    tasks_complete(rig->target, task, 1);
+    rig_load_tasks(rig, task, 1, constants, constant_bytes);
+}
+
+uint8_t *rig_element(const struct rig *rig, const struct task *task, enum port_index port,
+                     int64_t index)
+{
+    const struct port *p = &task->ports[port];
+    struct port_shape shape = port_shape(task, port);
+    int64_t width = p->transposed ? shape.channels : shape.width;
+    int64_t channels = p->transposed ? shape.width : shape.channels;
+    int64_t x = index % width;
+    int64_t y = index / width % shape.height;
+    int64_t channel = index / width / shape.height % channels;
+    return rig->slots[p->dma.slot].memory +
+           index / width / shape.height / channels * p->dma.strides.group +
+           (p->transposed ? x : channel) * p->dma.strides.channel + y * p->dma.strides.row +
+           2 * (p->transposed ? channel : x);
 }
 
 void put_half(uint8_t *memory, int64_t offset, double value)
@@ -181,4 +248,31 @@ uint32_t pack_core(const struct target *target, const struct task *task,
         p.at = stream + align_up(p.at - stream, DMA_ALIGNMENT);
     }
     return (uint32_t)(p.at - stream);
+}
+
+void rig_load_layer(struct rig *rig, struct task *task, const struct layer_weights *layer)
+{
+    /* No form takes more than four padded slots and their masks for each weight. */
+    int64_t taps = (task->kernel_height + 1) * (task->kernel_width + 1);
+    int64_t weights = (int64_t)task->groups * task->out_channels * task->in_channels * taps;
+    int64_t room = 8 * weights + (CORE_COUNT + 1) * (TABLE_BYTES + task->groups * DMA_ALIGNMENT);
+    uint8_t *constants = NEW_ARRAY(rig->arena, uint8_t, room);
+    struct kernel_dma *kernel = &task->kernel;
+    uint32_t used = 0;
+    *kernel = (struct kernel_dma){.slot = SLOT_CONSTANTS};
+    if (layer->table) {
+        task->ne.nonlinearity = NONLINEAR_TABLE;
+        kernel->table_enabled = rig->target->generation != GENERATION_H13;
+    }
+    if (layer->table && kernel->table_enabled) {
+        kernel->table_slot = SLOT_CONSTANTS;
+        memcpy(constants, layer->table, used = TABLE_BYTES);
+    }
+    for (int64_t core = 0; core < min64(1 << task->ne.cores_log2, task->out_channels); core++) {
+        uint32_t size = pack_core(rig->target, task, layer, core, constants + used);
+        kernel->cores[core] =
+            (struct core_stream){.enabled = size > 0, .offset = used, .size = size};
+        used += size;
+    }
+    rig_load_task(rig, task, constants, used);
 }

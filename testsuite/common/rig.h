@@ -30,6 +30,18 @@ int rig_submit(struct rig *rig);
 /* Fails the test, with the emulator's message, unless the program runs. */
 void rig_run(struct rig *rig);
 
+/* A task of this size, in and out, that computes nothing yet; for the NE, a copy. */
+struct task task_of_size(enum task_type type, int64_t channels, int64_t height, int64_t width);
+/* Streams each port from or to a new surface of its own, in slot PORT_SLOTS + its index. */
+enum { PORT_SLOTS = 6 };
+void rig_connect(struct rig *rig, struct task *task);
+/* Orders and completes a lone task, and loads it. */
+void rig_load_task(struct rig *rig, struct task *task, const void *constants,
+                   int64_t constant_bytes);
+/* Element `index`, in the task's row-major order of group, channel, row and column. */
+uint8_t *rig_element(const struct rig *rig, const struct task *task, enum port_index port,
+                     int64_t index);
+
 void put_half(uint8_t *memory, int64_t offset, double value);
 double get_half(const uint8_t *memory, int64_t offset);
 /* A value that fp16 holds, between -limit and limit. */
@@ -44,5 +56,7 @@ struct layer_weights {
 /* Writes the stream that `task` has `core` read, and returns its size in whole lines. */
 uint32_t pack_core(const struct target *target, const struct task *task,
                    const struct layer_weights *layer, int64_t core, uint8_t *stream);
+/* Lays the streams out back to back, and loads the task with them. */
+void rig_load_layer(struct rig *rig, struct task *task, const struct layer_weights *layer);
 
 #endif

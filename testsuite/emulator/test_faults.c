@@ -1,0 +1,199 @@
+/* Apple's programs with one field broken: each must fault, naming the task and the register. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "hw/table.h"
+#include "testsuite/common/rig.h"
+
+struct subject {
+    struct rig *rig;
+    const struct record *record;
+    struct task *tasks;
+    uint8_t *constants;
+};
+
+/* Weights are zeros, and every table is 2^x. */
+static struct subject open_record(struct fixture *f, const struct record *record)
+{
+    struct subject s = {rig_open(f, (struct emulator_options){.target = record->target}), record,
+                        tasks_decode(f->arena, record->target, &record->stream, &f->diag), NULL};
+    assert_non_null(s.tasks);
+    s.constants = NEW_ARRAY(s.rig->arena, uint8_t, record->constant_bytes);
+    uint16_t table[TABLE_HALVES];
+    table_of_function(table, TABLE_EXP2, false);
+    for (const struct task *t = s.tasks; t < s.tasks + record->stream.task_count; t++) {
+        const struct kernel_dma *kernel = &t->kernel;
+        for (int core = 0; t->ne.nonlinearity == NONLINEAR_TABLE && core < CORE_COUNT; core++)
+            if (kernel->table_enabled || kernel->cores[core].enabled)
+                memcpy(s.constants + (kernel->table_enabled ? kernel->table_offset
+                                                            : kernel->cores[core].offset),
+                       table, TABLE_BYTES);
+    }
+    rig_bind_record(s.rig, record);
+    return s;
+}
+
+static int submit(const struct subject *s)
+{
+    rig_load_tasks(s->rig, s->tasks, s->record->stream.task_count, s->constants,
+                   s->record->constant_bytes);
+    return rig_submit(s->rig);
+}
+
+#define AT(member) offsetof(struct task, member)
+#define SOURCE1 ports[PORT_SOURCE1]
+#define SOURCE2 ports[PORT_SOURCE2]
+#define RESULT ports[PORT_RESULT]
+#define BLOCK GENERATION_H13, "chain_block_d256_s64_proj1"
+#define ATTENTION GENERATION_H13, "chain_attn_s64_dh64"
+#define DIVISION GENERATION_H15, "binary_real_div_1x64x8x8"
+
+static const struct breakage {
+    enum generation generation;
+    const char *record;
+    size_t task, member;
+    uint32_t value;
+    size_t blamed_task, blamed_member;
+    const char *cause;
+} breakages[] = {
+    /* Out of bounds */
+    {ATTENTION, 1, AT(SOURCE1.dma.strides.channel), 0x100, 1, AT(SOURCE1.dma.strides.channel),
+     "out of bounds"},
+    {DIVISION, 1, AT(RESULT.dma.strides.row), 0x10000, 1, AT(RESULT.dma.strides.row),
+     "out of bounds"},
+    {BLOCK, 5, AT(RESULT.l2.strides.channel), 0x4000, 5, AT(RESULT.l2.strides.channel),
+     "out of bounds"},
+    /* Unknown modes, and settings that hang */
+    {BLOCK, 4, AT(ne.nonlinearity), 3, 4, AT(ne.nonlinearity), "unknown mode"},
+    {DIVISION, 1, AT(pe.operation), 7, 1, AT(pe.operation), "unknown mode"},
+    {BLOCK, 7, AT(padding_mode), PADDING_ZERO, 7, AT(padding_mode), "lowest value"},
+    {BLOCK, 3, AT(tile_height), 0, 3, AT(tile_height), "hangs"},
+    {BLOCK, 4, AT(kernel.cores[3].size), 0x2040, 4, AT(kernel.cores[3].size), "too long"},
+    /* Missing waits */
+    {BLOCK, 4, AT(SOURCE1.l2.wait_ne_result), 0, 4, AT(SOURCE1.l2.wait_ne_result),
+     "task 3 may not have finished"},
+    {BLOCK, 3, AT(SOURCE1.l2.dependent), 0, 3, AT(SOURCE1.l2.wait_pe_result),
+     "task 2 may not have finished"},
+    {DIVISION, 1, AT(SOURCE2.l2.wait_ne_result), 0, 1, AT(SOURCE2.l2.wait_ne_result),
+     "task 0 may not have finished"},
+    {DIVISION, 1, AT(SOURCE1.l2.wait_ne_sources), 0, 1, AT(SOURCE1.l2.wait_ne_sources),
+     "task 0 may not have read"},
+    {BLOCK, 6, AT(kernel.wait_producer), 0, 6, AT(kernel.wait_producer),
+     "task 4 may not have written"},
+    {ATTENTION, 8, AT(kernel.producer), 0, 8, AT(kernel.producer), "task 7 may not have written"},
+    {ATTENTION, 7, AT(RESULT.dma.wait_reader), 0, 7, AT(RESULT.dma.wait_reader),
+     "task 2 may not have read"},
+    /* Reads of nothing */
+    {BLOCK, 6, AT(SOURCE1.l2.base), 0x100000, 6, AT(SOURCE1.l2.base), "never written"},
+    {BLOCK, 0, AT(SOURCE1.l2.type), L2_STREAMED, 1, AT(SOURCE2.l2.base), "holds no value"},
+    {BLOCK, 13, AT(RESULT.l2.base), 0x13100, 14, AT(SOURCE1.l2.base), "spilled tensor"},
+    {BLOCK, 2, AT(switches.ready), 1, 3, AT(SOURCE1.l2.base), "switch after task 2"},
+    {DIVISION, 0, AT(switches.live_l2), 0, 1, AT(SOURCE2.l2.base), "switch after task 0"},
+    {ATTENTION, 0, AT(RESULT.dma.slot), 5, 2, AT(kernel.cores[0].offset), "never written"},
+    /* Buffers that collide */
+    {BLOCK, 5, AT(RESULT.l2.base), 0x1000, 5, AT(RESULT.l2.base), "overlaps source 1"},
+    {BLOCK, 14, AT(SOURCE1.dma.offset), 0, 14, AT(SOURCE1.dma.offset), "what task 12 spilled"},
+    {BLOCK, 12, AT(RESULT.dma.offset), 0, 14, AT(SOURCE1.dma.offset), "what task 12 spilled"},
+};
+
+static uint32_t *member_at(struct task *task, size_t offset)
+{
+    return (uint32_t *)task + offset / sizeof(uint32_t);
+}
+
+/* H13 has one set of waits for both sources. */
+static void set_member(const struct target *target, struct task *task, size_t offset,
+                       uint32_t value)
+{
+    *member_at(task, offset) = value;
+    if (target->generation == GENERATION_H13 && offset >= AT(SOURCE1.l2.wait_ne_sources) &&
+        offset <= AT(SOURCE1.l2.wait_pe_result))
+        *member_at(task, offset + sizeof(struct port)) = value;
+}
+
+static void each_breakage_names_its_task_and_register(void **state)
+{
+    struct fixture *f = *state;
+    for (const struct breakage *b = breakages; b < breakages + COUNT_OF(breakages); b++) {
+        const struct target *target = target_of(b->generation);
+        struct subject s = open_record(f, record_named(f->arena, target, b->record));
+        set_member(target, &s.tasks[b->task], b->member, b->value);
+        assert_int_equal(submit(&s), EIO);
+        struct task *blamed = &s.tasks[b->blamed_task];
+        struct register_name name =
+            task_register(target, blamed, member_at(blamed, b->blamed_member));
+        assert_contains(f->messages,
+                        arena_printf(f->arena, "task %zu: %s", b->blamed_task, name.text));
+        assert_contains(f->messages, b->cause);
+        arena_destroy(s.rig->arena);
+    }
+}
+
+static void a_read_of_scratch_waits_for_its_writer(void **state)
+{
+    struct fixture *f = *state;
+    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
+        struct rig *rig = rig_open(f, (struct emulator_options){.target = target_of(generation)});
+        struct task tasks[2] = {task_of_size(TASK_NE, 4, 1, 8)};
+        rig_connect(rig, &tasks[0]);
+        rig_bind(rig, SLOT_SCRATCH, 4 * DMA_ALIGNMENT, false);
+        tasks[1] = tasks[0];
+        tasks[0].ports[PORT_RESULT].dma.slot = tasks[1].SOURCE1.dma.slot = SLOT_SCRATCH;
+        for (uint32_t waits = 0; waits < 2; waits++) {
+            tasks[1].SOURCE1.dma.wait_writes = waits;
+            tasks_complete(rig->target, tasks, 2);
+            rig_load_tasks(rig, tasks, 2, NULL, 0);
+            assert_int_equal(rig_submit(rig), waits ? 0 : EIO);
+            assert_contains(f->messages, waits ? "" : "task 0 may not have written");
+        }
+    }
+}
+
+/* Apple's compiler sets few waits that nothing needs, apart from those that it always sets after a
+ * switch point. So if the check were lax, clearing the others would show it. */
+static void no_wait_of_apples_can_be_dropped(void **state)
+{
+    static const size_t waits[] = {
+        AT(SOURCE1.l2.wait_ne_result), AT(SOURCE1.l2.wait_pe_result), AT(SOURCE1.l2.dependent),
+        AT(kernel.wait_producer),      AT(RESULT.dma.wait_reader),
+    };
+    struct fixture *f = *state;
+    size_t count;
+    struct record **records = record_list(f->arena, target_of(GENERATION_H13), &count);
+    int dropped = 0;
+    for (size_t r = 0; r < count; r++) {
+        if (strncmp(records[r]->name, "chain_", 6) != 0 &&
+            strncmp(records[r]->name, "norm_", 5) != 0)
+            continue;
+        struct subject s = open_record(f, records[r]);
+        for (size_t i = COUNT_OF(waits); i < COUNT_OF(waits) * records[r]->stream.task_count; i++) {
+            struct task *task = &s.tasks[i / COUNT_OF(waits)];
+            size_t wait = waits[i % COUNT_OF(waits)];
+            uint32_t value = *member_at(task, wait);
+            if (!value || (task->switches.resumes && wait == AT(SOURCE1.l2.wait_ne_result)))
+                continue;
+            set_member(s.rig->target, task, wait, 0);
+            if (submit(&s) != EIO || !strstr(f->messages, "a wait is missing"))
+                fail_msg("%s: task %zu runs without %s", records[r]->name,
+                            i / COUNT_OF(waits),
+                            task_register(s.rig->target, task, member_at(task, wait)).text);
+            set_member(s.rig->target, task, wait, value);
+            dropped++;
+        }
+        arena_destroy(s.rig->arena);
+    }
+    printf("%d waits dropped, each found\n", dropped);
+    assert_true(dropped > 0);
+}
+
+int main(void)
+{
+    require_shared();
+    const struct CMUnitTest tests[] = {
+        TEST(each_breakage_names_its_task_and_register),
+        TEST(a_read_of_scratch_waits_for_its_writer),
+        TEST(no_wait_of_apples_can_be_dropped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
