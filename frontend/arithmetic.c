@@ -134,7 +134,7 @@ static struct value on_numbers(struct interpreter *in, const struct syntax *s, e
     bool whole = left.kind == VALUE_INTEGER && right.kind == VALUE_INTEGER && infix != INFIX_DIVIDE;
     if (whole && fabs(result) >= 0x1p53)
         return fail(in, s, "the result is too large for an integer, whose limit is 2**53");
-    return whole ? make_integer(result) : make_number(result);
+    return whole ? make_integer(result) : number_value(result);
 }
 
 static struct value join_lists(struct interpreter *in, const struct syntax *s, struct value a,

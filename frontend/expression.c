@@ -198,7 +198,7 @@ static struct value evaluate_kind(struct interpreter *in, const struct syntax *s
     case SYNTAX_INTEGER:
         return make_integer(s->number);
     case SYNTAX_NUMBER:
-        return make_number(s->number);
+        return number_value(s->number);
     case SYNTAX_STRING:
         return (struct value){VALUE_STRING, .text = s->text};
     case SYNTAX_NAME:

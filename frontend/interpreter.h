@@ -103,7 +103,7 @@ bool spend(struct interpreter *in, const struct syntax *s, int64_t steps);
 bool descend(struct interpreter *in, const struct syntax *s);
 
 struct value make_bool(bool truth);
-struct value make_number(double number);
+struct value number_value(double number);
 /* A number, if it is too large for an integer. */
 struct value make_integer(double number);
 struct value make_string(struct interpreter *in, const struct syntax *s, const char *text);

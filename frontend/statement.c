@@ -460,7 +460,7 @@ bool read_ang_program(struct reader *r, const char *path, const struct document 
     if (!r->store && r->options->weights && !store_open(r, r->options->weights, false, NULL))
         return false;
     set_variable(&in, &in.globals, "weights", (struct value){VALUE_PATH, .text = ""});
-    set_variable(&in, &in.globals, "inf", make_number(INFINITY));
+    set_variable(&in, &in.globals, "inf", number_value(INFINITY));
     if (config) {
         set_variable(&in, &in.globals, "context", make_integer((double)r->context));
         set_variable(&in, &in.globals, "config",

@@ -84,7 +84,7 @@ struct value make_bool(bool truth)
     return (struct value){VALUE_BOOL, .number = truth};
 }
 
-struct value make_number(double number)
+struct value number_value(double number)
 {
     return (struct value){VALUE_NUMBER, .number = number};
 }
@@ -93,7 +93,7 @@ struct value make_integer(double number)
 {
     int64_t integer;
     if (!number_to_integer(number, &integer))
-        return make_number(number);
+        return number_value(number);
     return (struct value){VALUE_INTEGER, .number = (double)integer};
 }
 
