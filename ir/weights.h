@@ -1,5 +1,6 @@
 /* Reading a constant node as fp16. A tensor in a file, seen through reshapes, permutes, slices,
- * zero padding and factors, is streamed from the file; anything else is computed in memory. */
+ * padding, cat and operations on single elements, is streamed from the file; anything else is
+ * computed in memory. A transposed matrix reads faster the more rows are asked for at once. */
 #ifndef IR_WEIGHTS_H
 #define IR_WEIGHTS_H
 
@@ -7,12 +8,14 @@
 
 struct weights;
 
-/* Holds what it computes until the arena ends. NULL after an error. */
+/* Holds what it computes until the arena ends. A number from the model's text (a constant whose
+ * source has no name) saturates to the range of fp16. NULL after an error. */
 struct weights *weights_open(struct arena *arena, const struct node *node, struct diag *diag);
 
 struct weights_fault {
-    int error;       /* an errno from reading; 0 if a value is NaN or beyond fp16 */
-    int64_t element; /* which value, in the node's row-major order */
+    int error;                   /* an errno from reading; 0 if a value is NaN or beyond fp16 */
+    int64_t element;             /* which value, in the node's row-major order */
+    const struct source *source; /* which could not be read */
 };
 
 /* Elements first to first + count in row-major order. Safe on any thread. */

@@ -1,0 +1,66 @@
+/* Views: a constant described as the way to fetch its elements, so that any range of it can be
+ * read without holding the rest. Private to ir/.
+ *
+ * A view picks elements from a store by strides, and multiplies them by a factor. Slices,
+ * permutations, broadcasts and most reshapes only change those numbers. A store is a flat run of
+ * elements: a source, or something made of further views. */
+#ifndef IR_VIEW_H
+#define IR_VIEW_H
+
+#include "ir/graph.h"
+
+/* Stores nest no deeper than this, which bounds a reader's stack and its repeated work. */
+enum { MAX_STORE_DEPTH = 6 };
+
+struct view {
+    const struct store *store;
+    struct shape shape;
+    int64_t offset, strides[MAX_RANK];
+    double factor;
+};
+
+enum store_kind {
+    STORE_SOURCE,
+    STORE_FLAT,   /* its one part, in row-major order */
+    STORE_PADDED, /* its one part, with `before` zeros ahead of it on `axis` and more behind */
+    STORE_JOINED, /* its parts, one after another on `axis` */
+    STORE_MAPPED, /* the node's operation on the elements of its one or two parts */
+};
+
+struct store {
+    enum store_kind kind;
+    const struct node *node;
+    struct shape shape;
+    int depth;
+    const struct source *source;
+    const struct view *parts;
+    size_t part_count;
+    int axis;
+    int64_t before;
+    const int64_t *starts; /* where each joined part begins on `axis` */
+};
+
+struct reading {
+    bool halves;  /* the output is fp16, not float */
+    bool suspect; /* an fp16 value that is not finite was met, though perhaps not kept */
+    int error;    /* the first errno */
+    const struct source *failed; /* where that came from */
+};
+
+/* Elements first to first + count in row-major order. Allocates nothing. */
+void view_read(const struct view *view, int64_t first, int64_t count, void *out,
+               struct reading *reading);
+/* Follows an element back to the store that it comes from, and its index there. */
+const struct store *view_trace(const struct view *view, int64_t *element);
+/* Reports the `error` of a reading. Returns false. */
+bool view_report_error(const struct node *node, const struct source *failed, int error,
+                       struct diag *diag);
+
+bool view_is_dense(const struct view *view);
+/* All of `source`, which has the node's shape. */
+struct view view_of_source(struct arena *arena, const struct node *node,
+                           const struct source *source);
+/* Of any constant node. What cannot be streamed is computed now, and held in the arena. */
+bool view_open(struct arena *arena, const struct node *node, struct view *view, struct diag *diag);
+
+#endif
