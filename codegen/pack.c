@@ -188,7 +188,7 @@ static bool pack_image(const struct packer *packer, int64_t start, int64_t end,
                        struct pack_buffers *buffers, struct weights_fault *fault)
 {
     const struct blob *blob = packer->blob;
-    if (blob_bytes(blob) == 2 * shape_elements(blob->values->shape))
+    if (blob->width == 0 || blob->width == image_pitch(blob))
         return weights_read(packer->values, start, end - start, buffers->piece, fault);
 
     int64_t first = elements_before(blob, start), last = elements_before(blob, end);

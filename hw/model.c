@@ -127,7 +127,7 @@ static bool join_program(const struct input_file *file, const struct container *
     model->target = container->target;
     if (program->origins && program->stream.task_count != container->program.stream.task_count)
         return damaged(file, "it has another count of tasks than the program");
-    for (size_t i = 0; i < program->stream.task_count; i++)
+    for (size_t i = 0; program->origins && i < program->stream.task_count; i++)
         if (program->origins[i].layer >= model->layer_count)
             return damaged(file, "a task names no layer");
 
