@@ -257,9 +257,9 @@ static bool cut_kernel(struct packer *packer, struct diag *diag)
     packer->inputs_per_unit =
         min64(UNIT_BYTES / run_bytes * INPUTS_PER_MASK_RUN, layout->in_channels);
     packer->units_per_pass = ceil_div(layout->in_channels, packer->inputs_per_unit);
-    packer->units_per_piece =
-        PIECE_BYTES / (weight_bytes(layout, widest.channels, packer->inputs_per_unit) + head_bytes +
-                       TABLE_BYTES + DMA_ALIGNMENT);
+    packer->units_per_piece = (PIECE_BYTES + PIECE_MARGIN_BYTES) /
+                              (weight_bytes(layout, widest.channels, packer->inputs_per_unit) +
+                               head_bytes + TABLE_BYTES + DMA_ALIGNMENT);
     for (int core = 0; core < CORE_COUNT; core++) {
         packer->first_unit[core + 1] =
             packer->first_unit[core] + stream_pass_count(layout, core) * packer->units_per_pass;

@@ -6,7 +6,10 @@
 #include "ir/weights.h"
 
 /* A piece and the weights that it is made from stay in a core's cache. */
-enum { PIECE_BYTES = 256 * 1024 };
+enum {
+    PIECE_BYTES = 256 * 1024,
+    PIECE_MARGIN_BYTES = 4096, /* so that biases and tables do not crowd out a whole pass */
+};
 
 struct packer {
     const struct blob *blob;
@@ -22,7 +25,7 @@ struct packer {
 /* What one thread packs with. */
 struct pack_buffers {
     uint16_t rows[PIECE_BYTES / 2];
-    uint16_t piece[PIECE_BYTES / 2];
+    uint16_t piece[(PIECE_BYTES + PIECE_MARGIN_BYTES) / 2];
 };
 
 int64_t blob_bytes(const struct blob *blob);
