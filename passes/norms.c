@@ -7,9 +7,11 @@
 #include "passes/forms.h"
 #include "support/fp16.h"
 
-/* A row is scaled so that its largest value is this. Its square fits fp16 even when centring has
- * doubled it, and values thousands of times smaller still have squares. */
-static const double row_peak = 64;
+/* A row is scaled so that its largest value is this. Its square, plus the term for eps, fits fp16
+ * even when centring has doubled it, and values thousands of times smaller still have squares. */
+static const double row_peak = 96;
+/* The least fp16 value whose reciprocal is one too. */
+static const double least_divisor = 257 * 0x1p-24;
 
 static struct node *make_mean(struct graph *g, struct node *x, struct attrs attrs)
 {
@@ -46,7 +48,7 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
         x = make_centred(g, x, axis);
     }
     struct attrs inverse_peak = peak_over(axis);
-    inverse_peak.eps = fmin(fmax(sqrt(eps), 0x1p-15), FP16_MAX);
+    inverse_peak.eps = fmin(fmax(sqrt(eps), least_divisor), FP16_MAX);
     inverse_peak.finish = FINISH_RECIPROCAL;
     struct node *ratio = make_reduce(g, x, &inverse_peak);
     struct node *scaled = make_scaled(g, OP_MUL, x, ratio, row_peak);

@@ -37,7 +37,7 @@ static struct node *hard_input(struct trial *t, int64_t rows, int64_t first_row,
 
 static void norms_are_right_in_every_row(void **state)
 {
-    static const double epsilons[] = {1e-5, 1e-6, 1e-12, 1e-20, 1};
+    static const double epsilons[] = {1e-5, 1e-6, 1e-12, 1e-20, 1e-40, 1};
     static const int64_t lengths[] = {2, 77, 2048, 20011};
     for (enum op op = OP_LAYER_NORM; op <= OP_RMS_NORM; op++) {
         for (size_t i = 0; i < COUNT_OF(epsilons); i++) {
