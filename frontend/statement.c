@@ -222,7 +222,8 @@ static bool is_misplaced(struct interpreter *in, const struct syntax *s)
 {
     bool declares = s->kind == SYNTAX_INPUT || s->kind == SYNTAX_OUTPUT ||
                     s->kind == SYNTAX_PARAM || s->kind == SYNTAX_DIRECTIVE;
-    if (s->kind == SYNTAX_FUNCTION && names_get(&in->functions, s->text) != s)
+    if (s->kind == SYNTAX_FUNCTION && names_get(&in->functions, s->text) != s &&
+        !is_built_in_path(s->loc.file))
         fail(in, s, "a function must be defined at the top level of a file");
     else if (declares && (in->frame->function || in->frame->turn))
         fail(in, s, "this cannot be declared inside a function or a loop");
@@ -352,7 +353,9 @@ struct value call_function(struct interpreter *in, const struct syntax *function
 static void define_function(struct interpreter *in, const struct syntax *s)
 {
     const struct syntax *other = names_get(&in->functions, s->text);
-    if (other)
+    if (other && is_built_in_path(s->loc.file))
+        return; /* the user's function replaces it */
+    if (other && !is_built_in_path(other->loc.file))
         fail(in, s, "function '%s' is defined twice; it is also at %s:%d", s->text, other->loc.file,
              other->loc.line);
     else if (s->count > MAX_ARGUMENTS)
