@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_JSON_VALUES = 1000000 };
+enum { MAX_JSON_VALUES = 300000 };
 
 /* The length of the string or comment that starts here; 0 if none does. */
 static size_t opaque_length(const char *at)

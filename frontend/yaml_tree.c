@@ -6,7 +6,7 @@
 #include <strings.h>
 #include <yaml.h>
 
-enum { MAX_ITEMS = 2000000, TEXT_BYTES_PER_ITEM = 16 };
+enum { MAX_ITEMS = 1500000, TEXT_BYTES_PER_ITEM = 16 };
 
 struct loader {
     struct reader *r;

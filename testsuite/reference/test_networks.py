@@ -1,4 +1,4 @@
-"""Real networks, compiled and run on the emulator, against PyTorch. `pytest -s` prints the figures."""
+"""Real networks, run on the emulator, against PyTorch. `pytest -s` prints the figures."""
 
 import pytest
 
