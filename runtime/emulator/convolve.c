@@ -281,7 +281,7 @@ static void convolve_batch(const struct block *block, const float *panel, int64_
     const struct neural *ne = block->ne;
     const struct task *task = ne->task;
     const float *pixels[BATCH_PIXELS];
-    int64_t places[BATCH_PIXELS];
+    int64_t places[BATCH_PIXELS] = {0};
     int64_t y = first / block->width;
     int64_t x = first % block->width;
     for (int64_t i = 0; i < align_up(count, TILE_PIXELS); i++) {
@@ -412,7 +412,7 @@ static void add_tap(const struct neural *ne, int64_t channel, int64_t y, int64_t
 
     struct line line = {{ne->group, channel, row, column + first * stride}, GRID_COLUMN, 0};
     line.count = (end - first - 1) * stride + 1;
-    float inputs[LINE_ELEMENTS];
+    float inputs[2 * SPAN_OUTPUTS] = {0};
     load_inputs(ne, line, inputs, INPUT_SCALE, OPERAND_CEILING);
     for (int64_t output = 0; output < outputs; output++) {
         for (int64_t i = first; i < end; i++) {

@@ -175,9 +175,8 @@ static void no_wait_of_apples_can_be_dropped(void **state)
                 continue;
             set_member(s.rig->target, task, wait, 0);
             if (submit(&s) != EIO || !strstr(f->messages, "a wait is missing"))
-                fail_msg("%s: task %zu runs without %s", records[r]->name,
-                            i / COUNT_OF(waits),
-                            task_register(s.rig->target, task, member_at(task, wait)).text);
+                fail_msg("%s: task %zu runs without %s", records[r]->name, i / COUNT_OF(waits),
+                         task_register(s.rig->target, task, member_at(task, wait)).text);
             set_member(s.rig->target, task, wait, value);
             dropped++;
         }
@@ -187,6 +186,43 @@ static void no_wait_of_apples_can_be_dropped(void **state)
     assert_true(dropped > 0);
 }
 
+static void flip_bit(uint8_t *bytes, uint64_t bit)
+{
+    bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+}
+
+/* Mostly for the sanitizers: whatever passes the checks must stay inside its buffers. */
+static void mutants_run_or_name_a_task(void **state)
+{
+    enum { MUTANTS = 40, SMALL_BYTES = 300 * 1024 };
+    struct fixture *f = *state;
+    uint64_t seed = 1;
+    int ran = 0;
+    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
+        size_t count;
+        struct record **records = record_list(f->arena, target_of(generation), &count);
+        for (size_t r = 0; r < count; r++) {
+            if (records[r]->constant_bytes + records[r]->tensors[0].bytes > SMALL_BYTES)
+                continue;
+            struct subject s = open_record(f, records[r]);
+            struct task_stream stream = records[r]->stream;
+            for (int i = 0; i < MUTANTS; i++) {
+                uint8_t *bytes = arena_copy(s.rig->arena, records[r]->stream.bytes, stream.size);
+                for (int flip = 0; flip <= i % 3; flip++)
+                    flip_bit(bytes, random_next(&seed) % (8 * stream.size));
+                stream.bytes = bytes;
+                rig_load(s.rig, &stream, s.constants, records[r]->constant_bytes);
+                if (rig_submit(s.rig) == 0)
+                    ran++;
+                else
+                    assert_contains(f->messages, "task");
+            }
+            arena_destroy(s.rig->arena);
+        }
+    }
+    assert_true(ran > 0);
+}
+
 int main(void)
 {
     require_shared();
@@ -194,6 +230,7 @@ int main(void)
         TEST(each_breakage_names_its_task_and_register),
         TEST(a_read_of_scratch_waits_for_its_writer),
         TEST(no_wait_of_apples_can_be_dropped),
+        TEST(mutants_run_or_name_a_task),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
