@@ -1,0 +1,145 @@
+"""Decodes one model on the emulator and with llama.cpp, in one run. docs/emulator.md has the method.
+
+    python3 benchmarks/decode_speed.py --build build --llama-bench PREFIX/bin/llama-bench
+
+Needs the gguf, huggingface_hub, safetensors and torch packages. Exits 1 if the emulator has less
+than half of llama.cpp's speed.
+"""
+
+import argparse
+import ctypes
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import gguf
+import huggingface_hub
+from safetensors.torch import load_file
+
+LEAST_RATIO = 0.5
+TARGETS = ("m1", "m3")
+
+
+def write_gguf(checkpoint: Path, path: Path) -> None:
+    """A Llama checkpoint with F16 matrices. llama-bench feeds random tokens, so it needs no text."""
+    config = json.loads((checkpoint / "config.json").read_text())
+    heads, key_heads = config["num_attention_heads"], config["num_key_value_heads"]
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(key_heads)
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_tokenizer_model("none")
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, tensor in load_file(checkpoint / "model.safetensors").items():
+        values = (tensor.half() if tensor.dim() == 2 else tensor.float()).numpy()
+        if name.endswith(("q_proj.weight", "k_proj.weight")):
+            # llama.cpp rotates neighbouring rows, where transformers rotates a head's two halves.
+            count = heads if "q_proj" in name else key_heads
+            halves = values.reshape(count, 2, -1, values.shape[1])
+            values = halves.swapaxes(1, 2).reshape(values.shape)
+        writer.add_tensor(str(names.get_name(name, try_suffixes=(".weight",))), values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def llama_rate(program: Path, model: Path, tokens: int, threads: int) -> float:
+    command = [str(program), "-m", str(model), "-p", "0", "-n", str(tokens), "-t", str(threads)]
+    report = subprocess.run([*command, "-r", "1", "-o", "json"], check=True, capture_output=True)
+    return float(json.loads(report.stdout)[0]["avg_ts"])
+
+
+class Options(ctypes.Structure):
+    """ane_options, from ane_rt.h."""
+
+    _fields_ = (
+        ("size", ctypes.c_size_t),
+        ("device", ctypes.c_char_p),
+        ("threads", ctypes.c_int),
+        ("find_overflow", ctypes.c_int),
+        ("window_bytes", ctypes.c_uint64),
+        ("warn", ctypes.c_void_p),
+        ("context", ctypes.c_void_p),
+    )
+
+
+def emulator_rate(library: ctypes.CDLL, path: Path, tokens: int, threads: int) -> float:
+    """Greedy decoding from an empty cache, after one step to warm up, as llama-bench has."""
+    library.ane_error.restype = ctypes.c_char_p
+    library.ane_best_token.restype = ctypes.c_int64
+    model = ctypes.c_void_p()
+
+    def check(status: int) -> None:
+        if status != 0:
+            sys.exit(library.ane_error(model).decode())
+
+    options = Options(ctypes.sizeof(Options), b"emulator", threads)
+    check(library.ane_open(os.fsencode(path), ctypes.byref(options), ctypes.byref(model)))
+    token = 1
+    check(library.ane_decode(model, ctypes.c_int64(token)))
+    check(library.ane_reset(model))
+    start = time.perf_counter()
+    for _ in range(tokens):
+        check(library.ane_decode(model, ctypes.c_int64(token)))
+        token = library.ane_best_token(model)
+    seconds = time.perf_counter() - start
+    library.ane_close(model)
+    return tokens / seconds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--llama-bench", type=Path, default=Path("llama-bench"))
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--rounds", type=int, default=5)
+    args = parser.parse_args()
+    files = ["config.json", "generation_config.json", "model.safetensors"]
+    checkpoint = Path(huggingface_hub.snapshot_download(args.model, allow_patterns=files))
+    library = ctypes.CDLL(str(next(args.build.resolve().rglob("libane_rt.so"))))
+
+    rates: dict[str, list[float]] = {name: [] for name in ("llama.cpp", *TARGETS)}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_gguf(checkpoint, folder / "model.gguf")
+        for target in TARGETS:
+            output = folder / f"{target}.hwx"
+            command = [args.build / "bin/anecc", checkpoint, "--target", target, "-q", "-o", output]
+            subprocess.run(command, check=True)
+        os.sync()
+        for _ in range(args.rounds):
+            work = (args.tokens, args.threads)
+            rates["llama.cpp"].append(llama_rate(args.llama_bench, folder / "model.gguf", *work))
+            for target in TARGETS:
+                rates[target].append(emulator_rate(library, folder / f"{target}.hwx", *work))
+
+    print(f"{args.model}, {args.tokens} tokens, {args.threads} threads, {args.rounds} rounds")
+    ratios = {name: statistics.median(rates[name]) for name in rates}
+    for name, runs in rates.items():
+        ratios[name] /= statistics.median(rates["llama.cpp"])
+        label = name if name == "llama.cpp" else f"emulator, {name}"
+        print(
+            f"  {label}: median {statistics.median(runs):.1f} tokens a second "
+            f"({min(runs):.1f} to {max(runs):.1f}), {ratios[name]:.2f} of llama.cpp"
+        )
+    return 0 if min(ratios.values()) >= LEAST_RATIO else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
