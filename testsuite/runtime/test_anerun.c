@@ -157,9 +157,9 @@ static void programs_share_buffers_and_take_turns_in_a_small_window(void **state
         expected += i % 7;
         text_printf(&command, "--input x%d=x.npy ", i);
     }
-    for (int kib = 4608; kib >= 2560; kib -= 512) { /* from all resident to none */
+    for (int kib = 4608; kib >= 2560; kib -= 512) { /* it needs a little over 4 MiB */
         assert_run(f, 0, "", RUN "%s --output y.npy --window %dK", command.data, kib);
-        assert_int_equal(strstr(f->messages, "loaded in turn") != NULL, kib < 4096);
+        assert_int_equal(strstr(f->messages, "loaded in turn") != NULL, kib <= 4096);
         assert_float_equal(npy_load(f, "y.npy", WIDTH)[WIDTH - 1], (float)expected, 0);
     }
     assert_run(f, 1, "do not fit", RUN "--random-inputs --window 2M");
