@@ -26,7 +26,7 @@ struct session {
     struct diag diag;
     struct request request;
     ane_model *model;
-    const volatile sig_atomic_t *stop; /* a signal has asked us to end */
+    sigset_t held; /* the signals that wait while we have something to give back */
 };
 
 /* main.c */
@@ -35,14 +35,23 @@ struct session {
 ane_model *open_model(struct session *s, const char *device);
 /* Reports the model's last error. Returns false. */
 bool model_failed(struct session *s, const ane_model *model);
-/* Refuses a path that names `input`, a file that the run reads. */
-bool check_not_input(struct session *s, const char *output, const char *input);
 /* After a run or a step: false if the user is looking for an overflow and there was one. */
 bool check_overflow(struct session *s, const char *when);
 void warn_of_infinities(struct session *s, const char *name, const uint16_t *halves, size_t count);
 bool flush_results(struct session *s);
 double seconds_now(void);
 void report_speed(const struct session *s, size_t count, const char *unit, double seconds);
+
+/* guard.c */
+
+/* Threads started while signals are held never take one. */
+void signals_hold(struct session *s);
+void signals_release(const struct session *s);
+bool signal_waits(const struct session *s);
+/* Refuses a path that names `input`, a file that the run reads. */
+bool check_not_input(struct session *s, const char *output, const char *input);
+/* Refuses, before a run is spent on it, a path that names the model or cannot be written. */
+bool check_output(struct session *s, const char *path);
 
 /* graph.c */
 

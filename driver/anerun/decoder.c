@@ -37,7 +37,7 @@ static bool take_token(struct session *s, int64_t token)
 {
     char when[48];
     snprintf(when, sizeof when, ", at position %zu,", ane_position(s->model));
-    if (*s->stop)
+    if (signal_waits(s))
         return false;
     return (ane_decode(s->model, token) == 0 || model_failed(s, s->model)) &&
            check_overflow(s, when);
@@ -51,22 +51,28 @@ static const ane_tensor *logits_tensor(const ane_model *model)
     return ane_tensor_at(model, i);
 }
 
-static bool take_prompt(struct session *s, struct output *output)
+/* Keeps the last `rows` rows of logits: all of them, or one. */
+static bool take_prompt(struct session *s, uint16_t *logits, size_t rows)
 {
-    const struct request *request = &s->request;
     size_t vocabulary = ane_vocabulary(s->model);
-    size_t rows = output ? request->token_count : 1; /* or only the last, to look for overflow */
-    uint16_t *logits = NEW_ARRAY(s->arena, uint16_t, rows * vocabulary);
-    for (size_t i = 0; i < request->token_count; i++) {
-        if (!take_token(s, request->tokens[i]))
+    for (size_t i = 0; i < s->request.token_count; i++) {
+        if (!take_token(s, s->request.tokens[i]))
             return false;
-        if (ane_read_fp16(s->model, logits_tensor(s->model), logits + i % rows * vocabulary,
-                          vocabulary) != 0)
+        uint16_t *row = logits + (rows > 1 ? i * vocabulary : 0);
+        if (ane_read_fp16(s->model, logits_tensor(s->model), row, vocabulary) != 0)
             return model_failed(s, s->model);
     }
     warn_of_infinities(s, "logits", logits, rows * vocabulary);
-    int64_t shape[] = {(int64_t)rows, (int64_t)vocabulary};
-    return !output || npy_write_fp16(s->arena, output, 2, shape, logits, &s->diag);
+    return true;
+}
+
+static bool save_logits(struct session *s, const uint16_t *logits)
+{
+    int64_t shape[] = {(int64_t)s->request.token_count, (int64_t)ane_vocabulary(s->model)};
+    signals_hold(s);
+    struct output *output = output_open(s->arena, s->request.logits_path, &s->diag);
+    return output && npy_write_fp16(s->arena, output, 2, shape, logits, &s->diag) &&
+           !signal_waits(s) && output_commit(output, &s->diag);
 }
 
 static bool ends_text(const struct session *s, int64_t token)
@@ -100,14 +106,15 @@ static bool generate(struct session *s)
 bool run_decoder(struct session *s)
 {
     const char *path = s->request.logits_path;
-    if (!check_tokens(s) || (path && !check_not_input(s, path, s->request.model_path)))
+    if (!check_tokens(s) || (path && !check_output(s, path)))
         return false;
-    struct output *output = path ? output_open(s->arena, path, &s->diag) : NULL;
+    size_t rows = path ? s->request.token_count : 1;
+    uint16_t *logits = NEW_ARRAY(s->arena, uint16_t, rows * ane_vocabulary(s->model));
     double start = seconds_now();
-    if ((path && !output) || !take_prompt(s, output) || !generate(s) || *s->stop)
+    if (!take_prompt(s, logits, rows) || !generate(s))
         return false;
     report_speed(s, ane_position(s->model), "step", seconds_now() - start);
     if (s->request.options.find_overflow)
         diag_note(&s->diag, NULL, "no layer overflows");
-    return !output || output_commit(output, &s->diag);
+    return !path || save_logits(s, logits);
 }

@@ -174,22 +174,30 @@ static bool same_destination(struct arena *arena, const struct output *a, const 
            strcmp(names[0], names[1]) == 0;
 }
 
-/* Before the run, so that a bad path does not cost one. */
-static bool open_outputs(struct session *s, struct binding *outputs, const struct binding *inputs)
+static bool check_outputs(struct session *s, const struct binding *outputs,
+                          const struct binding *inputs)
 {
     for (size_t i = 0; i < s->request.output_count; i++) {
-        const char *path = outputs[i].path;
-        if (!check_not_input(s, path, s->request.model_path))
-            return false;
         for (size_t j = 0; j < s->request.input_count; j++)
-            if (!check_not_input(s, path, inputs[j].path))
+            if (!check_not_input(s, outputs[i].path, inputs[j].path))
                 return false;
-        outputs[i].output = output_open(s->arena, path, &s->diag);
+        if (!check_output(s, outputs[i].path))
+            return false;
+    }
+    return true;
+}
+
+static bool open_outputs(struct session *s, struct binding *outputs)
+{
+    signals_hold(s);
+    for (size_t i = 0; i < s->request.output_count; i++) {
+        outputs[i].output = output_open(s->arena, outputs[i].path, &s->diag);
         if (!outputs[i].output)
             return false;
         for (size_t j = 0; j < i; j++)
             if (same_destination(s->arena, outputs[i].output, outputs[j].output))
-                return diag_error(&s->diag, NULL, "two outputs name the file '%s'", path);
+                return diag_error(&s->diag, NULL, "two outputs name the file '%s'",
+                                  outputs[i].path);
     }
     return true;
 }
@@ -215,7 +223,7 @@ static bool save_outputs(struct session *s, const struct binding *outputs)
                                        halves, &s->diag))
             return false;
     }
-    if (*s->stop)
+    if (signal_waits(s))
         return false;
     for (size_t i = 0; i < s->request.output_count; i++)
         if (!output_commit(outputs[i].output, &s->diag))
@@ -259,8 +267,9 @@ bool run_graph(struct session *s)
     struct binding *inputs = parse_bindings(s, request->inputs, request->input_count, ANE_INPUT);
     struct binding *outputs =
         parse_bindings(s, request->outputs, request->output_count, ANE_OUTPUT);
-    if (!inputs || !outputs || !fill_inputs(s, inputs) || !open_outputs(s, outputs, inputs) ||
-        *s->stop)
+    if (!inputs || !outputs || !fill_inputs(s, inputs) || !check_outputs(s, outputs, inputs) ||
+        signal_waits(s))
         return false;
-    return (request->compare ? run_and_compare(s) : run_once(s)) && save_outputs(s, outputs);
+    return (request->compare ? run_and_compare(s) : run_once(s)) && open_outputs(s, outputs) &&
+           save_outputs(s, outputs);
 }

@@ -6,7 +6,6 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <time.h>
 
 #include "support/fp16.h"
@@ -58,29 +57,6 @@ struct invocation {
     bool wants_help, wants_version;
 };
 
-/* The one global: a signal handler can reach nothing else. */
-static volatile sig_atomic_t caught_signal;
-
-static void catch_signal(int number)
-{
-    caught_signal = number;
-}
-
-/* Dying at once would leave a temporary file, and buffers that major 0 of the driver never
- * frees, so the first signal only asks for an end. A second one does end us at once. */
-static void handle_signals(void)
-{
-    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        struct sigaction action = {.sa_handler = catch_signal, .sa_flags = (int)SA_RESETHAND};
-        struct sigaction before;
-        if (sigaction(endings[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            (void)sigaction(endings[i], &action, NULL);
-    }
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
-}
-
 static void print_message(void *context, enum severity severity, const char *message)
 {
     const struct session *s = context;
@@ -113,17 +89,6 @@ ane_model *open_model(struct session *s, const char *device)
     int status = ane_open(s->request.model_path, &options, &model);
     arena_defer(s->arena, close_model, model);
     return status == 0 || model_failed(s, model) ? model : NULL;
-}
-
-bool check_not_input(struct session *s, const char *output, const char *input)
-{
-    struct stat written;
-    struct stat read;
-    if (stat(output, &written) != 0 || stat(input, &read) != 0 || !S_ISREG(read.st_mode) ||
-        written.st_dev != read.st_dev || written.st_ino != read.st_ino)
-        return true;
-    return diag_error(&s->diag, NULL, "the output '%s' would overwrite the input '%s'", output,
-                      input);
 }
 
 bool check_overflow(struct session *s, const char *when)
@@ -332,6 +297,8 @@ static bool run(void *context)
                                      : "not a decoder: give it --input, not --tokens");
     if (!request->quiet)
         fprintf(stderr, "anerun: running on %s\n", device_name(s));
+    if (strcmp(ane_device(s->model), "emulator") == 0)
+        signals_release(s);
     return is_decoder ? run_decoder(s) : run_graph(s);
 }
 
@@ -343,13 +310,12 @@ int main(int argc, char **argv)
         .arena = arena_create(),
         .diag = {.sink = print_message, .context = s},
         .request = {.options = ANE_OPTIONS_INIT, .generate = -1},
-        .stop = &caught_signal,
     };
     if (!s->arena) {
         diag_error(&s->diag, NULL, "out of memory");
         return EXIT_FAILURE;
     }
-    handle_signals();
+    signals_hold(s);
 
     int status = EXIT_SUCCESS;
     if (!arena_try(s->arena, &s->diag, parse_arguments, &call)) {
@@ -365,7 +331,6 @@ int main(int argc, char **argv)
     if (status == EXIT_SUCCESS && !flush_results(s))
         status = EXIT_FAILURE;
     arena_destroy(s->arena);
-    if (caught_signal)
-        (void)raise(caught_signal);
+    signals_release(s);
     return status;
 }

@@ -1,6 +1,7 @@
 /* The real ioctl path and the hardware check, against a faked device node. */
 #include "testsuite/common/running.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -58,6 +59,7 @@ static void failures_leak_nothing_and_write_nothing(void **state)
     compile(f, "m1");
     assert_run(f, 1, "timed out", "FAKE_ANE_TIME_OUT=1 " RUN);
     assert_contains(f->messages, NO_LEAK);
+    assert_run(f, 128 + SIGTERM, NO_LEAK, "FAKE_ANE_TERMINATE=1 " RUN "; exit $?");
     for (int buffer = 1; buffer <= BUFFERS; buffer++) {
         assert_run(f, 1, "cannot allocate", "FAKE_ANE_FAIL_ALLOCATION=%d " RUN, buffer);
         assert_contains(f->messages, "0 submissions; " NO_LEAK);

@@ -2,7 +2,8 @@
  *
  * It knows the driver's calls by their published numbers and byte offsets, not by linux.c's
  * structures, so that a mistake in those shows. Buffers are ranges of a memory file, which the
- * program maps with the real mmap. Every real node is hidden. At exit it prints what was leaked.
+ * program maps with the real mmap. Every real node is hidden. When the node is closed,
+ * and at exit if it is not, it prints what was leaked.
  *
  *   FAKE_ANE_NODE=N             the node's number; default 0
  *   FAKE_ANE_NAME, _MAJOR       what the driver calls itself; default "ane" and 1
@@ -10,12 +11,14 @@
  *   FAKE_ANE_FAIL_MAP=N         the Nth allocation cannot be mapped
  *   FAKE_ANE_TIME_OUT=N         a program of N tasks or more times out
  *   FAKE_ANE_IGNORE=N           such a program succeeds without running, as after a masked fault
+ *   FAKE_ANE_TERMINATE=N        SIGTERM arrives during the Nth submission
  */
 #undef _FORTIFY_SOURCE /* it defines open in the header */
 #define _GNU_SOURCE    /* NOLINT: for memfd_create and syscall */
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,7 +142,8 @@ static int submit(const uint8_t *argument)
         driver.emulator->written(driver.emulator, inner, 0, inner->bytes);
     }
 
-    driver.submissions++;
+    if (++driver.submissions == setting("FAKE_ANE_TERMINATE", 0))
+        (void)kill(getpid(), SIGTERM);
     if (submission.task_count >= setting("FAKE_ANE_TIME_OUT", MAX_TASKS + 1))
         return ETIMEDOUT;
     if (submission.task_count >= setting("FAKE_ANE_IGNORE", MAX_TASKS + 1))
@@ -209,6 +213,14 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
     return errno ? -1 : 0;
 }
 
+static int count_descriptors(void)
+{
+    int count = 0;
+    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
+        count += fd != driver.memory && is_node(fd);
+    return count;
+}
+
 static int count_mappings(void)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -226,15 +238,23 @@ __attribute__((destructor)) static void report_leaks(void)
     if (!driver.arena)
         return;
     int buffers = 0;
-    int descriptors = 0;
     for (uint32_t handle = 0; handle < MOST_BUFFERS; handle++)
         buffers += buffer_of(handle) != NULL;
-    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
-        descriptors += fd != driver.memory && is_node(fd);
     (void)fprintf(stderr,
                   "fake ane: %u allocations, %u submissions; "
                   "leaked %d buffers, %d mappings, %d descriptors\n",
-                  driver.allocations, driver.submissions, buffers, count_mappings(), descriptors);
+                  driver.allocations, driver.submissions, buffers, count_mappings(),
+                  count_descriptors());
     arena_destroy(driver.arena);
-    driver.arena = NULL;
+    (void)syscall(SYS_close, driver.memory);
+    memset(&driver, 0, sizeof driver);
+}
+
+EXPORTED int close(int fd)
+{
+    bool was_node = is_node(fd);
+    int status = (int)syscall(SYS_close, fd);
+    if (was_node && count_descriptors() == 0)
+        report_leaks();
+    return status;
 }
