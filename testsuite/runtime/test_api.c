@@ -126,10 +126,9 @@ static void a_failed_open_keeps_its_error(void **state)
     assert_contains(ane_error(model), "do not fit the device's address window");
 }
 
-/* The first task is made to read past its input, which the real driver would let it do. */
-static void a_program_out_of_bounds_is_refused_before_it_runs(void **state)
+/* The model, with its first task's first source changed. */
+static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t added_offset)
 {
-    struct fixture *f = *state;
     const char *path = compile_ang(f, "m", difference, "");
     int64_t file_bytes = 0;
     int fd = file_open(f->arena, path, &file_bytes, NULL, &f->diag);
@@ -137,14 +136,32 @@ static void a_program_out_of_bounds_is_refused_before_it_runs(void **state)
     struct task_stream stream = file->programs[0].stream;
     struct task *tasks = tasks_decode(f->arena, file->target, &stream, &f->diag);
     assert_true(tasks[0].ports[PORT_SOURCE1].dma.enabled);
-    tasks[0].ports[PORT_SOURCE1].dma.offset += 4096;
+    tasks[0].ports[PORT_SOURCE1].dma.offset += added_offset;
+    if (reads_result)
+        tasks[0].ports[PORT_SOURCE1].dma.slot = tasks[0].ports[PORT_RESULT].dma.slot;
     assert_true(tasks_encode(f->arena, file->target, tasks, stream.task_count, &stream, &f->diag));
 
     size_t size = 0;
     char *bytes = file_read(f->arena, path, SIZE_MAX, &size, NULL, &f->diag);
     memcpy(bytes + file->programs[0].tasks_offset, stream.bytes, stream.size);
     assert_true(file_replace(f->arena, path, bytes, size, &f->diag));
-    assert_contains(ane_error(try_open(f, path, 0, -1)), "m.hwx: task 0: src1.dma");
+    return path;
+}
+
+/* The real driver would let it read past its input. */
+static void a_program_out_of_bounds_is_refused_before_it_runs(void **state)
+{
+    const char *path = compile_broken(*state, false, 4096);
+    assert_contains(ane_error(try_open(*state, path, 0, -1)), "m.hwx: task 0: src1.dma");
+}
+
+static void an_output_does_not_count_as_written(void **state)
+{
+    ane_model *model = try_open(*state, compile_broken(*state, true, 0), 0, 0);
+    assert_non_null(ane_map(model, ane_find_input(model, "left")));
+    assert_non_null(ane_map(model, ane_find_input(model, "right")));
+    assert_refused(model, ane_run(model), "written");
+    assert_contains(ane_error(model), "m.hwx: task 0: src1.dma");
 }
 
 int main(void)
@@ -155,6 +172,7 @@ int main(void)
         TEST(inputs_saturate_with_a_warning),
         TEST(a_failed_open_keeps_its_error),
         TEST(a_program_out_of_bounds_is_refused_before_it_runs),
+        TEST(an_output_does_not_count_as_written),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
