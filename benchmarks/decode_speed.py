@@ -1,4 +1,4 @@
-"""Decodes one model on the emulator and with llama.cpp, in one run. docs/emulator.md has the method.
+"""Decodes one model on the emulator and with llama.cpp in one run: see docs/emulator.md.
 
     python3 benchmarks/decode_speed.py --build build --llama-bench PREFIX/bin/llama-bench
 
@@ -26,7 +26,7 @@ TARGETS = ("m1", "m3")
 
 
 def write_gguf(checkpoint: Path, path: Path) -> None:
-    """A Llama checkpoint with F16 matrices. llama-bench feeds random tokens, so it needs no text."""
+    """A Llama checkpoint with F16 matrices, and no tokenizer: llama-bench feeds random ids."""
     config = json.loads((checkpoint / "config.json").read_text())
     heads, key_heads = config["num_attention_heads"], config["num_key_value_heads"]
     writer = gguf.GGUFWriter(path, "llama")

@@ -262,11 +262,19 @@ static void gather_rows(const struct filters *filters, int64_t channel, int64_t 
 static void widen_panel(const struct block *block, int64_t channel, int64_t channels, float *panel)
 {
     enum { ROWS = 64 };
+    const struct filters *filters = &block->ne->filters;
+    const struct core_pass *pass = pass_holding(filters, channel);
+    if (pass->first_channel == channel && pass->lanes == LANES &&
+        filters->tap_count == filters->stored_taps) {
+        block->ne->run->loops->widen_operands(panel, pass->rows, block->depth * LANES, WEIGHT_SCALE,
+                                              OPERAND_CEILING);
+        return;
+    }
     for (int64_t first = 0; first < block->depth; first += ROWS) {
         uint8_t wide[ROWS][2 * 2 * LANES];
         uint8_t rows[ROWS][2 * LANES];
         int64_t count = min64(block->depth - first, ROWS);
-        gather_rows(&block->ne->filters, channel, channels, first, count, wide);
+        gather_rows(filters, channel, channels, first, count, wide);
         for (int64_t i = 0; i < count; i++)
             memcpy(rows[i], wide[i], sizeof rows[i]);
         block->ne->run->loops->widen_operands(panel + first * LANES, (const uint8_t *)rows,

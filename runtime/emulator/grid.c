@@ -153,6 +153,8 @@ struct line walk_line(const struct walk *walk, int64_t index)
         int64_t unit = axis == (int)walk->axis ? LINE_ELEMENTS : 1;
         int64_t count = axis == (int)walk->axis ? ceil_div(walk->extent[axis], LINE_ELEMENTS)
                                                 : walk->extent[axis];
+        if (count == 1) /* as most are; dividing is slow */
+            continue;
         line.at[axis] = index % count * unit;
         index /= count;
     }

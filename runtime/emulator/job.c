@@ -164,8 +164,13 @@ static double task_work(const struct task *task)
     double taps = (double)task->kernel_height * task->kernel_width;
     if (task->type != TASK_NE) /* broadcast operands make more elements than any port holds */
         return WORK_PER_ELEMENT * (elements + pixels * task->out_channels);
-    if (task->ne.unicast) /* one lane in sixteen works */
-        return WORK_PER_ELEMENT * elements + LANES * pixels * task->in_channels * taps;
+    if (task->ne.implicit_kernel)
+        return WORK_PER_ELEMENT * elements;
+    if (task->ne.unicast) { /* one lane in sixteen works, and starting a row costs 64 pixels */
+        double rows = (double)task->groups * task->out_height;
+        return WORK_PER_ELEMENT * elements +
+               LANES * (pixels + 64 * rows) * task->in_channels * taps;
+    }
     return WORK_PER_ELEMENT * elements + (pixels + LANES * task->groups) * task->in_channels *
                                              taps * (double)align_up(task->out_channels, LANES);
 }

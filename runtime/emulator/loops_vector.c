@@ -5,7 +5,7 @@
 #ifdef VECTOR_CODE
 
 /* Rows ahead at which a strip is fetched: the processor's own prefetch stops at each page. */
-enum { PREFETCH_ROWS = 24 };
+enum { PREFETCH_ROWS = 48 };
 
 VECTOR_CODE static inline void convert(float *to, const uint8_t *from, int64_t count, bool flush,
                                        float scale, float ceiling)
