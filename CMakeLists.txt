@@ -64,6 +64,12 @@ foreach(folder support hw ir frontend passes codegen runtime driver)
   add_subdirectory(${folder})
 endforeach()
 
+# A project that fetches us gets the same functions as one that finds us installed.
+include(driver/cmake/anecc-functions.cmake)
+if(ANECC_INSTALL)
+  include(driver/cmake/package.cmake)
+endif()
+
 if(ANECC_BUILD_TESTS)
   enable_testing()
   add_subdirectory(testsuite)

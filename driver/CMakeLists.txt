@@ -1,16 +1,21 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen PkgConfig::JANSSON)
+anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen)
 
-# The program links once the passes and the planner exist.
-if(EXISTS "${PROJECT_SOURCE_DIR}/passes/passes.c" AND EXISTS "${PROJECT_SOURCE_DIR}/codegen/plan.c")
-  set(anecc_can_link TRUE)
-else()
-  set_source_files_properties(pipeline.c PROPERTIES HEADER_FILE_ONLY TRUE)
-endif()
+# anecc_driver is for our own programs and tests; libanecc is the same code for everyone else,
+# who include <anecc.h> from a folder that has none of our other headers.
+configure_file(anecc.h include/anecc.h COPYONLY)
+add_library(libanecc SHARED anecc.c)
+add_library(anecc::libanecc ALIAS libanecc)
+target_link_libraries(libanecc PRIVATE anecc_driver)
+target_include_directories(libanecc INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>"
+                           "$<INSTALL_INTERFACE:include>")
+set_target_properties(libanecc PROPERTIES OUTPUT_NAME anecc VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR})
 
-# One folder a program.
-file(GLOB programs CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")
-foreach(program ${programs})
-  get_filename_component(folder "${program}" DIRECTORY)
-  add_subdirectory("${folder}")
+foreach(program anecc anerun anedump)
+  add_subdirectory(${program})
+  add_executable(anecc::${program} ALIAS ${program})
 endforeach()
+
+# Until the Core ML writer is there, calling it crashes.
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/missing.ld" "PROVIDE(write_coreml = 0);\n")
+target_link_options(anecc_driver INTERFACE "${CMAKE_CURRENT_BINARY_DIR}/missing.ld")

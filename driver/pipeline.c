@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "codegen/coreml/coreml.h"
+#include "driver/format.h"
 #include "driver/paths.h"
 #include "driver/report.h"
 #include "support/text.h"
@@ -151,7 +152,7 @@ static struct plan *plan_with(const struct compile *c, const struct graph *sourc
     struct pass_options options = c->passes;
     options.core_ml = false;
     options.alias = alias;
-    const struct graph *graph = goes_on(c) ? passes_run(source, &options, NULL, log) : NULL;
+    struct graph *graph = goes_on(c) ? passes_run(source, &options, NULL, log) : NULL;
     return graph && goes_on(c) ? plan_create(graph, options.target, c->options->serial) : NULL;
 }
 
@@ -184,10 +185,11 @@ static const char *summarize_core_ml(const struct compile *c, const struct pass_
     size_t count = log->note_count;
     size_t shown =
         c->options->verbose || count <= MOST_NOTES_IN_BRIEF ? count : MOST_NOTES_IN_BRIEF;
-    text_printf(&text, "%zu %s rewritten by the alias pass\n", count,
-                count == 1 ? "layer" : "layers");
+    text_printf(&text, "%s rewritten by the alias pass\n",
+                format_count(c->arena, (int64_t)count, "layer"));
     for (size_t i = 0; i < shown; i++)
-        text_printf(&text, "  %s  %s\n", log->notes[i].layer->name, log->notes[i].text);
+        text_printf(&text, "  %s  %s\n", quote_plain(c->arena, log->notes[i].layer->name),
+                    log->notes[i].text);
     if (shown < count)
         text_printf(&text, "  and %zu more; -v lists them\n", count - shown);
     for (size_t i = 0; i < result->package_count; i++)

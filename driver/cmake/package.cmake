@@ -1,41 +1,15 @@
-# What other projects see of this one: targets under anecc::, the installed tree, and the .deb.
-# Both find_package and FetchContent end with the same targets and functions.
+# The installed tree, with its CMake package and pkg-config files, and the .deb.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(here "${CMAKE_CURRENT_LIST_DIR}")
-set(programs anecc anerun anedump)
-set(libraries libanecc ane_rt)
-
-# The public headers get a folder of their own, so that no private one is on a user's path.
-foreach(header driver/anecc.h runtime/ane_rt.h)
-  get_filename_component(name ${header} NAME)
-  configure_file("${PROJECT_SOURCE_DIR}/${header}" "${PROJECT_BINARY_DIR}/include/${name}" COPYONLY)
-  list(APPEND public_headers "${PROJECT_SOURCE_DIR}/${header}")
-endforeach()
-
-# The number in the sonames. It rises only when a program built against an older header would break.
-set(abi_version 0)
-foreach(library ${libraries})
-  set_target_properties(${library} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${abi_version})
-  set_property(TARGET ${library} PROPERTY INTERFACE_INCLUDE_DIRECTORIES
-               "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>"
-               "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-  add_library(anecc::${library} ALIAS ${library})
-endforeach()
-foreach(program ${programs})
-  add_executable(anecc::${program} ALIAS ${program})
-endforeach()
-include("${here}/anecc-functions.cmake")
-
-if(NOT ANECC_INSTALL)
-  return()
-endif()
-
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/anecc")
 set(staging "${PROJECT_BINARY_DIR}/package")
-install(TARGETS ${programs} ${libraries} EXPORT anecc-targets)
+install(TARGETS anecc anerun anedump libanecc ane_rt EXPORT anecc-targets
+        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT anecc-targets NAMESPACE anecc:: DESTINATION "${package_dir}")
-install(FILES ${public_headers} TYPE INCLUDE)
+install(PROGRAMS "${PROJECT_SOURCE_DIR}/driver/anerun/anecc-hardware-check" TYPE BIN)
+install(FILES "${PROJECT_SOURCE_DIR}/driver/anecc.h" "${PROJECT_SOURCE_DIR}/runtime/ane_rt.h"
+        TYPE INCLUDE)
 write_basic_package_version_file("${staging}/anecc-config-version.cmake"
                                  COMPATIBILITY SameMinorVersion)
 install(FILES "${here}/anecc-config.cmake" "${staging}/anecc-config-version.cmake"

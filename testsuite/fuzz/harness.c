@@ -1,0 +1,67 @@
+/* What the fuzz targets share. libFuzzer passes no context, so the folder's name is global. */
+#include "testsuite/fuzz/harness.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "driver/anecc.h"
+
+static char folder[1024];
+
+void harness_expect(bool condition, const char *what)
+{
+    if (condition)
+        return;
+    fprintf(stderr, "expected: %s\n", what);
+    abort();
+}
+
+static void remove_folder(void)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing))
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+    rmdir(folder);
+}
+
+const char *harness_write(const char *name, const void *data, size_t size)
+{
+    static char path[sizeof folder + 64];
+    if (!folder[0]) {
+        const char *temporary = getenv("TMPDIR");
+        snprintf(folder, sizeof folder, "%s/anecc-fuzz-XXXXXX", temporary ? temporary : "/tmp");
+        harness_expect(mkdtemp(folder) && atexit(remove_folder) == 0, "a temporary folder");
+    }
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    unlink(path); /* some file systems flush a file that is cut short and written again */
+    FILE *file = fopen(path, "wb");
+    harness_expect(file && fwrite(data, 1, size, file) == size && fclose(file) == 0,
+                   "room for the input");
+    return path;
+}
+
+void harness_compile(const char *path, size_t variant, bool writes)
+{
+    static const char *const fixes[] = {"split", "split-input", "pad", "off"};
+    char output[sizeof folder + 64];
+    snprintf(output, sizeof output, "%s/output.hwx", folder);
+    unlink(output);
+
+    struct anecc *compiler = anecc_create();
+    harness_expect(compiler && !anecc_set(compiler, "jobs", "1") &&
+                       !anecc_set(compiler, "target", variant % 2 ? "m3" : "m1") &&
+                       !anecc_set(compiler, "alias", fixes[variant / 2 % COUNT_OF(fixes)]) &&
+                       !anecc_set(compiler, "dry-run", writes ? "0" : "1"),
+                   "the options to be taken");
+    bool done = anecc_compile(compiler, path, output) == ANECC_OK;
+    const char *messages = anecc_text(compiler, ANECC_MESSAGES);
+    harness_expect(done || strstr(messages, "error: "), "a refusal to give its cause");
+    harness_expect((access(output, F_OK) == 0) == (done && writes), "an output only on success");
+    anecc_destroy(compiler);
+}

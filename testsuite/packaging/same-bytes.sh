@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# same-bytes.sh BIN OTHER_BIN [RUNNER...]: two builds, the second perhaps for another processor
+# and started through RUNNER, write the same files and compute the same results.
+# shellcheck source=testsuite/packaging/common.sh
+. "$(dirname "$0")/common.sh"
+ours=$1 theirs=$2 runner=("${@:3}")
+
+# compare MODEL [OPTION...]
+compare() {
+    for target in m1 m3; do
+        "$ours/anecc" -q "$@" --target $target -o "$work/ours.hwx"
+        "${runner[@]}" "$theirs/anecc" -q "$@" --target $target -o "$work/theirs.hwx" -j 3
+        cmp "$work/ours.hwx" "$work/theirs.hwx"
+        echo "same bytes for $target: ${*##*/}"
+    done
+}
+
+# layer OPERATION INPUT_SHAPE WEIGHT_SHAPE: from each type of weights.
+layer() {
+    write_input "$work/x.npy" "$2"
+    for type in F16:2 BF16:2 F32:4; do
+        local model=$work/$1-$3-${type%:*}.yaml
+        write_tensor "$work/w.safetensors" w "${type%:*}" "${type#*:}" "$3"
+        cat >"$model" <<END
+weights: w.safetensors
+inputs: {x: [$2]}
+nodes: [{name: h, op: $1, inputs: [x, w]}, {name: y, op: gelu, inputs: [h]}]
+outputs: [y]
+END
+        compare "$model"
+    done
+    local run=("$work/ours.hwx" --device emulator --input "$work/x.npy" --output)
+    "$ours/anerun" "${run[@]}" "$work/ours.npy"
+    "${runner[@]}" "$theirs/anerun" "${run[@]}" "$work/theirs.npy"
+    cmp "$work/ours.npy" "$work/theirs.npy"
+}
+
+layer linear 1,512 1024,512
+layer linear 5,131 257,131
+layer conv2d 1,19,9,11 67,19,3,3
+for model in "$source_dir"/testsuite/fuzz/seeds/{yaml/*.yaml,ang/*.ang} "$source_dir/examples/mlp.yaml"; do
+    compare "$model"
+done
