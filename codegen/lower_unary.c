@@ -12,9 +12,7 @@ enum { MOST_SHARED_TABLES = 256 };
 
 static void curve(struct task *task, uint16_t *table, enum table_function function)
 {
-    /* Apple's sigmoid and tanh have the functions' own values as knots, and so do ours. */
-    bool centred = function != TABLE_SIGMOID && function != TABLE_TANH;
-    table_of_function(table, function, centred);
+    table_of_function(table, function, true);
     task->ne.exponent_table = function > TABLE_EXP2;
 }
 

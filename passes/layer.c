@@ -42,6 +42,20 @@ struct node *make_like(struct graph *g, const struct node *node, struct node *x,
     return graph_add(g, node->op, (struct node *[]){x, weight, bias}, bias ? 3 : 2, attrs);
 }
 
+int64_t *even_bounds(struct graph *g, int64_t total, int64_t piece, size_t *count)
+{
+    *count = (size_t)ceil_div(total, piece);
+    if (*count > MAX_CAT_INPUTS) {
+        diag_error(g->diag, g->layer->loc, "'%s' would have to be cut into more than %d pieces",
+                   g->layer->name, MAX_CAT_INPUTS);
+        return NULL;
+    }
+    int64_t *bounds = NEW_ARRAY(g->arena, int64_t, *count + 1);
+    for (size_t i = 0; i <= *count; i++)
+        bounds[i] = min64((int64_t)i * piece, total);
+    return bounds;
+}
+
 /* The last piece runs first, as in Apple's programs. */
 struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *bounds, size_t count,
                          rewrite_rule *then)

@@ -62,7 +62,10 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
         struct node *root = make_multiple(g, ratio, row_peak * sqrt(eps));
         variance = make_binary(g, OP_ADD, variance, make_binary(g, OP_MUL, root, root));
     }
-    return make_binary(g, OP_MUL, scaled, make_unary(g, OP_RSQRT, variance));
+    struct node *gain = make_unary(g, OP_RSQRT, variance);
+    if (gain)
+        gain->attrs.may_overflow = true; /* only for a row of zeros, and zero times that is zero */
+    return make_binary(g, OP_MUL, scaled, gain);
 }
 
 /* Apple's form. It squares x as it is, and eps is held in fp16. */

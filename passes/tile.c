@@ -15,15 +15,6 @@ enum {
 
 static struct node *tile_node(struct rewriter *r, struct node *node);
 
-static int64_t *even_bounds(struct arena *arena, int64_t total, int64_t piece, size_t *count)
-{
-    *count = (size_t)ceil_div(total, piece);
-    int64_t *bounds = NEW_ARRAY(arena, int64_t, *count + 1);
-    for (size_t i = 0; i <= *count; i++)
-        bounds[i] = min64((int64_t)i * piece, total);
-    return bounds;
-}
-
 /* The largest near-equal piece, of at most `most`, that leaves every stream out of the notch.
  * `channels` points into `c`. */
 static int64_t clear_piece(const struct target *target, struct convolution *c, int64_t *channels,
@@ -115,8 +106,8 @@ static struct node *tile_outputs(struct rewriter *r, struct node *node, struct c
                         : clear_piece(r->options->target, &c, &c.out_channels, most,
                                       most < 16 * ROUND_CHANNELS ? LINE_CHANNELS : ROUND_CHANNELS);
     size_t count;
-    const int64_t *bounds = even_bounds(r->graph->arena, c.out_channels, piece, &count);
-    return cut_outputs(r, node, bounds, count, tile_node);
+    const int64_t *bounds = even_bounds(r->graph, c.out_channels, piece, &count);
+    return bounds ? cut_outputs(r, node, bounds, count, tile_node) : NULL;
 }
 
 static struct node *tile_layer(struct rewriter *r, struct node *node)
@@ -141,8 +132,8 @@ static struct node *tile_layer(struct rewriter *r, struct node *node)
         size_t count;
         int64_t piece =
             clear_piece(r->options->target, &c, &c.in_channels, most_inputs, LINE_CHANNELS);
-        const int64_t *bounds = even_bounds(r->graph->arena, c.in_channels, piece, &count);
-        return cut_inputs(r, node, bounds, count, tile_node);
+        const int64_t *bounds = even_bounds(r->graph, c.in_channels, piece, &count);
+        return bounds ? cut_inputs(r, node, bounds, count, tile_node) : NULL;
     }
     /* No record shows cores with unequal shares of a wide pass. The odd channels get a task of
      * their own, with one channel a pass. */
@@ -160,8 +151,8 @@ static struct node *tile_matmul(struct rewriter *r, struct node *node)
     if (depth <= MAX_EXTENT)
         return node;
     size_t count;
-    const int64_t *bounds = even_bounds(r->graph->arena, depth, MAX_EXTENT, &count);
-    return cut_inputs(r, node, bounds, count, tile_node);
+    const int64_t *bounds = even_bounds(r->graph, depth, MAX_EXTENT, &count);
+    return bounds ? cut_inputs(r, node, bounds, count, tile_node) : NULL;
 }
 
 /* Reduces one axis first, in runs of at most MAX_EXTENT; then what is left. */
@@ -170,7 +161,9 @@ static struct node *reduce_in_stages(struct rewriter *r, struct node *node, int 
     struct graph *g = r->graph;
     size_t count;
     int64_t length = node->inputs[0]->shape.dim[axis];
-    const int64_t *bounds = even_bounds(g->arena, length, MAX_EXTENT, &count);
+    const int64_t *bounds = even_bounds(g, length, MAX_EXTENT, &count);
+    if (!bounds)
+        return NULL;
     struct attrs first = reduce_over(axis);
     first.maximum = node->attrs.maximum;
     first.element = node->attrs.element;

@@ -86,6 +86,7 @@ void trial_run(struct trial *t, const struct pass_options *options)
     ane_model *model;
     int failed = ane_open(path, &settings, &model);
     arena_defer(arena, close_model, model);
+    assert_int_equal(remove(path), 0); /* replacing a file can wait for the disk */
     for (size_t i = 0; !failed && i < t->input_count; i++) {
         const ane_tensor *input = ane_find_input(model, arena_printf(arena, "x%zu", i));
         failed = !input || ane_write_float(model, input, t->inputs[i], input->count);
