@@ -91,11 +91,20 @@ static void an_engine_that_does_not_fit_is_refused_or_passed_over(void **state)
     assert_contains(f->messages, "running on the emulator");
 }
 
-#define CHECK FAKED "anecc-hardware-check "
+#define CHECK "./anecc-hardware-check "
+
+/* A sanitized library cannot be preloaded into a shell. The check prefers the anerun beside it,
+ * so it gets one that preloads. */
+static void copy_check(struct fixture *f)
+{
+    fixture_write(f, "anerun", "#!/bin/sh\n" FAKED "exec '" BIN_DIR "/anerun' \"$@\"\n");
+    assert_run(f, 0, "", "chmod +x anerun && cp '%s/anecc-hardware-check' .", BIN_DIR);
+}
 
 static void the_hardware_check_passes_on_a_good_engine(void **state)
 {
     struct fixture *f = *state;
+    copy_check(f);
     assert_run(f, 0, "18 of 18 programs agree", "echo y | " CHECK);
     assert_contains(f->messages,
                     "transformer-block         ok    y: 1024 of 1024 values identical");
@@ -105,6 +114,7 @@ static void the_hardware_check_passes_on_a_good_engine(void **state)
 static void the_hardware_check_asks_first_and_needs_an_engine(void **state)
 {
     struct fixture *f = *state;
+    copy_check(f);
     assert_run(f, 1, "nothing was run", "echo n | " CHECK);
     assert_run(f, 1, "--yes", CHECK "</dev/null");
     assert_run(f, 1, "found no usable Neural Engine", "FAKE_ANE_NAME=other " CHECK "--yes");
@@ -113,6 +123,7 @@ static void the_hardware_check_asks_first_and_needs_an_engine(void **state)
 static void the_hardware_check_retries_a_wrong_result_and_stops_at_a_hang(void **state)
 {
     struct fixture *f = *state;
+    copy_check(f);
     assert_run(f, 1, "HANG", "FAKE_ANE_IGNORE=1 FAKE_ANE_TIME_OUT=2 " CHECK "--yes --keep kept");
     assert_contains(f->messages, "add                       WRONG y: 0 of 64 values identical");
     assert_contains(f->messages, "add-serial                WRONG");
