@@ -8,23 +8,13 @@
 enum { MOST_PLAIN_KEYS = 64 };
 #define MAX_CAUSAL_ELEMENTS (INT64_C(1) << 28)
 
-static bool fits_fp16(const struct node *constant)
-{
-    const struct source *source = constant->source;
-    if (source->kind == SOURCE_FILL)
-        return fabs(source->fill) <= FP16_MAX;
-    for (int64_t i = 0; source->kind == SOURCE_VALUES && i < shape_elements(constant->shape); i++)
-        if (fabsf(source->values[i]) > FP16_MAX)
-            return false;
-    return true;
-}
-
 /* What is large and negative in a file may be a mask; what is large and positive is an error. */
 struct node *make_saturated(struct graph *g, struct node *constant)
 {
     if (constant->op != OP_CONSTANT || constant->source->kind == SOURCE_FILE)
         return make_clamp(g, constant, -FP16_MAX, INFINITY);
-    return fits_fp16(constant) ? constant : make_clamp(g, constant, -FP16_MAX, FP16_MAX);
+    return is_known_to_exceed(constant, FP16_MAX) ? make_clamp(g, constant, -FP16_MAX, FP16_MAX)
+                                                  : constant;
 }
 
 /* With many keys, probabilities are raised out of the denormals, and each column of the values

@@ -115,7 +115,7 @@ static struct node *decompose_node(struct rewriter *r, struct node *node)
     case OP_RMS_NORM:
         return decompose_norm(r, node);
     case OP_BATCH_NORM:
-        return decompose_batch_norm(g, node);
+        return decompose_batch_norm(r, node);
     case OP_ATTENTION:
         return decompose_attention(r, node);
     case OP_EMBEDDING:

@@ -6,7 +6,7 @@
 
 /* norms.c */
 struct node *decompose_norm(struct rewriter *r, struct node *node);
-struct node *decompose_batch_norm(struct graph *g, struct node *node);
+struct node *decompose_batch_norm(struct rewriter *r, struct node *node);
 /* softmax(x) * boost */
 struct node *make_softmax(struct graph *g, struct node *x, int axis, double boost);
 

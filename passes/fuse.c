@@ -45,16 +45,17 @@ static bool can_follow(enum op activation, const struct node *product)
     }
 }
 
-static bool is_per_channel(const struct node *constant, const struct node *product)
+/* A known value that is large is a mask, and would overflow the cores' sums. */
+static bool is_bias(const struct node *constant, const struct node *product)
 {
     int axis = channel_axis(product);
     struct shape shape = shape_with_rank(constant->shape, product->shape.rank);
-    /* A constant that had to be saturated is a mask, and too large for the cores' sums. */
-    bool is_mask = constant->op == OP_CLAMP && constant->attrs.max == FP16_MAX;
-    return constant->constant && !is_mask && !node_is_number(constant) &&
+    const struct node *unclamped = constant->op == OP_CLAMP ? constant->inputs[0] : constant;
+    return !node_is_number(constant) && !is_known_to_exceed(unclamped, FP16_MAX / 4) &&
            shape.dim[axis] == product->shape.dim[axis] && shape_elements(shape) == shape.dim[axis];
 }
 
+/* A gain for each channel is left alone: in the weights, a small one would make them denormal. */
 static struct node *fuse_constant(struct graph *g, struct node *node, const struct node *product,
                                   struct node *constant)
 {
@@ -66,15 +67,11 @@ static struct node *fuse_constant(struct graph *g, struct node *node, const stru
         bool fits = fabs(attrs.scale) >= FP16_MIN_NORMAL && fabs(attrs.scale) <= FP16_MAX;
         return fits ? remake(g, product, weight, bias, &attrs) : node;
     }
-    if (product->op == OP_MATMUL || !is_per_channel(constant, product) ||
-        (node->op != OP_MUL && attrs.scale != 1))
+    if (node->op == OP_MUL || product->op == OP_MATMUL || attrs.scale != 1 ||
+        !is_bias(constant, product))
         return node;
 
     struct node *vector = make_per_channel(g, constant, 0);
-    if (node->op == OP_MUL)
-        weight = make_binary(g, OP_MUL, weight, make_per_channel(g, vector, last_axis(weight)));
-    if (!bias && node->op == OP_MUL)
-        return remake(g, product, weight, NULL, &attrs);
     if (!bias && node->op == OP_SUB)
         bias = make_number(g, 0);
     bias = bias ? make_binary(g, node->op, bias, vector) : vector;

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "passes/forms.h"
+#include "passes/layer.h"
 #include "support/fp16.h"
 
 /* A row is scaled so that its largest value is this. Its square, plus the term for eps, fits fp16
@@ -93,20 +94,45 @@ struct node *decompose_norm(struct rewriter *r, struct node *node)
     return node->input_count > 2 ? make_binary(g, OP_ADD, y, node->inputs[2]) : y;
 }
 
-/* With constant statistics these are three constants, which a layer before can absorb. */
-struct node *decompose_batch_norm(struct graph *g, struct node *node)
+/* The layer whose channels a batch norm scales, if nothing else reads it; or NULL. */
+static const struct node *layer_before(const struct rewriter *r, const struct node *node)
 {
+    const struct node *written = r->origin->inputs[0];
+    const struct node *x = node->inputs[0];
+    for (size_t i = 1; i < node->input_count; i++)
+        if (!node->inputs[i]->constant)
+            return NULL;
+    if (r->uses[written->id] != 1 || written->op < OP_LINEAR || written->op > OP_CONV2D)
+        return NULL;
+    if (written->op == OP_CONV1D && written->shape.rank == 3)
+        x = x->inputs[0]; /* it is now a conv2d of one row, reshaped */
+    return is_weighted(x) && channel_axis(x) == 1 ? x : NULL;
+}
+
+struct node *decompose_batch_norm(struct rewriter *r, struct node *node)
+{
+    struct graph *g = r->graph;
     struct node *const *in = node->inputs;
-    int trailing = node->shape.rank - 2;
+    const struct node *layer = layer_before(r, node);
     struct node *gain =
         make_unary(g, OP_RSQRT, make_binary(g, OP_ADD, in[2], make_number(g, node->attrs.eps)));
     if (node->input_count > 3)
         gain = make_binary(g, OP_MUL, gain, in[3]);
-    struct node *y = make_binary(g, OP_SUB, in[0], make_per_channel(g, in[1], trailing));
+
+    /* To fold it is to apply it to the layer's bias, and its gain to the layer's weights. */
+    int trailing = layer ? 0 : node->shape.rank - 2;
+    struct node *y = !layer ? in[0] : layer->input_count > 2 ? layer->inputs[2] : make_number(g, 0);
+    y = make_binary(g, OP_SUB, y, make_per_channel(g, in[1], trailing));
     y = make_binary(g, OP_MUL, y, make_per_channel(g, gain, trailing));
     if (node->input_count > 4)
         y = make_binary(g, OP_ADD, y, make_per_channel(g, in[4], trailing));
-    return y;
+    if (!layer || !y)
+        return y;
+    struct node *weight = layer->inputs[1];
+    g->layer = layer->layer;
+    weight = make_binary(g, OP_MUL, weight, make_per_channel(g, gain, last_axis(weight)));
+    return make_reshape(g, make_like(g, layer, layer->inputs[0], weight, y, &layer->attrs),
+                        node->shape);
 }
 
 struct node *make_softmax(struct graph *g, struct node *x, int axis, double boost)

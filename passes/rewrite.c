@@ -58,6 +58,18 @@ bool rewrite_graph(struct rewriter *r, rewrite_rule *rule, bool constants_too)
     return true;
 }
 
+bool is_known_to_exceed(const struct node *node, double limit)
+{
+    const struct source *source = node->source;
+    if (!source || source->kind != SOURCE_VALUES)
+        return source && source->kind == SOURCE_FILL && fabs(source->fill) > limit;
+    int64_t count = shape_elements(node->shape);
+    for (int64_t i = 0; i < count; i++)
+        if (fabsf(source->values[i]) > limit)
+            return true;
+    return false;
+}
+
 struct node *make_unary(struct graph *g, enum op op, struct node *x)
 {
     return graph_add(g, op, &x, 1, NULL);

@@ -33,6 +33,9 @@ bool tile(struct rewriter *r);
 bool avoid_alias(struct rewriter *r);
 bool lay_out(struct rewriter *r);
 
+/* Whether a constant that stands in the model's text has a value of greater size. */
+bool is_known_to_exceed(const struct node *node, double limit);
+
 /* Each of these adds a node, and passes a NULL input on as a NULL result. */
 struct node *make_unary(struct graph *g, enum op op, struct node *x);
 struct node *make_binary(struct graph *g, enum op op, struct node *a, struct node *b);

@@ -186,6 +186,18 @@ static void factors_beyond_fp16_are_applied_in_steps(void **state)
     trial_check(t, 0.002);
 }
 
+static void fusing_loses_no_small_gain_and_no_large_offset(void **state)
+{
+    struct trial *t = trial_begin(*state, 1);
+    struct graph *g = t->graph;
+    for (enum op op = OP_ADD; op <= OP_MUL; op++) {
+        struct node *y = make_binary(g, OP_LINEAR, trial_input(t, SHAPE(3, 500), -9, 9),
+                                     trial_weights(t, SHAPE(16, 500)));
+        trial_output(t, make_binary(g, op, y, graph_fill(g, SHAPE(16), op == OP_MUL ? 2e-4 : 5e4)));
+    }
+    trial_check(t, 0.003);
+}
+
 static void rearranging_is_exact(void **state)
 {
     struct trial *t = trial_begin(*state, 1);
@@ -235,6 +247,7 @@ int main(void)
         TEST(softplus_of_eleven_is_eleven),
         TEST(small_gates_keep_their_precision),
         TEST(factors_beyond_fp16_are_applied_in_steps),
+        TEST(fusing_loses_no_small_gain_and_no_large_offset),
         TEST(rearranging_is_exact),
         TEST(awkward_layers_are_right),
         TEST(the_first_overflow_is_named),
