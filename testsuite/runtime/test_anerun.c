@@ -88,7 +88,10 @@ static void a_refusal_changes_no_file(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_run(f, 1, cases[i][1], "%s --output total=old.npy", cases[i][0]);
     assert_run(f, 1, "not a decoder", RUN "--tokens 1");
+    assert_run(f, 1, "cannot write", BOTH "--output total=old.npy --output product=/dev/full");
+#ifndef ANECC_SANITIZED /* ThreadSanitizer writes a file of its own before main */
     assert_run(f, 1, "", "ulimit -f 0; " BOTH "--output total=old.npy 2>/dev/null");
+#endif
     assert_run(f, 0, "", "ls -A; cksum *");
     assert_string_equal(f->messages, before);
 }
