@@ -1,7 +1,11 @@
 /* Packs a blob: reads its weights as fp16 and lays them out as hw/stream.h says.
  *
  * The unit of work on a kernel is one pass, or where that is too large a run of its input
- * channels. Where a unit lies follows from shapes alone, so units can be made in any order. */
+ * channels. Where a unit lies follows from shapes alone, so units can be made in any order.
+ *
+ * Most weights are stored with a row for each output, and a piece is a run of units that is
+ * written at once. The right operand of a matmul has a column for each. There a unit would take
+ * a tiny read from every row, so a piece is a tile of the matrix, written a unit at a time. */
 #include "codegen/pack.h"
 
 #include <string.h>
@@ -14,6 +18,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are written a
 enum {
     UNIT_BYTES = PIECE_BYTES / 2, /* at most, before masks, biases and padding */
     INPUTS_PER_MASK_RUN = 4,      /* this many inputs have a multiple of 16 sparse slots */
+    BAND_CHANNELS = 2048, /* a tile's width, which balances short reads against short writes */
 };
 
 /* Input channels first_input to first_input + inputs of one pass. */
@@ -22,6 +27,13 @@ struct unit {
     int64_t first_input, inputs;
     int64_t offset, end; /* in the blob; the first and last units of a stream have its margins */
     bool opens_stream;
+};
+
+/* A unit's weights in memory: that of output c and tap t is at[c * channel_step + t * tap_step],
+ * with taps counted over all of the unit's inputs. */
+struct unit_values {
+    const uint16_t *at;
+    int64_t channel_step, tap_step;
 };
 
 static int64_t kernel_taps(const struct kernel_layout *layout)
@@ -107,10 +119,10 @@ static bool read_rows(const struct packer *packer, const struct unit *unit, uint
 /* Apple clears the mask bit of a weight that is zero. We set that of every real tap, so that no
  * size depends on a value. Returns the end of what it wrote. */
 static uint8_t *pack_sparse(const struct kernel_layout *layout, const struct unit *unit,
-                            const uint16_t *rows, uint8_t *out)
+                            struct unit_values values, uint8_t *out)
 {
     int64_t taps = kernel_taps(layout), channels = unit->pass.channels;
-    int64_t slots = sparse_slots_per_tap(channels), columns = unit->inputs * taps;
+    int64_t slots = sparse_slots_per_tap(channels);
     int mask_bits = layout->sparse_mask_bits, bit = mask_bits, stored = sparse_tap_count(layout);
     uint8_t *mask = out;
     for (int64_t input = 0; input < unit->inputs; input++) {
@@ -125,7 +137,10 @@ static uint8_t *pack_sparse(const struct kernel_layout *layout, const struct uni
                 if (tap < 0 || slot >= channels)
                     continue;
                 mask[bit / 8] |= (uint8_t)(1 << bit % 8);
-                memcpy(out, &rows[slot * columns + input * taps + tap], 2);
+                memcpy(out,
+                       values.at + slot * values.channel_step +
+                           (input * taps + tap) * values.tap_step,
+                       2);
                 out += 2;
             }
         }
@@ -133,8 +148,21 @@ static uint8_t *pack_sparse(const struct kernel_layout *layout, const struct uni
     return out;
 }
 
-static void pack_unit(const struct packer *packer, const struct unit *unit, const uint16_t *rows,
-                      uint8_t *out)
+static uint8_t *pack_dense(const struct kernel_layout *layout, const struct unit *unit,
+                           struct unit_values values, uint8_t *out)
+{
+    int64_t channels = unit->pass.channels, taps = unit->inputs * kernel_taps(layout);
+    if (values.tap_step == 1)
+        interleave((uint16_t *)out, values.at, channels, taps);
+    else
+        for (int64_t tap = 0; tap < taps; tap++)
+            memcpy(out + 2 * tap * channels, values.at + tap * values.tap_step,
+                   2 * (size_t)channels);
+    return out + 2 * channels * taps;
+}
+
+static void pack_unit(const struct packer *packer, const struct unit *unit,
+                      struct unit_values values, uint8_t *out)
 {
     const struct kernel_layout *layout = &packer->blob->layout;
     int64_t channels = unit->pass.channels;
@@ -149,29 +177,57 @@ static void pack_unit(const struct packer *packer, const struct unit *unit, cons
         if (layout->sparse_mask_bits)
             store_bytes(out - SPARSE_COUNT_BYTES, unit->pass.bytes - head, SPARSE_COUNT_BYTES);
     }
-    if (layout->sparse_mask_bits) {
-        out = pack_sparse(layout, unit, rows, out);
-    } else {
-        interleave((uint16_t *)out, rows, channels, unit->inputs * kernel_taps(layout));
-        out += weight_bytes(layout, channels, unit->inputs);
-    }
+    out = (layout->sparse_mask_bits ? pack_sparse : pack_dense)(layout, unit, values, out);
     memset(out, 0, (size_t)(end - out));
 }
 
-static bool pack_kernel(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
-                        int64_t *offset, int64_t *bytes, struct weights_fault *fault)
+static bool pack_run(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
+                     struct pack_sink sink, struct weights_fault *fault)
 {
-    int64_t first = piece * packer->units_per_piece;
+    int64_t first = piece * packer->units_per_piece, offset = 0, bytes = 0;
     int64_t end = min64(first + packer->units_per_piece, packer->first_unit[CORE_COUNT]);
     for (int64_t index = first; index < end; index++) {
         struct unit unit = find_unit(packer, index);
         if (index == first)
-            *offset = unit.offset;
-        *bytes = unit.end - *offset;
-        if (!read_rows(packer, &unit, buffers->rows, fault))
+            offset = unit.offset;
+        if (!read_rows(packer, &unit, buffers->values, fault))
             return false;
-        pack_unit(packer, &unit, buffers->rows,
-                  (uint8_t *)buffers->piece + (unit.offset - *offset));
+        struct unit_values values = {buffers->values,
+                                     unit.inputs * kernel_taps(&packer->blob->layout), 1};
+        pack_unit(packer, &unit, values, (uint8_t *)buffers->piece + bytes);
+        bytes = unit.end - offset;
+    }
+    return sink.put(sink.context, buffers->piece, bytes, offset);
+}
+
+/* A tile is the same part of every pass in a band of whole rounds. */
+static bool pack_tile(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
+                      struct pack_sink sink, struct weights_fault *fault)
+{
+    const struct kernel_layout *layout = &packer->blob->layout;
+    int64_t part = piece % packer->units_per_pass, taps = kernel_taps(layout);
+    int64_t left = piece / packer->units_per_pass * packer->band_channels;
+    int64_t width = min64(packer->band_channels, layout->out_channels - left);
+    int64_t top = part * packer->inputs_per_unit * taps;
+    int64_t height = min64(packer->inputs_per_unit * taps, layout->in_channels * taps - top);
+    int64_t rows_at_once = width == layout->out_channels ? height : 1;
+    for (int64_t row = 0; row < height; row += rows_at_once)
+        if (!weights_read(packer->values, (top + row) * layout->out_channels + left,
+                          rows_at_once * width, buffers->values + row * width, fault))
+            return false;
+
+    int64_t round = INT64_C(1) << (layout->cores_log2 + layout->group_log2);
+    for (int core = 0; core < CORE_COUNT; core++) {
+        int64_t end = min64(ceil_div(left + width, round), stream_pass_count(layout, core));
+        for (int64_t pass = left / round; pass < end; pass++) {
+            struct unit unit =
+                find_unit(packer, packer->first_unit[core] + pass * packer->units_per_pass + part);
+            struct unit_values values = {buffers->values + (unit.pass.first_channel - left), 1,
+                                         width};
+            pack_unit(packer, &unit, values, (uint8_t *)buffers->piece);
+            if (!sink.put(sink.context, buffers->piece, unit.end - unit.offset, unit.offset))
+                return false;
+        }
     }
     return true;
 }
@@ -192,30 +248,29 @@ static bool pack_image(const struct packer *packer, int64_t start, int64_t end,
         return weights_read(packer->values, start, end - start, buffers->piece, fault);
 
     int64_t first = elements_before(blob, start), last = elements_before(blob, end);
-    if (first < last && !weights_read(packer->values, first, last - first, buffers->rows, fault))
+    if (first < last && !weights_read(packer->values, first, last - first, buffers->values, fault))
         return false;
     memset(buffers->piece, 0, 2 * (size_t)(end - start));
     for (int64_t element = first, run; element < last; element += run) {
         int64_t column = element % blob->width;
         run = min64(blob->width - column, last - element);
         memcpy(buffers->piece + (element / blob->width * image_pitch(blob) + column - start),
-               buffers->rows + (element - first), 2 * (size_t)run);
+               buffers->values + (element - first), 2 * (size_t)run);
     }
     return true;
 }
 
 bool packer_pack(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
-                 int64_t *offset, int64_t *bytes, struct weights_fault *fault)
+                 struct pack_sink sink, struct weights_fault *fault)
 {
     const struct blob *blob = packer->blob;
     if (blob->kind == BLOB_KERNEL)
-        return pack_kernel(packer, piece, buffers, offset, bytes, fault);
-    *offset = piece * PIECE_BYTES;
-    *bytes = min64(PIECE_BYTES, blob_bytes(blob) - *offset);
-    if (blob->kind == BLOB_IMAGE)
-        return pack_image(packer, *offset / 2, (*offset + *bytes) / 2, buffers, fault);
-    memcpy(buffers->piece, blob->table, TABLE_BYTES);
-    return true;
+        return (packer->band_channels ? pack_tile : pack_run)(packer, piece, buffers, sink, fault);
+    if (blob->kind == BLOB_TABLE)
+        return sink.put(sink.context, blob->table, TABLE_BYTES, 0);
+    int64_t offset = piece * PIECE_BYTES, bytes = min64(PIECE_BYTES, blob_bytes(blob) - offset);
+    return pack_image(packer, offset / 2, (offset + bytes) / 2, buffers, fault) &&
+           sink.put(sink.context, buffers->piece, bytes, offset);
 }
 
 static bool cannot_pack(const struct blob *blob, const char *reason, struct diag *diag)
@@ -240,7 +295,24 @@ static bool read_bias(struct arena *arena, struct packer *packer, struct diag *d
     return weights_read(weights, 0, count, bias, &fault) || weights_report(weights, &fault, diag);
 }
 
-static bool cut_kernel(struct packer *packer, struct diag *diag)
+/* Goes over to tiles if the file holds the weights transposed, and a tile can be high enough. */
+static void choose_tiles(struct arena *arena, struct packer *packer)
+{
+    const struct kernel_layout *layout = &packer->blob->layout;
+    int64_t band = align_up(BAND_CHANNELS, INT64_C(1) << (layout->cores_log2 + layout->group_log2));
+    int64_t runs = TILE_BYTES / (2 * min64(band, layout->out_channels) * kernel_taps(layout)) /
+                   INPUTS_PER_MASK_RUN;
+    if (runs == 0 || packer->blob->values->shape.dim[0] != layout->out_channels)
+        return;
+    const struct weights *transposed = weights_transposed(arena, packer->values);
+    if (!transposed)
+        return;
+    packer->values = transposed;
+    packer->band_channels = band;
+    packer->inputs_per_unit = min64(packer->inputs_per_unit, runs * INPUTS_PER_MASK_RUN);
+}
+
+static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *diag)
 {
     const struct blob *blob = packer->blob;
     const struct kernel_layout *layout = &blob->layout;
@@ -256,6 +328,7 @@ static bool cut_kernel(struct packer *packer, struct diag *diag)
         return cannot_pack(blob, "one pass over them is too large", diag);
     packer->inputs_per_unit =
         min64(UNIT_BYTES / run_bytes * INPUTS_PER_MASK_RUN, layout->in_channels);
+    choose_tiles(arena, packer);
     packer->units_per_pass = ceil_div(layout->in_channels, packer->inputs_per_unit);
     packer->units_per_piece = (PIECE_BYTES + PIECE_MARGIN_BYTES) /
                               (weight_bytes(layout, widest.channels, packer->inputs_per_unit) +
@@ -265,7 +338,10 @@ static bool cut_kernel(struct packer *packer, struct diag *diag)
             packer->first_unit[core] + stream_pass_count(layout, core) * packer->units_per_pass;
         packer->stream_offset[core + 1] = packer->stream_offset[core] + stream_bytes(layout, core);
     }
-    packer->piece_count = ceil_div(packer->first_unit[CORE_COUNT], packer->units_per_piece);
+    packer->piece_count =
+        packer->band_channels
+            ? ceil_div(layout->out_channels, packer->band_channels) * packer->units_per_pass
+            : ceil_div(packer->first_unit[CORE_COUNT], packer->units_per_piece);
     return true;
 }
 
@@ -276,11 +352,18 @@ struct packer *packer_open(struct arena *arena, const struct blob *blob, struct 
     packer->piece_count = ceil_div(blob_bytes(blob), PIECE_BYTES);
     if (blob->kind == BLOB_TABLE)
         return packer;
-    if (blob->kind == BLOB_KERNEL &&
-        (!cut_kernel(packer, diag) || (blob->layout.bias && !read_bias(arena, packer, diag))))
-        return NULL;
     packer->values = weights_open(arena, blob->values, diag);
-    return packer->values ? packer : NULL;
+    if (!packer->values ||
+        (blob->kind == BLOB_KERNEL && (!cut_kernel(arena, packer, diag) ||
+                                       (blob->layout.bias && !read_bias(arena, packer, diag)))))
+        return NULL;
+    return packer;
+}
+
+static bool put_in_memory(void *memory, const void *data, int64_t size, int64_t offset)
+{
+    memcpy((uint8_t *)memory + offset, data, (size_t)size);
+    return true;
 }
 
 uint8_t *blob_pack(struct arena *arena, const struct blob *blob, struct diag *diag)
@@ -291,11 +374,10 @@ uint8_t *blob_pack(struct arena *arena, const struct blob *blob, struct diag *di
     const struct packer *packer = packer_open(work, blob, diag);
     bool sound = packer != NULL;
     for (int64_t piece = 0; sound && piece < packer->piece_count; piece++) {
-        int64_t offset = 0, bytes = 0;
         struct weights_fault fault;
-        sound = packer_pack(packer, piece, buffers, &offset, &bytes, &fault) ||
+        sound = packer_pack(packer, piece, buffers, (struct pack_sink){put_in_memory, packed},
+                            &fault) ||
                 weights_report(packer->values, &fault, diag);
-        memcpy(packed + offset, buffers->piece, (size_t)bytes);
     }
     arena_destroy(work);
     return sound ? packed : NULL;

@@ -8,7 +8,8 @@
 /* A piece and the weights that it is made from stay in a core's cache. */
 enum {
     PIECE_BYTES = 256 * 1024,
-    PIECE_MARGIN_BYTES = 4096, /* so that biases and tables do not crowd out a whole pass */
+    PIECE_MARGIN_BYTES = 4096,    /* so that biases and tables do not crowd out a whole pass */
+    TILE_BYTES = 2 * 1024 * 1024, /* of a matrix that its file holds transposed */
 };
 
 struct packer {
@@ -19,12 +20,13 @@ struct packer {
     /* The rest is private. A kernel's passes are cut into units, and a piece is some units. */
     const uint16_t *bias;
     int64_t inputs_per_unit, units_per_pass, units_per_piece;
+    int64_t band_channels; /* not 0 if `values` is transposed: then a piece is a tile of it */
     int64_t first_unit[CORE_COUNT + 1], stream_offset[CORE_COUNT + 1];
 };
 
 /* What one thread packs with. */
 struct pack_buffers {
-    uint16_t rows[PIECE_BYTES / 2];
+    uint16_t values[TILE_BYTES / 2]; /* other pieces touch only PIECE_BYTES of this */
     uint16_t piece[(PIECE_BYTES + PIECE_MARGIN_BYTES) / 2];
 };
 
@@ -33,10 +35,16 @@ int64_t blob_bytes(const struct blob *blob);
 /* Opens the blob's weights until the arena ends. NULL after an error. */
 struct packer *packer_open(struct arena *arena, const struct blob *blob, struct diag *diag);
 
-/* Makes a piece in buffers->piece, and gives its place in the blob. Pieces lie back to back.
- * Safe on any thread. A fault is one of `values`. */
+/* Takes packed bytes and their place in the blob. Returning false ends the piece. */
+struct pack_sink {
+    bool (*put)(void *context, const void *data, int64_t size, int64_t offset);
+    void *context;
+};
+
+/* Makes a piece; the pieces together fill the blob once. Safe on any thread. Returns false if the
+ * sink does, or with a fault of `values`. */
 bool packer_pack(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
-                 int64_t *offset, int64_t *bytes, struct weights_fault *fault);
+                 struct pack_sink sink, struct weights_fault *fault);
 
 /* All blob_bytes of a blob at once, in the arena. NULL after an error. */
 uint8_t *blob_pack(struct arena *arena, const struct blob *blob, struct diag *diag);

@@ -40,22 +40,32 @@ static bool is_cancelled(const struct run *run)
     return run->options->cancel && atomic_load(run->options->cancel);
 }
 
+struct destination {
+    struct run *run;
+    struct worker *worker;
+    int64_t blob_offset;
+};
+
+static bool put_in_file(void *context, const void *data, int64_t size, int64_t offset)
+{
+    const struct destination *to = context;
+    to->worker->write_error =
+        file_write_at(to->run->output->fd, data, (size_t)size, to->blob_offset + offset);
+    to->run->bytes_done += size;
+    return !to->worker->write_error;
+}
+
 static void do_job(void *context, int64_t index, int thread)
 {
     struct run *run = context;
     struct worker *worker = &run->workers[thread];
     const struct job *job = &run->jobs[index];
-    int64_t first_failed = run->first_failed_job, offset = 0, bytes = 0;
-    if (index > first_failed || is_cancelled(run))
+    struct destination to = {run, worker, job->packer->blob->offset};
+    int64_t first_failed = run->first_failed_job;
+    if (index > first_failed || is_cancelled(run) ||
+        packer_pack(job->packer, job->piece, &worker->buffers, (struct pack_sink){put_in_file, &to},
+                    &worker->fault))
         return;
-    if (packer_pack(job->packer, job->piece, &worker->buffers, &offset, &bytes, &worker->fault)) {
-        worker->write_error = file_write_at(run->output->fd, worker->buffers.piece, (size_t)bytes,
-                                            job->packer->blob->offset + offset);
-        if (!worker->write_error) {
-            run->bytes_done += bytes;
-            return;
-        }
-    }
     worker->failed_job = index;
     while (index < first_failed &&
            !atomic_compare_exchange_weak(&run->first_failed_job, &first_failed, index))

@@ -56,6 +56,9 @@ const struct store *view_trace(const struct view *view, int64_t *element);
 bool view_report_error(const struct node *node, const struct source *failed, int error,
                        struct diag *diag);
 
+/* Moves the first axis to the end. Returns whether a file is then read in longer runs. */
+bool view_transpose(struct arena *arena, struct view *view);
+
 bool view_is_dense(const struct view *view);
 /* All of `source`, which has the node's shape. */
 struct view view_of_source(struct arena *arena, const struct node *node,

@@ -32,6 +32,12 @@ struct weights *weights_open(struct arena *arena, const struct node *node, struc
     return weights;
 }
 
+struct weights *weights_transposed(struct arena *arena, const struct weights *weights)
+{
+    struct weights *transposed = arena_copy(arena, weights, sizeof *weights);
+    return view_transpose(arena, &transposed->view) ? transposed : NULL;
+}
+
 bool weights_read(const struct weights *weights, int64_t first, int64_t count, uint16_t *out,
                   struct weights_fault *fault)
 {

@@ -12,6 +12,10 @@ struct weights;
  * source has no name) saturates to the range of fp16. NULL after an error. */
 struct weights *weights_open(struct arena *arena, const struct node *node, struct diag *diag);
 
+/* The same values with the first axis moved to the end, if that is the order of their file. Else
+ * NULL. */
+struct weights *weights_transposed(struct arena *arena, const struct weights *weights);
+
 struct weights_fault {
     int error;                   /* an errno from reading; 0 if a value is NaN or beyond fp16 */
     int64_t element;             /* which value, in the node's row-major order */

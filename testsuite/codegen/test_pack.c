@@ -67,6 +67,54 @@ static void passes_larger_than_a_piece(void **state)
     check_kernel(*state, (struct kernel_layout){3, 40001, 1, 1, 1, 0, false, false, 8}, 4);
 }
 
+static struct node *apply(struct graph *graph, enum op op, struct node *input, struct attrs attrs)
+{
+    struct node *node = graph_add(graph, op, &input, 1, &attrs);
+    assert_non_null(node);
+    return node;
+}
+
+/* A matrix [inputs, outputs], transposed; then with zeros added on both axes, and cut down. */
+static void check_transposed(struct fixture *f, struct kernel_layout layout, int64_t pad)
+{
+    int64_t outputs = layout.out_channels, count = layout.in_channels * layout.kernel_width;
+    int64_t rows = count - pad, columns = outputs + 3 - pad;
+    const uint16_t *stored = halves_random(f->arena, rows * columns, 5);
+    struct graph *graph = graph_create(f->arena, &f->diag);
+    graph_begin_layer(graph, "product", NULL);
+    struct node *node =
+        graph_constant(graph, (struct shape){2, {rows, columns}},
+                       halves_constant(f, "stored", stored, rows * columns)->source);
+    node = apply(graph, OP_PERMUTE, node, (struct attrs){.dims = {2, {1, 0}}});
+    node = apply(graph, OP_PAD, node, (struct attrs){.pad = {4, {pad, 0, 0, pad}}});
+    node = apply(graph, OP_SLICE, node, (struct attrs){.start = 3, .end = outputs + 3, .step = 1});
+    node =
+        apply(graph, OP_RESHAPE, node,
+              (struct attrs){.shape = {4, {outputs, layout.in_channels, 1, layout.kernel_width}}});
+
+    uint16_t *weights = NEW_ARRAY(f->arena, uint16_t, outputs * count);
+    for (int64_t output = 0; output + 3 < columns; output++)
+        for (int64_t row = 0; row < rows; row++)
+            weights[output * count + pad + row] = stored[row * columns + output + 3];
+    const uint16_t *bias = halves_random(f->arena, outputs, 6);
+    struct blob blob = {.kind = BLOB_KERNEL,
+                        .values = node,
+                        .bias = halves_constant(f, "bias", bias, outputs),
+                        .layout = layout};
+    assert_true(packer_open(f->arena, &blob, &f->diag)->band_channels > 0);
+    struct text expected = halves_pack(f->arena, &blob, weights, bias, false);
+    assert_int_equal(memcmp(blob_pack(f->arena, &blob, &f->diag), expected.data, expected.length),
+                     0);
+}
+
+static void transposed_matrices_are_read_in_tiles(void **state)
+{
+    check_transposed(*state, (struct kernel_layout){2309, 523, 1, 1, 4, 4, true, true, 0}, 0);
+    check_transposed(*state, (struct kernel_layout){2053, 600, 1, 1, 4, 5, false, false, 0}, 2);
+    check_transposed(*state, (struct kernel_layout){5, 70001, 1, 1, 3, 0, true, false, 0}, 1);
+    check_transposed(*state, (struct kernel_layout){37, 21, 1, 3, 2, 2, true, false, 16}, 2);
+}
+
 static void image_rows_are_padded(void **state)
 {
     struct fixture *f = *state;
@@ -101,8 +149,11 @@ static void a_bias_that_is_no_number_is_named(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(vector_interleaving_equals_plain),  TEST(kernels_of_any_shape),
-        TEST(passes_larger_than_a_piece),        TEST(image_rows_are_padded),
+        TEST(vector_interleaving_equals_plain),
+        TEST(kernels_of_any_shape),
+        TEST(passes_larger_than_a_piece),
+        TEST(image_rows_are_padded),
+        TEST(transposed_matrices_are_read_in_tiles),
         TEST(a_bias_that_is_no_number_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
