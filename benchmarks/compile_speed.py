@@ -1,0 +1,220 @@
+"""Times anecc against a plain copy, in one run. docs/performance.md has the method.
+
+    python3 benchmarks/compile_speed.py --bin build/bin [linear] [llama] [planning]
+
+Needs about 9 GiB of free disk and as much free memory. Exits 1 if a figure misses its limit.
+"""
+
+import argparse
+import json
+import math
+import os
+import random
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+MIB = 1 << 20
+COPY_RATIO_LIMIT = 1.25
+MEMORY_LIMIT_MIB = 256
+PLANNING_RATIO_LIMIT = 12
+
+HIDDEN, INTERMEDIATE, KEY_WIDTH, VOCABULARY, LAYERS = 2048, 8192, 512, 128256, 16
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass
+class Bench:
+    programs: Path
+    folder: Path
+    rounds: int
+    missed: bool = False
+
+    def show(self, what: str, value: float, limit: float, detail: str = "") -> None:
+        verdict = "within" if value <= limit else "OVER"
+        print(f"  {what}: {value:.2f}, {verdict} the limit of {limit}{detail}", flush=True)
+        self.missed |= value > limit
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mib: float
+
+
+def run(*command: str | Path) -> Run:
+    """Linux starts a child's peak memory at its parent's, so this script imports nothing large."""
+    start = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        sys.exit(f"failed: {' '.join(map(str, command))}")
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+
+def write_safetensors(path: Path, shapes: Shapes) -> None:
+    """Matrices repeat a block of normal values, of a prime length; vectors are ones."""
+    generator = random.Random(1)
+    block = b"".join(struct.pack("<f", generator.gauss(0, 0.02))[2:] for _ in range(20011)) * 16
+    header, end = {}, 0
+    for name, shape in shapes.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        for shape in shapes.values():
+            data = block if len(shape) > 1 else b"\x80\x3f" * shape[0]
+            whole, rest = divmod(2 * math.prod(shape), len(data))
+            for _ in range(whole):
+                file.write(data)
+            file.write(data[:rest])
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def race(bench: Bench, model: Path, output: Path, copied: Path) -> None:
+    """Takes turns at compiling and copying, each into a new file. The first round is a warm-up."""
+    copy = bench.folder / "copy"
+    compiles, copies = [], []
+    for _ in range(bench.rounds + 1):
+        output.unlink(missing_ok=True)
+        compiles.append(run(bench.programs / "anecc", model, "-o", output, "-q"))
+        if copied != output:
+            output.unlink()
+        else:  # so that the disk is as idle during the copy as it was during the compile
+            with output.open("rb") as file:
+                os.fsync(file.fileno())
+        copies.append(run("dd", f"if={copied}", f"of={copy}", "bs=1M", "status=none"))
+        copy.unlink()
+    ours = statistics.median(r.seconds for r in compiles[1:])
+    theirs = statistics.median(r.seconds for r in copies[1:])
+    ratios = [a.seconds / b.seconds for a, b in zip(compiles[1:], copies[1:], strict=True)]
+    print(f"  {copied.stat().st_size / MIB:.0f} MiB: anecc {ours:.2f} s, dd {theirs:.2f} s")
+    spread = f" (rounds from {min(ratios):.2f} to {max(ratios):.2f})"
+    bench.show("time against dd", ours / theirs, COPY_RATIO_LIMIT, spread)
+    bench.show("peak resident MiB", max(r.peak_mib for r in compiles), MEMORY_LIMIT_MIB)
+
+
+def linear(bench: Bench) -> None:
+    print("32 bf16 linear layers, 2048 to 8192 and back")
+    shapes: Shapes = {
+        f"w{i}": (HIDDEN, INTERMEDIATE) if i % 2 else (INTERMEDIATE, HIDDEN) for i in range(32)
+    }
+    weights, model = bench.folder / "linear.safetensors", bench.folder / "linear.yaml"
+    write_safetensors(weights, shapes)
+    graph = {
+        "weights": weights.name,
+        "inputs": {"h0": [1, HIDDEN]},
+        "nodes": [
+            {"name": f"h{i + 1}", "op": "linear", "inputs": [f"h{i}", name]}
+            for i, name in enumerate(shapes)
+        ],
+        "outputs": [f"h{len(shapes)}"],
+    }
+    model.write_text(json.dumps(graph, indent=1))
+    race(bench, model, bench.folder / "linear.hwx", weights)
+
+
+def write_llama_config(folder: Path, layers: int) -> Path:
+    config = {
+        "model_type": "llama",
+        "hidden_act": "silu",
+        "hidden_size": HIDDEN,
+        "intermediate_size": INTERMEDIATE,
+        "num_hidden_layers": layers,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 8,
+        "head_dim": 64,
+        "vocab_size": VOCABULARY,
+        "max_position_embeddings": 131072,
+        "rms_norm_eps": 1e-5,
+        "rope_theta": 500000.0,
+        "rope_scaling": {
+            "rope_type": "llama3",
+            "factor": 32.0,
+            "low_freq_factor": 1.0,
+            "high_freq_factor": 4.0,
+            "original_max_position_embeddings": 8192,
+        },
+        "tie_word_embeddings": True,
+    }
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder / "config.json"
+
+
+def llama(bench: Bench) -> None:
+    print("A random checkpoint of Llama 3.2 1B's size")
+    layer: Shapes = {
+        "input_layernorm": (HIDDEN,),
+        "self_attn.q_proj": (HIDDEN, HIDDEN),
+        "self_attn.k_proj": (KEY_WIDTH, HIDDEN),
+        "self_attn.v_proj": (KEY_WIDTH, HIDDEN),
+        "self_attn.o_proj": (HIDDEN, HIDDEN),
+        "post_attention_layernorm": (HIDDEN,),
+        "mlp.gate_proj": (INTERMEDIATE, HIDDEN),
+        "mlp.up_proj": (INTERMEDIATE, HIDDEN),
+        "mlp.down_proj": (HIDDEN, INTERMEDIATE),
+    }
+    shapes: Shapes = {
+        "model.embed_tokens.weight": (VOCABULARY, HIDDEN),
+        "model.norm.weight": (HIDDEN,),
+    }
+    for i in range(LAYERS):
+        shapes |= {f"model.layers.{i}.{name}.weight": shape for name, shape in layer.items()}
+    checkpoint = write_llama_config(bench.folder / "llama", LAYERS).parent
+    write_safetensors(checkpoint / "model.safetensors", shapes)
+    output, logits = bench.folder / "llama.hwx", bench.folder / "logits.npy"
+    race(bench, checkpoint, output, output)
+
+    anerun = bench.programs / "anerun"
+    step = run(anerun, output, "--device", "emulator", "--tokens", "1,2", "--logits", logits)
+    last_row = struct.unpack(f"<{VOCABULARY}e", logits.read_bytes()[-2 * VOCABULARY :])
+    if not all(map(math.isfinite, last_row)) or min(last_row) == max(last_row):
+        sys.exit("the logits are not finite, or are all the same")
+    print(f"  loading and decoding two tokens on the emulator (not a chip): {step.seconds:.1f} s")
+
+
+def planning(bench: Bench) -> None:
+    print(f"Planning Llama 3.2 1B with {LAYERS} layers and with {10 * LAYERS}")
+    configs = [write_llama_config(bench.folder / str(n), n) for n in (LAYERS, 10 * LAYERS)]
+    rounds = [
+        [run(bench.programs / "anecc", config, "--dry-run", "-q").seconds for config in configs]
+        for _ in range(bench.rounds)
+    ]
+    small, large = (statistics.median(column) for column in zip(*rounds, strict=True))
+    print(f"  {small:.3f} s and {large:.3f} s")
+    bench.show("ten times the layers against one", large / small, PLANNING_RATIO_LIMIT)
+
+
+def main() -> int:
+    cases: dict[str, Callable[[Bench], None]] = {f.__name__: f for f in (linear, llama, planning)}
+    parser = argparse.ArgumentParser(description="Times anecc against a plain copy.")
+    parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; default: all")
+    parser.add_argument("--bin", type=Path, default=os.environ.get("ANECC_BIN", "build/bin"))
+    parser.add_argument("--folder", type=Path, help="where the temporary files go")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    if arguments.rounds < 1 or not set(arguments.cases) <= set(cases):
+        parser.error("an unknown case, or no rounds")
+    missed = False
+    for name in arguments.cases or cases:
+        with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
+            bench = Bench(arguments.bin.resolve(), Path(folder), arguments.rounds)
+            cases[name](bench)
+            missed |= bench.missed
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
