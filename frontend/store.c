@@ -170,6 +170,10 @@ static bool open_folder(struct reader *r, const char *path, bool may_be_absent,
         if (path_exists(path_join(r->arena, path, usual[i])))
             return open_file(r, path_join(r->arena, path, usual[i]), may_be_absent, loc);
 
+    /* Other files beside a lone config.json may have nothing to do with it. */
+    r->store->absent = may_be_absent;
+    if (may_be_absent)
+        return true;
     DIR *folder = opendir(path);
     if (!folder)
         return diag_error(r->diag, loc, "cannot read '%s': %s", path, strerror(errno));
@@ -181,15 +185,10 @@ static bool open_folder(struct reader *r, const char *path, bool may_be_absent,
                           names[0], names[1]);
     if (!count)
         names = list_files(r->arena, folder, ".safetensors", &count);
-    if (!count) {
-        r->store->absent = may_be_absent;
-        return may_be_absent || explain_no_weights(r, path, folder, loc);
-    }
+    if (!count)
+        return explain_no_weights(r, path, folder, loc);
     for (size_t i = 0; i < count; i++)
-        if (goes_without(r, path_join(r->arena, path, names[i]), may_be_absent))
-            return true;
-    for (size_t i = 0; i < count; i++)
-        if (!open_file(r, path_join(r->arena, path, names[i]), may_be_absent, loc))
+        if (!open_file(r, path_join(r->arena, path, names[i]), false, loc))
             return false;
     return true;
 }

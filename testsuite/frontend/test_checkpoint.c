@@ -122,6 +122,8 @@ static void only_a_dry_run_goes_without_weights(void **state)
     fixture_write(f, "model.Q4.gguf", "GGUF");
     assert_null(read_path(f, f->folder, NULL));
     assert_contains(f->messages, "only 'model.Q4.gguf': GGUF");
+    write_weights(f, "unrelated.safetensors", "a 1");
+    assert_non_null(dry_run(f, LLAMA("")));
     fixture_write(f, "model.safetensors", "version https://git-lfs.github.com/spec/v1\n");
     assert_non_null(dry_run(f, LLAMA("")));
     assert_null(read_path(f, f->folder, NULL));
