@@ -88,10 +88,10 @@ static inline void transpose_tile(uint16_t *out, const uint16_t *in, int64_t row
 VECTOR_CODE static void interleave_tiles(uint16_t *out, const uint16_t *in, int64_t rows,
                                          int64_t columns)
 {
-    for (int64_t next_row = 0; next_row < rows; next_row += TILE_ROWS) {
-        int64_t row = min64(next_row, rows - TILE_ROWS);
-        for (int64_t next_column = 0; next_column < columns; next_column += TILE_COLUMNS) {
-            int64_t column = min64(next_column, columns - TILE_COLUMNS);
+    for (int64_t next_column = 0; next_column < columns; next_column += TILE_COLUMNS) {
+        int64_t column = min64(next_column, columns - TILE_COLUMNS);
+        for (int64_t next_row = 0; next_row < rows; next_row += TILE_ROWS) {
+            int64_t row = min64(next_row, rows - TILE_ROWS);
             transpose_tile(out + column * rows + row, in + row * columns + column, rows, columns);
         }
     }
