@@ -200,9 +200,11 @@ static bool verify_node(const struct graph *graph, size_t index)
 
 bool graph_verify(const struct graph *graph)
 {
-    for (size_t i = 0; i < graph->node_count; i++)
+    for (size_t i = 0; i < graph->node_count; i++) {
+        graph_prefetch(graph, i + NODES_AHEAD);
         if (!verify_node(graph, i))
             return false;
+    }
     for (size_t i = 0; i < graph->output_count; i++)
         if (!stands_before(graph, graph->outputs[i].node, graph->node_count))
             return diag_error(graph->diag, NULL, "invalid IR: output '%s' is not in the graph",
