@@ -46,6 +46,7 @@ class Bench:
 @dataclass
 class Run:
     seconds: float
+    processor_seconds: float
     peak_mib: float
 
 
@@ -57,7 +58,8 @@ def run(*command: str | Path) -> Run:
         child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
         sys.exit(f"failed: {' '.join(map(str, command))}")
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    seconds = time.perf_counter() - start
+    return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def write_safetensors(path: Path, shapes: Shapes) -> None:
@@ -100,6 +102,8 @@ def race(bench: Bench, model: Path, output: Path, copied: Path) -> None:
     theirs = statistics.median(r.seconds for r in copies[1:])
     ratios = [a.seconds / b.seconds for a, b in zip(compiles[1:], copies[1:], strict=True)]
     print(f"  {copied.stat().st_size / MIB:.0f} MiB: anecc {ours:.2f} s, dd {theirs:.2f} s")
+    work = [statistics.median(r.processor_seconds for r in runs[1:]) for runs in (compiles, copies)]
+    print(f"  processor time over all threads: anecc {work[0]:.2f} s, dd {work[1]:.2f} s")
     spread = f" (rounds from {min(ratios):.2f} to {max(ratios):.2f})"
     bench.show("time against dd", ours / theirs, COPY_RATIO_LIMIT, spread)
     bench.show("peak resident MiB", max(r.peak_mib for r in compiles), MEMORY_LIMIT_MIB)

@@ -20,6 +20,7 @@ enum {
     ANEC_PAYLOAD = 0x1000,
 
     DRIVER_ALIGNMENT = 16, /* the driver looks for the constants at the next multiple of this */
+    TASK_HEADER_BYTES = 40,
     COPY_BYTES = 1024 * 1024,
 };
 
@@ -48,6 +49,32 @@ static void renumber(uint32_t *slot, const uint32_t new_slots[SLOT_COUNT])
         *slot = new_slots[*slot];
 }
 
+/* Encoding a task again could order its records otherwise than its compiler did. So only the bits
+ * of its header that differ between two encodings, with the old slots and the new, are changed. */
+static bool renumber_tasks(struct arena *arena, const struct target *target,
+                           struct task_stream *stream, const uint32_t new_slots[SLOT_COUNT],
+                           struct diag *diag)
+{
+    struct task *tasks = tasks_decode(arena, target, stream, diag);
+    if (!tasks)
+        return false;
+    uint8_t *bytes = arena_copy(arena, stream->bytes, stream->size);
+    stream->bytes = bytes;
+    for (size_t i = 0, offset = 0; i < stream->task_count; offset = tasks[i++].header.next_offset) {
+        struct task moved = tasks[i];
+        for (int port = 0; port < PORT_COUNT; port++)
+            renumber(&moved.ports[port].dma.slot, new_slots);
+        renumber(&moved.kernel.slot, new_slots);
+        struct task_stream before, after;
+        if (!tasks_encode(arena, target, &tasks[i], 1, &before, diag) ||
+            !tasks_encode(arena, target, &moved, 1, &after, diag))
+            return false;
+        for (size_t at = 0; at < TASK_HEADER_BYTES; at++)
+            bytes[offset + at] ^= before.bytes[at] ^ after.bytes[at];
+    }
+    return true;
+}
+
 /* Compilers from macOS 14 on put the inputs first. */
 static bool put_outputs_first(struct arena *arena, const struct model *model,
                               struct program *program, struct diag *diag)
@@ -67,16 +94,7 @@ static bool put_outputs_first(struct arena *arena, const struct model *model,
             program->slots[next++] = old->slots[slot];
         }
     }
-    if (!moved)
-        return true;
-    struct task *tasks = tasks_decode(arena, model->target, &old->stream, diag);
-    for (size_t i = 0; tasks && i < old->stream.task_count; i++) {
-        for (int port = 0; port < PORT_COUNT; port++)
-            renumber(&tasks[i].ports[port].dma.slot, new_slots);
-        renumber(&tasks[i].kernel.slot, new_slots);
-    }
-    return tasks && tasks_encode(arena, model->target, tasks, old->stream.task_count,
-                                 &program->stream, diag);
+    return !moved || renumber_tasks(arena, model->target, &program->stream, new_slots, diag);
 }
 
 static void describe_slots(uint8_t *header, const struct model *model,
