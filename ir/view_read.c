@@ -215,7 +215,7 @@ struct block {
 static void scatter(const struct block *block, int level, const char *in, char *out, int64_t size)
 {
     struct block_axis axis = block->axes[level];
-    if (level + 1 < block->rank)
+    if (level + 1 < min64(block->rank, MAX_RANK))
         for (int64_t i = 0; i < axis.size; i++)
             scatter(block, level + 1, in + i * axis.from * size, out + i * axis.to * size, size);
     else if (axis.from == 1 && axis.to == 1)
