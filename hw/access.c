@@ -23,7 +23,7 @@ static int64_t power_of_two(uint32_t exponent)
 
 static struct port_shape result_shape(const struct task *task)
 {
-    struct port_shape shape = {task->groups, task->out_channels, 1, 1};
+    struct port_shape shape = {port_outer_count(task, PORT_RESULT), task->out_channels, 1, 1};
     if (!task_reduces(task)) {
         shape.height = product(task->out_height, task->outputs_y);
         shape.width = product(task->out_width, task->outputs_x);
@@ -35,7 +35,7 @@ static struct port_shape source_shape(const struct task *task, enum port_index p
 {
     uint32_t broadcast = task->ports[port].broadcast;
     struct port_shape shape = {
-        .groups = task->groups,
+        .groups = port_outer_count(task, port),
         .channels = broadcast & BROADCAST_C ? 1 : task->in_channels,
         .height = broadcast & BROADCAST_H ? 1 : task->in_height,
         .width = broadcast & BROADCAST_W ? 1 : task->in_width,
@@ -53,6 +53,14 @@ struct port_shape port_shape(const struct task *task, enum port_index port)
     if (task->ports[port].transposed)
         return (struct port_shape){shape.groups, shape.width, shape.height, shape.channels};
     return shape;
+}
+
+bool port_passes_through(const struct task *task, enum port_index port)
+{
+    const struct port *p = &task->ports[port];
+    if (p->l2.type == L2_KEPT)
+        return port == PORT_RESULT && task->groups > 1 && p->l2.strides.group == 0;
+    return p->l2.type == L2_STREAMED || p->l2.type == L2_QUEUED;
 }
 
 struct region region_of_range(int64_t base, int64_t bytes)
@@ -73,11 +81,11 @@ static void add_axis(struct region *region, int64_t count, int64_t stride)
     region->strides[at] = stride;
 }
 
-static struct region strided_region(int64_t base, int64_t run, struct port_shape shape,
-                                    const struct strides *strides)
+static struct region strided_region(const struct task *task, int64_t base, int64_t run,
+                                    struct port_shape shape, const struct strides *strides)
 {
     struct region region = region_of_range(base, run);
-    add_axis(&region, shape.groups, strides->group);
+    add_axis(&region, shape.groups, *outer_stride(task, strides));
     add_axis(&region, shape.channels, strides->channel);
     add_axis(&region, shape.height, strides->row);
     /* Runs that follow each other with no gap are one longer run. */
@@ -182,9 +190,10 @@ struct region port_l2_region(const struct task *task, enum port_index port)
 
     struct port_shape shape = port_shape(task, port);
     int64_t run = align_up(row_bytes(task, port, shape.width), L2_ALIGNMENT);
-    if (p->l2.type == L2_STREAMED || p->l2.type == L2_QUEUED) {
+    if (port_passes_through(task, port)) {
         /* One group at a time, a tile high, and as wide as the channel stride allows. */
-        shape.groups = 1;
+        if (!task_has_depth(task))
+            shape.groups = 1;
         run = min64(run, max64(p->l2.strides.channel, L2_ALIGNMENT));
         int64_t rows = task->tile_height;
         if (port != PORT_RESULT && rows > 0)
@@ -193,7 +202,7 @@ struct region port_l2_region(const struct task *task, enum port_index port)
         if (task->tile_height < task->out_height && !is_gain_offset)
             shape.height = min64(shape.height, rows);
     }
-    return strided_region(p->l2.base, run, shape, &p->l2.strides);
+    return strided_region(task, p->l2.base, run, shape, &p->l2.strides);
 }
 
 struct region port_memory_region(const struct task *task, enum port_index port)
@@ -203,7 +212,8 @@ struct region port_memory_region(const struct task *task, enum port_index port)
     int64_t interleave = max64(p->dma.interleave, 1);
     int64_t run = product(row_bytes(task, port, shape.width), interleave);
     shape.channels = ceil_div(shape.channels, interleave);
-    return strided_region(p->dma.offset, align_up(run, DMA_ALIGNMENT), shape, &p->dma.strides);
+    return strided_region(task, p->dma.offset, align_up(run, DMA_ALIGNMENT), shape,
+                          &p->dma.strides);
 }
 
 struct region kernel_region(const struct task *task)

@@ -5,11 +5,15 @@
 #include "hw/task.h"
 
 struct port_shape {
-    int64_t groups, channels, height, width;
+    int64_t groups, channels, height, width; /* `groups` is the depth in a task that has one */
 };
 
 /* The tensor as a port stores it: after reduction, broadcasting and transposition. */
 struct port_shape port_shape(const struct task *task, enum port_index port);
+
+/* Whether only a part of the tensor is in L2 at any time. A result that is marked as kept, but has
+ * no stride between its groups, holds one group at a time. */
+bool port_passes_through(const struct task *task, enum port_index port);
 
 enum { REGION_AXES = 3 };
 

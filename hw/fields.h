@@ -186,13 +186,14 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bit
     FIELD(groups, 0, 13), FIELD(ne.unicast, 14, 1), FIELD(ne.multiplies, 15, 1),                   \
         FIELD(ne.unicast_channels, 16, 16)
 
-/* `reducing` is the evidence for the fields that only reductions use. */
-#define PE_MODE_FIELDS(reducing)                                                                   \
-    FIELD(pe.reduction, 0, 2, .values = "sum - max", .evidence = (reducing)),                      \
+/* `h13_only` is the evidence for the fields that only H13 records use. */
+#define PE_MODE_FIELDS(h13_only)                                                                   \
+    FIELD(pe.reduction, 0, 2, .values = "sum - max", .evidence = (h13_only)),                      \
         FIELD(pe.operation, 2, 3, .values = "add multiply max min squared_sum"),                   \
-        FIELD(pe.absolute, 6, 1), FIELD(pe.absolute_bits, 7, 2, UNKNOWN),                          \
-        FIELD(pe.finish, 12, 2, .values = "none reciprocal rsqrt sqrt", .evidence = (reducing)),   \
-        FIELD(pe.negate_first, 16, 1, .evidence = (reducing)),                                     \
+        FIELD(pe.relu, 5, 1, .evidence = (h13_only)), FIELD(pe.absolute, 6, 1),                    \
+        FIELD(pe.absolute_bits, 7, 2, UNKNOWN),                                                    \
+        FIELD(pe.finish, 12, 2, .values = "none reciprocal rsqrt sqrt", .evidence = (h13_only)),   \
+        FIELD(pe.negate_first, 16, 1, .evidence = (h13_only)),                                     \
         FIELD(pe.second, 18, 2, .values = "none - plain negated")
 
 #define KERNEL_FORMAT_FIELDS(sparse_evidence)                                                      \

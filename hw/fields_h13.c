@@ -74,13 +74,13 @@ static const struct reg registers[] = {
 
     /* Common */
     REG(0x00, FIELD(in_width, 0, 15), FIELD(in_height, 16, 15)),
-    REG(0x04, FIELD(in_depth, 0, 15, INFERRED)),
+    REG(0x04, FIELD(in_depth, 0, 15)),
     REG(0x08, FIELD(in_format, 0, 2, FORMAT_NAMES), FIELD(second_format, 2, 2, FORMAT_NAMES),
         FIELD(out_format, 4, 2, FORMAT_NAMES)),
     REG(0x0c, FIELD(in_channels, 0, 17)),
     REG(0x10, FIELD(out_channels, 0, 17)),
     REG(0x14, FIELD(out_width, 0, 15), FIELD(out_height, 16, 15)),
-    REG(0x18, FIELD(out_depth, 0, 15, INFERRED)),
+    REG(0x18, FIELD(out_depth, 0, 15)),
     REG(0x1c, FIELD(kernel_width, 0, 5), FIELD(kernel_height, 5, 5), FIELD(ne.group_log2, 10, 3),
         FIELD(stride_x, 13, 2), FIELD(stride_y, 15, 2), FIELD(pad_left, 17, 5),
         FIELD(pad_top, 22, 5), FIELD(outputs_x, 28, 2), FIELD(outputs_y, 30, 2)),
@@ -110,7 +110,7 @@ static const struct reg registers[] = {
 
     /* L2. Source 2 is either resident or streamed. */
     REG(0x4800, FIELD(input_relu, 0, 1, INFERRED),
-        FIELD(padding_mode, 2, 2, .values = "zero lowest")),
+        FIELD(padding_mode, 2, 2, .values = "zero lowest"), FIELD(second_relu, 4, 1)),
     REG(0x4804, L2_CONFIG_FIELDS(SRC1), PORT(SRC1, l2.dependent, 2, 2, .values = "none ne pe"),
         PORT(SRC2, l2.type, 24, 1, .shift = 1, L2_TYPE_NAMES)),
     L2_ADDRESSING(0x4808, SRC1),

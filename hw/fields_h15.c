@@ -112,7 +112,8 @@ static const struct reg registers[] = {
 
     /* L2 */
     REG(0x4100, 0, FIELD(input_relu, 0, 1, INFERRED),
-        FIELD(padding_mode, 2, 2, .values = "zero lowest", INFERRED)),
+        FIELD(padding_mode, 2, 2, .values = "zero lowest", INFERRED),
+        FIELD(second_relu, 4, 1, INFERRED)),
     {0x4104, FIELDS(L2_SOURCE_FIELDS(SRC1)), .initial = 0x100},
     {0x4108, FIELDS(L2_SOURCE_FIELDS(SRC2)), .presence = WRITTEN_WITH_SOURCE2, .initial = 0x100},
     L2_ADDRESSING(0x410c, SRC1),
@@ -161,10 +162,12 @@ static const struct reg registers[] = {
 
 _Static_assert(COUNT_OF(registers) <= MAX_REGISTERS, "an image must hold every register");
 
-static void drop_needless_strides(struct strides *strides, struct port_shape shape)
+static void drop_needless_strides(const struct task *task, struct strides *strides,
+                                  struct port_shape shape)
 {
-    strides->depth = 0;
-    if (shape.groups == 1)
+    if (shape.groups == 1 || !task_has_depth(task))
+        strides->depth = 0;
+    if (task->groups == 1)
         strides->group = 0;
     if (shape.channels == 1)
         strides->channel = 0;
@@ -177,9 +180,9 @@ static const uint32_t *to_registers(struct task *task)
     for (enum port_index p = 0; p < PORT_COUNT; p++) {
         struct port *port = &task->ports[p];
         struct port_shape shape = port_shape(task, p);
-        drop_needless_strides(&port->dma.strides, shape);
+        drop_needless_strides(task, &port->dma.strides, shape);
         if (port->l2.type == L2_RESIDENT)
-            drop_needless_strides(&port->l2.strides, shape);
+            drop_needless_strides(task, &port->l2.strides, shape);
     }
 
     struct kernel_dma *kernel = &task->kernel;

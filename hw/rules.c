@@ -109,7 +109,9 @@ static const uint32_t *check_extents(const struct subject *s)
 static const uint32_t *check_depth(const struct subject *s)
 {
     const struct task *t = s->task;
-    return OUTSIDE({&t->in_depth, 1, 1}, {&t->out_depth, 1, 1},
+    bool may_be_deep = t->groups == 1 && (t->type != TASK_NE || t->ne.implicit_kernel);
+    return OUTSIDE({&t->in_depth, 1, may_be_deep ? MAX_EXTENT : 1},
+                   {&t->out_depth, t->in_depth, t->in_depth},
                    {&t->depth_kernel, DEPTH_KERNEL_PLAIN, DEPTH_KERNEL_PLAIN});
 }
 
@@ -156,9 +158,11 @@ static const uint32_t *check_unused_features(const struct subject *s)
     const struct ne_config *ne = &t->ne;
     for (size_t i = 0; i < SPARE_STREAM_COUNT; i++)
         REQUIRE(!t->kernel.spares[i].enabled, t->kernel.spares[i].enabled);
-    return OUTSIDE({&t->input_relu, 0, 0}, {&t->padding_mode, 0, PADDING_LOWEST},
-                   {&t->header.exceptions, 0, 0}, {&t->header.debug_exceptions, 0, 0},
-                   {&ne->palette, 0, 0}, {&ne->kernel_reuse, 0, 0}, {&ne->has_matrix_bias, 0, 0},
+    return OUTSIDE({&t->input_relu, 0, t->type != TASK_NE},
+                   {&t->second_relu, 0, task_uses_port(t, PORT_SOURCE2)},
+                   {&t->padding_mode, 0, PADDING_LOWEST}, {&t->header.exceptions, 0, 0},
+                   {&t->header.debug_exceptions, 0, 0}, {&ne->palette, 0, 0},
+                   {&ne->kernel_reuse, 0, 0}, {&ne->has_matrix_bias, 0, 0},
                    {&ne->has_scale_rows, 0, 0}, {&ne->matrix_bias, 0, 0}, {&ne->bias_shift, 0, 0},
                    {&ne->scale_shift, 0, 0});
 }
@@ -227,8 +231,7 @@ static const uint32_t *check_ne_mode(const struct subject *s)
     REQUIRE(ne->binary_point == FP16_BINARY_POINT || (ne->binary_point == 0 && ne->implicit_kernel),
             ne->binary_point);
     REQUIRE(s->task->kernel.sparse == ne->sparse, s->task->kernel.sparse);
-    return OUTSIDE({&ne->nonlinearity, 0, NONLINEAR_TABLE}, {&ne->mode_bit_20, 1, 1},
-                   {&ne->category, 0, 2});
+    return OUTSIDE({&ne->nonlinearity, 0, NONLINEAR_TABLE}, {&ne->mode_bit_20, 1, 1});
 }
 
 static const uint32_t *check_cores(const struct subject *s)
@@ -242,7 +245,8 @@ static const uint32_t *check_unicast(const struct subject *s)
     const struct task *t = s->task;
     if (t->type != TASK_NE)
         return NULL;
-    REQUIRE(t->ne.unicast || !t->ne.implicit_kernel, t->ne.unicast);
+    bool sums_all = t->ne.operation == NE_MAC && t->out_channels == 1;
+    REQUIRE(t->ne.unicast || !t->ne.implicit_kernel || sums_all, t->ne.unicast);
     /* A copy that deals several channels to a core in each pass counts those of the pass. */
     int64_t per_output = t->ne.unicast_channels;
     if (t->ne.implicit_kernel && per_output == 1 << t->ne.group_log2 &&
@@ -427,7 +431,7 @@ static const uint32_t *furthest(const struct subject *s, const uint32_t *base,
                                 const struct strides *strides)
 {
     struct port_shape shape = port_shape(s->task, s->port_index);
-    const uint32_t *members[] = {&strides->channel, &strides->row, &strides->group};
+    const uint32_t *members[] = {&strides->channel, &strides->row, outer_stride(s->task, strides)};
     int64_t counts[] = {shape.channels, shape.height, shape.groups};
     const uint32_t *worst = base;
     int64_t reach = *base;
@@ -481,7 +485,8 @@ static const uint32_t *check_l2_channel_stride(const struct subject *s)
 }
 
 /* The stride of an axis whose steps do not clear the axes inside it. */
-static const uint32_t *crowded_stride(const struct region *region, const struct strides *strides)
+static const uint32_t *crowded_stride(const struct task *task, const struct region *region,
+                                      const struct strides *strides)
 {
     int64_t inner = region->run;
     for (int i = REGION_AXES - 1; i >= 0; i--) {
@@ -489,7 +494,7 @@ static const uint32_t *crowded_stride(const struct region *region, const struct 
         if (region->counts[i] > 1 && stride < inner)
             return stride == strides->row       ? &strides->row
                    : stride == strides->channel ? &strides->channel
-                                                : &strides->group;
+                                                : outer_stride(task, strides);
         inner += (region->counts[i] - 1) * stride;
     }
     return NULL;
@@ -501,18 +506,18 @@ static const uint32_t *check_distinct_writes(const struct subject *s)
     const uint32_t *fault = NULL;
     if (s->port_index == PORT_RESULT && p->dma.bound) {
         struct region region = port_memory_region(s->task, PORT_RESULT);
-        fault = crowded_stride(&region, &p->dma.strides);
+        fault = crowded_stride(s->task, &region, &p->dma.strides);
     }
     if (!fault && (s->port_index == PORT_RESULT || p->dma.enabled)) {
         struct region region = port_l2_region(s->task, s->port_index);
-        fault = crowded_stride(&region, &p->l2.strides);
+        fault = crowded_stride(s->task, &region, &p->l2.strides);
     }
     return fault;
 }
 
 static const uint32_t *check_stream_apart(const struct subject *s)
 {
-    if (s->port->l2.type != L2_STREAMED)
+    if (!s->port->dma.enabled || !port_passes_through(s->task, s->port_index))
         return NULL;
     struct region own = port_l2_region(s->task, s->port_index);
     for (enum port_index p = 0; p < PORT_COUNT; p++) {
@@ -533,7 +538,8 @@ static const struct rule {
     {"task-type", check_type, false, "unknown task type"},
     {"extents", check_extents, false,
      "width and height must be 1 to 16384, channels 1 to 65536 and groups 1 to 8191"},
-    {"depth", check_depth, false, "depth must be 1, and 0 hangs the engine"},
+    {"depth", check_depth, false,
+     "depth must be the same in and out, and 1 with groups or weights; 0 hangs the engine"},
     {"tile-height", check_tile_height, false,
      "a tile must be 1 to the output's height, and 0 hangs the engine"},
     {"formats", check_formats, false, "elements must be fp16, or bytes going into the NE"},
@@ -553,7 +559,7 @@ static const struct rule {
     {"ne-mode", check_ne_mode, false, "unknown mode of the NE"},
     {"cores", check_cores, false, "a pass has at most 16 cores of 32 channels each"},
     {"unicast", check_unicast, false,
-     "an implicit kernel needs unicast, which must deal out exactly the input's channels"},
+     "an implicit kernel must sum all channels into one, or deal exactly them out by unicast"},
     {"kernel-dma", check_kernel_dma, false,
      "kernel DMA must feed exactly the cores that need weights or a table, and a table without it "
      "hangs the engine"},

@@ -18,7 +18,7 @@ enum task_type {
     TASK_PE_UNARY = 2,
     TASK_PE_BINARY = 3,
     TASK_PE_GAIN_OFFSET = 4, /* (source 1 + row 0 of source 2) * row 1, for each channel */
-    TASK_PE_REDUCE = 5,      /* over height and width, for each channel and group */
+    TASK_PE_REDUCE = 5,      /* over depth, height and width, for each channel and group */
     TASK_PE_BINARY_REDUCE = 6,
 };
 
@@ -108,7 +108,7 @@ enum nonlinearity { NONLINEAR_NONE, NONLINEAR_RELU, NONLINEAR_TABLE };
 /* result = nonlinearity((operation + bias row + bias) * scale) */
 struct ne_config {
     uint32_t operation;       /* enum ne_operation */
-    uint32_t implicit_kernel; /* no weights are read */
+    uint32_t implicit_kernel; /* no weights are read; under NE_MAC they are all 1 */
     uint32_t has_bias_rows, sparse;
     uint32_t nonlinearity;
     uint32_t bias, scale; /* fp16 bits */
@@ -127,7 +127,7 @@ struct ne_config {
     uint32_t palette_bits;   /* 8 although no palette is used */
     uint32_t aligned_kernel; /* with weights that are not constants; on H15 also a lone table */
     uint32_t binary_point;   /* 0x1c (-4) for fp16; 0 for bytes and in the oldest copies */
-    uint32_t category;       /* 1 for a sum with an implicit kernel, 2 for NE_MULTIPLY */
+    uint32_t category;       /* a hint: 1 for a sum with an implicit kernel, 2 for NE_MULTIPLY */
     uint32_t multiplies;     /* 1 with NE_MULTIPLY */
     uint32_t network;        /* 1 in every NE task, 0 in every PE task */
     uint32_t mode_bit_20;    /* unknown: always 1; clearing it changed a sigmoid on an M1 */
@@ -143,10 +143,10 @@ enum pe_second { PE_SECOND_NONE = 0, PE_SECOND_PLAIN = 2, PE_SECOND_NEGATED = 3 
 enum pe_reduction { PE_REDUCE_SUM = 0, PE_REDUCE_MAX = 2 };
 enum pe_finish { PE_FINISH_NONE, PE_FINISH_RECIPROCAL, PE_FINISH_RSQRT, PE_FINISH_SQRT };
 
-/* element = operation(source 1, source 2) * scale + bias, made absolute if asked;
+/* element = operation(source 1, source 2) * scale + bias, then `relu` and `absolute`;
  * a reduction gives finish(reduction(elements) * final_scale + epsilon). */
 struct pe_config {
-    uint32_t operation, second, negate_first, absolute, reduction, finish;
+    uint32_t operation, second, negate_first, relu, absolute, reduction, finish;
     uint32_t bias, scale, epsilon, final_scale; /* fp32 bits */
     uint32_t patch_width_log2, patch_height_log2;
     /* fp32 bits: a factor on one operand, other than 1 only from old compilers, which subtract
@@ -231,11 +231,11 @@ struct task {
     struct kernel_dma kernel;
 
     /* Set by task_init; other values are on record from Apple's compiler only. */
-    uint32_t in_format, out_format; /* enum element_format: fp16 */
-    uint32_t in_depth, out_depth;   /* 1 */
-    uint32_t depth_kernel;          /* DEPTH_KERNEL_PLAIN */
-    uint32_t outputs_x, outputs_y;  /* 1; a kernel 9 wide gives 2 outputs for each stride of 2 */
-    uint32_t input_relu;            /* 0 */
+    uint32_t in_format, out_format;   /* enum element_format: fp16 */
+    uint32_t in_depth, out_depth;     /* 1; Apple reduces over three axes with more */
+    uint32_t depth_kernel;            /* DEPTH_KERNEL_PLAIN */
+    uint32_t outputs_x, outputs_y;    /* 1; a kernel 9 wide gives 2 outputs for each stride of 2 */
+    uint32_t input_relu, second_relu; /* 0; the PE takes a source's negative values as 0 */
 
     /* Conventional. */
     uint32_t second_format; /* enum element_format; H13 has 0 without a second source */
@@ -267,6 +267,29 @@ static inline bool task_uses_port(const struct task *task, enum port_index port)
 {
     return port != PORT_SOURCE2 || task->type == TASK_PE_BINARY ||
            task->type == TASK_PE_GAIN_OFFSET || task->type == TASK_PE_BINARY_REDUCE;
+}
+
+/* No task has both groups and depth, so one outer axis stands for whichever it has. */
+static inline bool task_has_depth(const struct task *task)
+{
+    return task->in_depth > 1;
+}
+
+static inline uint32_t task_outer_count(const struct task *task)
+{
+    return task_has_depth(task) ? task->in_depth : task->groups;
+}
+
+static inline uint32_t port_outer_count(const struct task *task, enum port_index port)
+{
+    bool collapses =
+        port == PORT_RESULT ? task_reduces(task) : task->ports[port].broadcast & BROADCAST_D;
+    return task_has_depth(task) && collapses ? 1 : task_outer_count(task);
+}
+
+static inline const uint32_t *outer_stride(const struct task *task, const struct strides *strides)
+{
+    return task_has_depth(task) ? &strides->depth : &strides->group;
 }
 
 /* A 1x1 kernel at stride 1, one group, scales of 1, no port in use. */

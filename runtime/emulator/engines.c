@@ -73,8 +73,8 @@ void run_lines(struct run *run, const int64_t extent[GRID_AXES],
                const void *context)
 {
     struct shared_walk shared = {run, walk_of(extent), 0, work, context};
-    int64_t inputs = (int64_t)run->task->groups * run->task->in_channels * run->task->in_height *
-                     run->task->in_width;
+    int64_t inputs = (int64_t)task_outer_count(run->task) * run->task->in_channels *
+                     run->task->in_height * run->task->in_width;
     int64_t elements = max64(shared.walk.element_count, inputs);
     shared.item_lines = ceil_div(ITEM_ELEMENTS * shared.walk.line_count, elements);
     machine_share(run->machine, ceil_div(shared.walk.line_count, shared.item_lines), elements,
@@ -110,7 +110,7 @@ static bool combines_elements(const struct task *task)
 {
     if (task->type != TASK_NE)
         return task_reduces(task);
-    return !task->ne.implicit_kernel;
+    return !task->ne.implicit_kernel || task->in_channels > task->out_channels;
 }
 
 static void fetch_line(struct run *run, const struct line *line, const void *context)

@@ -76,7 +76,9 @@ static bool check_planar(const struct job *job, const struct task *task)
 static bool check_without_weights(const struct job *job, const struct task *task)
 {
     const struct ne_config *ne = &task->ne;
-    int64_t inputs = ne->operation == NE_MAX ? ne->unicast_channels : 1;
+    int64_t inputs = ne->operation == NE_BYPASS ? 1
+                     : ne->unicast              ? ne->unicast_channels
+                                                : task->in_channels;
     const struct demand demands[] = {
         {task->in_channels == task->out_channels * inputs, &task->in_channels,
          "these are not the channels that the outputs read"},

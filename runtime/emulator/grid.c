@@ -16,7 +16,7 @@ static bool is_broadcast(const struct task *task, enum port_index port, enum gri
 void grid_extent(const struct task *task, enum port_index port, int64_t extent[GRID_AXES])
 {
     bool result = port == PORT_RESULT;
-    extent[GRID_GROUP] = task->groups;
+    extent[GRID_GROUP] = port_outer_count(task, port);
     extent[GRID_CHANNEL] = result ? task->out_channels : task->in_channels;
     extent[GRID_ROW] = result ? task->out_height : task->in_height;
     extent[GRID_COLUMN] = result ? (int64_t)task->out_width * task->outputs_x : task->in_width;
@@ -36,7 +36,7 @@ struct grid grid_of_port(const struct task *task, enum port_index port, uint8_t 
     enum grid_axis inner = task->ports[port].transposed ? GRID_CHANNEL : GRID_COLUMN;
     struct grid grid = {.interleave = max64(interleave, 1), .interleaved_axis = planes};
     grid.base = base;
-    grid.steps[GRID_GROUP] = strides->group;
+    grid.steps[GRID_GROUP] = *outer_stride(task, strides);
     grid.steps[GRID_ROW] = strides->row;
     grid.steps[planes] = strides->channel;
     grid.steps[inner] = 2 * grid.interleave;

@@ -5,6 +5,7 @@
 #include "hw/task.h"
 #include "runtime/emulator/loops.h"
 
+/* In a task with depth, GRID_GROUP runs along that. */
 enum grid_axis { GRID_GROUP, GRID_CHANNEL, GRID_ROW, GRID_COLUMN, GRID_AXES };
 
 enum { LINE_ELEMENTS = 512 };

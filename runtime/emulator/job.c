@@ -32,7 +32,8 @@ static int64_t stored_channels(const struct port *port, const int64_t extent[GRI
     return extent[port->transposed ? GRID_COLUMN : GRID_CHANNEL];
 }
 
-static struct region rows_of(const struct port *port, const int64_t extent[GRID_AXES], int64_t base,
+static struct region rows_of(const struct task *task, const struct port *port,
+                             const int64_t extent[GRID_AXES], int64_t base,
                              const struct strides *strides, int64_t interleave)
 {
     int64_t width = extent[port->transposed ? GRID_CHANNEL : GRID_COLUMN];
@@ -41,7 +42,7 @@ static struct region rows_of(const struct port *port, const int64_t extent[GRID_
         .run = 2 * width * interleave,
         .counts = {extent[GRID_GROUP], extent[GRID_ROW],
                    ceil_div(stored_channels(port, extent), interleave)},
-        .strides = {strides->group, strides->row, strides->channel},
+        .strides = {*outer_stride(task, strides), strides->row, strides->channel},
     };
 }
 
@@ -58,7 +59,7 @@ static bool place_in_memory(const struct job *job, struct step *step, enum port_
         return job_fault(job, task, &port->dma.interleave,
                          "what fills a last, partly interleaved plane is not known");
 
-    place->memory_rows = rows_of(port, place->extent, slot->offset + port->dma.offset,
+    place->memory_rows = rows_of(task, port, place->extent, slot->offset + port->dma.offset,
                                  &port->dma.strides, interleave);
     place->memory = grid_of_port(task, index, job_address(job, port->dma.slot, port->dma.offset),
                                  &port->dma.strides, interleave);
@@ -70,7 +71,7 @@ static void place_in_l2(struct step *step, enum port_index index, uint8_t *l2)
 {
     const struct port *port = &step->task->ports[index];
     struct placement *place = &step->ports[index];
-    place->l2_rows = rows_of(port, place->extent, port->l2.base, &port->l2.strides, 1);
+    place->l2_rows = rows_of(step->task, port, place->extent, port->l2.base, &port->l2.strides, 1);
     place->grid = grid_of_port(step->task, index, l2 + port->l2.base, &port->l2.strides, 1);
 }
 
@@ -125,7 +126,10 @@ bool job_place(struct job *job, uint8_t *l2)
     job->steps = NEW_ARRAY(job->arena, struct step, job->count);
     for (size_t i = 0; i < job->count; i++) {
         struct step *step = &job->steps[i];
+        struct port *result = &job->tasks[i].ports[PORT_RESULT];
         step->task = &job->tasks[i];
+        if (result->l2.type == L2_KEPT && port_passes_through(step->task, PORT_RESULT))
+            result->l2.type = L2_STREAMED;
         for (enum port_index index = 0; index < PORT_COUNT; index++) {
             const struct port *port = &step->task->ports[index];
             if (!task_uses_port(step->task, index))
@@ -160,7 +164,8 @@ static double task_work(const struct task *task)
     for (int core = 0; core < CORE_COUNT; core++)
         elements += task->kernel.cores[core].enabled ? task->kernel.cores[core].size / 2.0 : 0;
 
-    double pixels = (double)task->groups * task->out_height * task->out_width * task->outputs_x;
+    double pixels =
+        (double)task_outer_count(task) * task->out_height * task->out_width * task->outputs_x;
     double taps = (double)task->kernel_height * task->kernel_width;
     if (task->type != TASK_NE) /* broadcast operands make more elements than any port holds */
         return WORK_PER_ELEMENT * (elements + pixels * task->out_channels);

@@ -38,7 +38,7 @@ void neural_finish_sums(const struct neural *ne, float *values, int64_t count)
     run_watch(ne->run, values, NULL, NULL, count);
 }
 
-/* An output channel takes the largest of its own inputs; in a copy it has just one. */
+/* An output channel takes the largest or the sum of its own inputs; in a copy it has just one. */
 static void combine_channels(const struct neural *ne, const struct line *line, float *values)
 {
     const struct task *task = ne->task;
@@ -52,11 +52,14 @@ static void combine_channels(const struct neural *ne, const struct line *line, f
         grid.base += channel_bytes;
         grid_load(ne->run->loops, &grid, line, next);
         for (int64_t i = 0; i < line->count; i++)
-            values[i] = next[i] > values[i] ? next[i] : values[i];
+            values[i] = task->ne.operation == NE_MAC ? no_nan(values[i] + next[i])
+                        : next[i] > values[i]        ? next[i]
+                                                     : values[i];
     }
 }
 
-/* Without weights nothing is multiplied, so denormals and the whole range survive. */
+/* Without weights nothing is multiplied, so denormals and the whole range survive, except in a
+ * sum, which goes through the accumulator. */
 static void pass_line(struct run *run, const struct line *line, const void *context)
 {
     const struct neural *ne = context;
@@ -64,6 +67,11 @@ static void pass_line(struct run *run, const struct line *line, const void *cont
     float values[LINE_ELEMENTS];
     float bias = ne->bias;
     combine_channels(ne, line, inputs);
+    if (ne->task->ne.operation == NE_MAC && ne->task->in_channels > ne->task->out_channels) {
+        neural_finish_sums(ne, inputs, line->count);
+        grid_store(run->loops, ne->result, line, inputs);
+        return;
+    }
     for (int64_t i = 0; i < line->count; i++)
         values[i] = bias != 0 ? no_nan(inputs[i] + bias) : inputs[i];
     activate(ne, values, line->count);

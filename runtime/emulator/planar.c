@@ -1,5 +1,5 @@
-/* The planar engine: operations on elements, and reductions over height and width. It keeps
- * denormals and the whole range of fp16. */
+/* The planar engine: operations on elements, and reductions over depth, height and width. It
+ * keeps denormals and the whole range of fp16. */
 #include "runtime/emulator/engines.h"
 #include "support/fp16.h"
 
@@ -7,6 +7,12 @@ static void multiply(float *values, float factor, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
         values[i] = no_nan(values[i] * factor);
+}
+
+static void rectify(float *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        values[i] = values[i] > 0 ? values[i] : 0;
 }
 
 static void combine(enum pe_operation operation, float *restrict out, const float *a,
@@ -59,6 +65,11 @@ static void compute_elements(struct run *run, const struct line *line, float *ou
     else
         memset(b, 0, sizeof(float) * (size_t)count);
 
+    if (task->input_relu)
+        rectify(a, count);
+    if (task->second_relu)
+        rectify(b, count);
+
     /* Old compilers subtract by swapping the operands and scaling the first by -1. */
     float first_factor = float_from_bits(pe->pre_scale) * (pe->negate_first ? -1.0F : 1.0F);
     if (first_factor != 1)
@@ -79,6 +90,8 @@ static void compute_elements(struct run *run, const struct line *line, float *ou
         multiply(out, scale, count);
     for (int64_t i = 0; bias != 0 && i < count; i++)
         out[i] = no_nan(out[i] + bias);
+    if (pe->relu)
+        rectify(out, count);
     for (int64_t i = 0; pe->absolute && i < count; i++)
         out[i] = fabsf(out[i]);
     run_watch(run, out, a, b, count);
@@ -145,7 +158,7 @@ static void reduce_line(struct run *run, const struct line *results, const void 
         double total = pe->reduction == PE_REDUCE_MAX ? -INFINITY : 0;
         for (int64_t index = 0; index < plane->line_count; index++) {
             struct line line = walk_line(plane, index);
-            line.at[GRID_GROUP] = results->at[GRID_GROUP];
+            line.at[GRID_GROUP] += results->at[GRID_GROUP];
             line.at[GRID_CHANNEL] = results->at[GRID_CHANNEL];
             line.at[results->axis] += i;
             float values[LINE_ELEMENTS];
@@ -163,7 +176,8 @@ void run_planar_engine(struct run *run)
     const struct task *task = run->task;
     const int64_t *extent = run->step->ports[PORT_RESULT].extent;
     if (task_reduces(task)) {
-        struct walk plane = walk_of((const int64_t[]){1, 1, task->in_height, task->in_width});
+        struct walk plane =
+            walk_of((const int64_t[]){task->in_depth, 1, task->in_height, task->in_width});
         run_lines(run, extent, reduce_line, &plane);
     } else {
         run_lines(run, extent, compute_line, NULL);

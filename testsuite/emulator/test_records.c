@@ -58,8 +58,14 @@ static bool table_for(const struct node *node, uint16_t table[TABLE_HALVES])
     return true;
 }
 
-static void next_table(struct filler *filler, uint16_t table[TABLE_HALVES])
+static void next_table(struct filler *filler, const struct task *task, uint16_t table[TABLE_HALVES])
 {
+    /* A softmax over channels has a second table, for the reciprocal of its sum. */
+    if (task->ne.implicit_kernel && task->ne.operation == NE_MAC && filler->next_table > 0 &&
+        filler->graph->nodes[filler->next_table - 1]->op == OP_SOFTMAX) {
+        table_of_function(table, TABLE_RECIPROCAL, false);
+        return;
+    }
     do
         assert_true(filler->next_table < filler->graph->node_count);
     while (!table_for(filler->graph->nodes[filler->next_table++], table));
@@ -122,7 +128,7 @@ static void fill_streams(struct filler *filler, const struct task *task)
     uint16_t table[TABLE_HALVES];
     struct layer_weights layer = {0};
     if (task->ne.nonlinearity == NONLINEAR_TABLE) {
-        next_table(filler, table);
+        next_table(filler, task, table);
         layer.table = table;
         if (task->kernel.table_enabled)
             memcpy(filler->constants + task->kernel.table_offset, table, TABLE_BYTES);

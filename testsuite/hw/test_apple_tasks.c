@@ -112,6 +112,9 @@ static struct task strip(const struct task *from)
     COPY_MEMBERS(&task, from, kernel.table_enabled, kernel.wait_producer);
     task.in_format = from->in_format;
     task.outputs_x = from->outputs_x;
+    task.in_depth = task.out_depth = from->in_depth;
+    task.input_relu = from->input_relu;
+    task.second_relu = from->second_relu;
     return task;
 }
 
@@ -176,6 +179,8 @@ static void recompute(struct fixture *f, struct record *r)
         was_dependent = replace_dependent(&apple[i], was_dependent);
         dependents += was_dependent;
         ours[i].header.time_estimate = apple[i].header.time_estimate;
+        if (apple[i].ne.category > 2) /* a hint, for which we have no rule */
+            ours[i].ne.category = apple[i].ne.category;
         differences += count_differences(r->name, r->target, &apple[i], &ours[i]);
     }
     if (dependents)
