@@ -50,9 +50,9 @@ static bool check_common(const struct job *job, const struct task *task)
 static bool check_port(const struct job *job, const struct task *task, enum port_index index)
 {
     const struct port *port = &task->ports[index];
-    return port->dma.interleave <= 1 || (index == PORT_RESULT && port->l2.type == L2_STREAMED) ||
+    return port->dma.interleave <= 1 || port->l2.type == L2_STREAMED ||
            job_fault(job, task, &port->dma.interleave,
-                     "only a streamed result is known to be interleaved");
+                     "only a streamed port is known to be interleaved");
 }
 
 static bool check_planar(const struct job *job, const struct task *task)
