@@ -98,6 +98,21 @@ static void extract_writes_programs_but_never_over_the_model(void **state)
     assert_int_equal(fixture_run(f, "anedump model.hwx --extract model.yaml"), 1);
 }
 
+/* Thirty inputs and as many outputs are more than one program has slots for. */
+static void each_extracted_program_stands_alone(void **state)
+{
+    struct fixture *f = *state;
+    const char *source = "";
+    for (int i = 0; i < 30; i++)
+        source =
+            arena_printf(f->arena, "%sinput x%d: [8]\noutput y%d = relu(x%d)\n", source, i, i, i);
+    fixture_write(f, "many.ang", source);
+    assert_int_equal(fixture_run(f, "anecc many.ang -o many.hwx && anedump many.hwx --extract . && "
+                                    "anedump --check 000.hwx && anedump 001.hwx"),
+                     0);
+    assert_contains(f->messages, "target m1 (h13), 1 program");
+}
+
 static void bad_files_and_bad_usage_have_their_own_status(void **state)
 {
     struct fixture *f = *state;
@@ -121,6 +136,7 @@ int main(void)
         TEST(check_finds_the_notch),
         TEST(check_finds_a_broken_rule),
         TEST(extract_writes_programs_but_never_over_the_model),
+        TEST(each_extracted_program_stands_alone),
         TEST(bad_files_and_bad_usage_have_their_own_status),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
