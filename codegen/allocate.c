@@ -79,7 +79,8 @@ static void shape_for(const struct step *step, const struct view *view)
     int64_t row_bytes = buffer->l2_row_lines * buffer->l2_line_bytes;
     bool is_narrow_image = view->dim[AXIS_H] > 1 && buffer->width <= LINE_ELEMENTS &&
                            view->stride[AXIS_H] == buffer->l2_row_lines * buffer->pitch;
-    buffer->l2_row_padding = is_narrow_image ? bank_free_stride(row_bytes) - row_bytes : 0;
+    buffer->l2_row_padding =
+        is_narrow_image ? padded_row_stride(&step->task, row_bytes) - row_bytes : 0;
 }
 
 static bool is_candidate(const struct allocator *a, const struct buffer *buffer)
@@ -224,6 +225,25 @@ static size_t keep_source(struct allocator *a, size_t first)
     return last;
 }
 
+/* On H13, a staged matrix that is too large for L2 goes through scratch with its lines
+ * interleaved, as Apple's does. Only the layers that follow its copy can read that form. */
+static void interleave_staged(struct allocator *a, size_t first)
+{
+    struct step **steps = a->l->steps;
+    const struct view *whole = &steps[first]->views[PORT_RESULT];
+    struct buffer *buffer = whole->buffer;
+    if (!a->l->target->spills_staging || !is_candidate(a, buffer) || !buffer->staged ||
+        buffer->resident || buffer->first_step != first || whole->dim[AXIS_C] != buffer->lines ||
+        whole->dim[AXIS_W] != buffer->pitch || buffer->lines % STAGED_INTERLEAVE ||
+        !steps[first]->task.ports[PORT_RESULT].transposed)
+        return;
+    for (size_t i = first + 1; i <= buffer->last_step; i++)
+        if (!steps[i]->kernel || steps[i]->kept[PORT_SOURCE1] ||
+            !view_equal(&steps[i]->views[PORT_SOURCE1], whole))
+            return;
+    buffer->interleaved = true;
+}
+
 int64_t *allocate_l2(struct lowering *l, struct span span)
 {
     struct allocator a = {l,    span, NEW_ARRAY(l->arena, int64_t, span.end - span.first),
@@ -242,5 +262,7 @@ int64_t *allocate_l2(struct lowering *l, struct span span)
     }
     for (size_t i = span.first; i < span.end; i++)
         i = keep_source(&a, i);
+    for (size_t i = span.first; i < span.end; i++)
+        interleave_staged(&a, i);
     return a.tops;
 }

@@ -66,6 +66,11 @@ static void bind_memory(struct binder *b, const struct view *view, struct port *
     uint32_t item = view->dim[AXIS_N] > 1 ? strides[AXIS_N] : (uint32_t)(2 * whole);
     port->dma.strides =
         (struct strides){strides[AXIS_C], strides[AXIS_H], item, view->stride[AXIS_N] ? item : 0};
+    if (view->buffer->interleaved) {
+        port->dma.interleave = STAGED_INTERLEAVE;
+        port->dma.strides.channel *= STAGED_INTERLEAVE;
+        port->dma.strides.row = port->dma.strides.channel;
+    }
 }
 
 static void add_task(struct binder *b, const struct task *task, struct task_origin origin)
@@ -108,6 +113,7 @@ static int64_t park(struct binder *b, const struct step *step, enum port_index i
     copy.in_width = copy.out_width = (uint32_t)view->dim[AXIS_W];
     task_divide_work(b->l->target, &copy);
     bind_stream(b, &copy, PORT_SOURCE1, view, end);
+    copy.ports[PORT_SOURCE1].dma.strides.group = copy.ports[PORT_SOURCE1].dma.strides.depth;
     copy.ports[PORT_RESULT].l2.base = port->l2.base = (uint32_t)base;
     copy.ports[PORT_RESULT].l2.strides = port->l2.strides = strides;
     add_task(b, &copy, step->origin);

@@ -74,7 +74,7 @@ int64_t step_port_bytes(const struct target *target, const struct step *step, en
     if (!parked) /* the second source may start a line later */
         return extent.height * strides.row + (port == PORT_SOURCE2 ? DMA_ALIGNMENT : 0);
     /* The parked copy and the stream that fills it, each with the most padding a row can get. */
-    return 2 * extent.height * (strides.depth + min64(strides.channel, 128) + 128);
+    return 2 * extent.height * (strides.depth + MOST_ROW_PADDING_BYTES);
 }
 
 static int64_t step_bytes(const struct target *target, const struct step *step)
@@ -294,7 +294,7 @@ static bool convolution_fits(const struct target *target, const struct work *wor
     height = min64(height, max64(tile.task.in_height + task->pad_top, task->kernel_height));
     struct strides in = streamed_strides(&tile.task, view_extent(&tile.views[PORT_SOURCE1]), false);
     return max64(height, rows) <= MAX_EXTENT &&
-           height * (max64(in.row, in.depth + 48)) <= SOURCE_BUDGET_BYTES;
+           height * (in.depth + MOST_ROW_PADDING_BYTES) <= SOURCE_BUDGET_BYTES;
 }
 
 void emit_convolution(struct lowering *l, const struct work *work)

@@ -11,7 +11,7 @@
 /* A tensor's axes are the last of five, so there is always one of size 1 to spare. In a task's
  * order the first is looped over. */
 enum { AXIS_LOOP, AXIS_N, AXIS_C, AXIS_H, AXIS_W, VIEW_RANK };
-enum { LINE_ELEMENTS = DMA_ALIGNMENT / 2 };
+enum { LINE_ELEMENTS = DMA_ALIGNMENT / 2, STAGED_INTERLEAVE = 8 };
 
 enum buffer_kind { BUFFER_TEMPORARY, BUFFER_SURFACE, BUFFER_CONSTANT };
 
@@ -36,7 +36,8 @@ struct buffer {
     bool used;
     size_t first_step, last_step;
     bool resident, in_scratch;
-    int64_t address; /* in L2 if resident, else in its slot */
+    bool interleaved; /* in scratch, with STAGED_INTERLEAVE lines side by side */
+    int64_t address;  /* in L2 if resident, else in its slot */
     int64_t l2_line_bytes, l2_row_lines, l2_row_padding;
 };
 

@@ -30,7 +30,7 @@ static bool h13_is_recorded(const struct task *task)
     if (task->ports[PORT_SOURCE1].broadcast & ~(uint32_t)BROADCAST_W)
         return false;
     if (!task_reduces(task))
-        return task->groups == 1;
+        return true;
     return !pe->absolute && !(pe->finish == PE_FINISH_RECIPROCAL && pe->epsilon) &&
            (pe->reduction == PE_REDUCE_SUM || pe->finish == PE_FINISH_NONE);
 }

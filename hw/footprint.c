@@ -17,7 +17,7 @@ struct kernel_layout convolution_layout(const struct target *target, const struc
 {
     int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed ? 5 : 4;
     int64_t each_core = c->out_channels / CORE_COUNT;
-    int group_log2 = (int)min64(floor_log2(each_core), most_log2);
+    int group_log2 = (int)min64(ceil_log2(each_core), most_log2); /* 14 a core is one pass of 16 */
     if (c->depthwise || c->out_channels % CORE_COUNT)
         group_log2 = 0;
     /* No record shows a short last pass in the sparse form. */
@@ -43,18 +43,27 @@ static void set_unit(struct ne_config *ne, int64_t preferred, int64_t least, int
     ne->unit_max = (uint32_t)most;
 }
 
-/* A unit is 128 pixels; this is the logarithm of the rows that it spans. */
+/* A unit is 128 pixels; this is the logarithm of the rows that it spans. A wide row is taken in
+ * parts that divide it, if whole lines do. */
 static int64_t unit_rows_log2(const struct task *task)
 {
-    return task->out_height == 1 ? 0 : min64(max64(7 - ceil_log2(task->out_width), 0), 4);
+    int64_t width = task->out_width;
+    if (width > PASS_PIXELS && 2 * width % DMA_ALIGNMENT == 0)
+        width &= -width;
+    return task->out_height == 1 ? 0 : min64(max64(7 - ceil_log2(width), 0), 4);
 }
 
 static void divide_copy(const struct target *target, struct task *task)
 {
     struct ne_config *ne = &task->ne;
-    bool transposes_row = task->ports[PORT_RESULT].transposed && task->out_height == 1;
-    ne->cores_log2 = transposes_row ? 4 : (uint32_t)min64(ceil_log2(task->out_channels), 4);
+    bool transposed = task->ports[PORT_RESULT].transposed;
+    bool transposes_row = transposed && task->out_height == 1;
+    int64_t channels = max64(task->out_channels, transposed ? task->out_width : 1);
+    ne->cores_log2 = transposes_row ? 4 : (uint32_t)min64(ceil_log2(channels), 4);
     set_unit(ne, 0, 0, unit_rows_log2(task));
+    if (transposed && !target->deals_copies_in_groups && task->out_channels <= SMALL_SIDE &&
+        task->out_width >= PASS_PIXELS)
+        set_unit(ne, 3, min64(ceil_log2(task->out_height), 3), 3);
     if (!transposes_row || !target->deals_copies_in_groups || task->out_channels == 1)
         return;
 
@@ -66,6 +75,14 @@ static void divide_copy(const struct target *target, struct task *task)
     set_unit(ne, unit, task->out_width == 1 ? unit : 0, unit);
 }
 
+/* Whether L2 has no room for a whole patch of every channel of a long row. */
+static bool needs_half_patches(const struct task *task)
+{
+    return task->out_height == 1 && task->in_width > PASS_PIXELS && !task->ne.unicast &&
+           task_is_pointwise_in_width(task) &&
+           (int64_t)task->in_channels * NE_PATCH_BYTES > SOURCE_BUDGET_BYTES;
+}
+
 static void divide_convolution(const struct target *target, struct task *task)
 {
     struct ne_config *ne = &task->ne;
@@ -74,13 +91,18 @@ static void divide_convolution(const struct target *target, struct task *task)
     bool constant = task->kernel.slot == SLOT_CONSTANTS;
     int64_t rows_log2 = unit_rows_log2(task);
 
-    if (transposed && task->out_height == 1 && target->marks_small_kernels) {
+    if (constant && fits_kernel_memory && needs_half_patches(task)) {
+        set_unit(ne, 1, 1, 1);
+    } else if (transposed && task->out_height == 1 && target->marks_small_kernels) {
         ne->small_source = constant && fits_kernel_memory && task->out_width <= PASS_PIXELS / 2;
     } else if (constant && is_small(task->out_height, task->out_width) &&
                (fits_kernel_memory || !transposed)) {
         ne->small_source = 1;
         set_unit(ne, 4, 4, 4);
-    } else if (ne->unicast) {
+    } else if (transposed) {
+        rows_log2 = min64(rows_log2, ceil_log2(task->out_height));
+        set_unit(ne, rows_log2, rows_log2, rows_log2);
+    } else if (ne->unicast || task->kernel_width == 1 || task->in_channels == 1) {
         set_unit(ne, 0, 0, rows_log2);
     } else {
         set_unit(ne, rows_log2, rows_log2, rows_log2);
@@ -122,17 +144,35 @@ bool task_is_pointwise_in_width(const struct task *task)
     return task->kernel_width == 1 && task->stride_x == 1;
 }
 
-int64_t bank_free_stride(int64_t bytes)
+/* The least stride from `bytes` up at which the first `run` bytes of that many successive rows
+ * are all in different banks. */
+static int64_t bank_free_stride(int64_t bytes, int64_t rows, int64_t run)
 {
     for (int64_t stride = bytes;; stride += L2_ALIGNMENT) {
-        bool collides = false; /* the first 32 bytes of eight rows */
-        for (int rows = 1; rows < 8; rows++) {
-            int64_t apart = rows * stride % BANK_SPAN_BYTES;
-            collides |= apart < 32 || apart > BANK_SPAN_BYTES - 32;
+        bool collides = false;
+        for (int64_t row = 1; row < rows; row++) {
+            int64_t apart = row * stride % BANK_SPAN_BYTES;
+            collides |= apart < run || apart > BANK_SPAN_BYTES - run;
         }
         if (!collides)
             return stride;
     }
+}
+
+int64_t padded_row_stride(const struct task *task, int64_t bytes)
+{
+    const struct ne_config *ne = &task->ne;
+    if (task->type != TASK_NE)
+        return bank_free_stride(bytes, 8, 32);
+
+    /* The cores read a unit's rows together, and a bank more of each than it is wide. */
+    int64_t rows_log2 = ne->unit_min || task->in_height == 1 ? ne->unit_min : ne->unit_max;
+    if (rows_log2 < 2)
+        return bytes;
+    int64_t run = (NE_PATCH_BYTES >> rows_log2) + L2_ALIGNMENT;
+    if (ne->small_source ? task->stride_x == 1 : !task_is_pointwise_in_width(task))
+        run = 48;
+    return bank_free_stride(bytes, INT64_C(1) << rows_log2, run);
 }
 
 int64_t staged_stride(int64_t width)
@@ -149,17 +189,11 @@ struct strides streamed_strides(const struct task *task, struct extent extent, b
     if (in_patches && planar)
         channel = min64(channel, 2 << task->pe.patch_width_log2);
     else if (in_patches && task_is_pointwise_in_width(task))
-        channel = min64(channel, NE_PATCH_BYTES);
+        channel = min64(channel, max64(NE_PATCH_BYTES >> task->ne.unit_min, DMA_ALIGNMENT));
 
     int64_t depth = extent.channels * channel;
-    int64_t row = depth;
-    if (planar && task->pe.patch_width_log2 <= 5)
-        row = bank_free_stride(depth);
-    else if (!planar && task->ne.small_source && task->ne.unit_max)
-        row += task->stride_x == 2 ? 32 : 48;
-    else if (!planar && task->ne.unit_max && extent.height > 1)
-        row += channel + L2_ALIGNMENT;
-    row = min64(row, INT32_MAX);
+    bool padded = !planar || task->pe.patch_width_log2 <= 5;
+    int64_t row = min64(padded ? padded_row_stride(task, depth) : depth, INT32_MAX);
     depth = min64(depth, INT32_MAX);
     return (struct strides){(uint32_t)channel, (uint32_t)row, (uint32_t)depth, (uint32_t)depth};
 }

@@ -12,6 +12,7 @@ enum { SOURCE_BUDGET_BYTES = L2_BYTES - RESULT_RESERVE_BYTES };
 /* The output pixels that the cores take at once. A larger image needs its weights again, so
  * they must then fit kernel memory. */
 enum { PASS_PIXELS = 128 };
+enum { MOST_ROW_PADDING_BYTES = 144 };
 
 /* A convolution with constant weights, as far as the layout of those weights depends on it. */
 struct convolution {
@@ -39,9 +40,9 @@ bool task_is_pointwise_in_width(const struct task *task);
  * It takes `height` rows. */
 struct strides streamed_strides(const struct task *task, struct extent extent, bool whole);
 
-/* The least stride from `bytes` up at which the planar engine finds successive rows in
- * different banks. */
-int64_t bank_free_stride(int64_t bytes);
+/* The stride for rows of `bytes` at which the task finds those that it reads together in
+ * different banks. It adds at most MOST_ROW_PADDING_BYTES. */
+int64_t padded_row_stride(const struct task *task, int64_t bytes);
 
 /* The channel stride of a matrix that a transposing copy leaves in L2. */
 int64_t staged_stride(int64_t width);

@@ -10,8 +10,19 @@ struct decomposition {
     size_t *other_uses;       /* of each old node: those that do not end as an attention mask */
 };
 
-static struct node *decompose_division(struct graph *g, struct node *a, struct node *b)
+/* Apple divides an image by a number with a gain for each channel. */
+static struct node *divide_by_gains(struct graph *g, struct node *image, double divisor)
 {
+    struct shape shape = {MAX_RANK, {1, image->shape.dim[1], 1, 1}};
+    return make_binary(g, OP_MUL, image, graph_fill(g, shape, 1 / divisor));
+}
+
+static struct node *decompose_division(struct rewriter *r, struct node *a, struct node *b)
+{
+    struct graph *g = r->graph;
+    if (node_is_number(b) && r->options->table_activations && a->op == OP_INPUT &&
+        a->shape.rank == MAX_RANK && fabs(log2(fabs(b->source->fill))) <= 14)
+        return divide_by_gains(g, a, b->source->fill);
     if (node_is_number(b))
         return make_multiple(g, a, 1 / b->source->fill);
     return make_binary(g, OP_MUL, a->constant ? make_saturated(g, a) : a,
@@ -38,13 +49,14 @@ static struct node *apply_number(struct graph *g, enum op op, struct node *x, do
     return make_binary(g, op, x, make_number(g, saturated));
 }
 
-static struct node *decompose_binary(struct graph *g, struct node *node)
+static struct node *decompose_binary(struct rewriter *r, struct node *node)
 {
+    struct graph *g = r->graph;
     struct node *a = node->inputs[0];
     struct node *b = node->inputs[1];
     struct node *result = node;
     if (node->op == OP_DIV && !(node_is_number(b) && isnan(b->source->fill)))
-        result = decompose_division(g, a, b);
+        result = decompose_division(r, a, b);
     else if (node_is_number(b))
         result = apply_number(g, node->op, a, b->source->fill, false);
     else if (node_is_number(a))
@@ -123,7 +135,7 @@ static struct node *decompose_node(struct rewriter *r, struct node *node)
     case OP_ROPE:
         return decompose_rope(r, node);
     default:
-        return op_is_binary(node->op) ? decompose_binary(g, node) : node;
+        return op_is_binary(node->op) ? decompose_binary(r, node) : node;
     }
 }
 

@@ -56,13 +56,14 @@ int64_t *even_bounds(struct graph *g, int64_t total, int64_t piece, size_t *coun
     return bounds;
 }
 
-/* The last piece runs first, as in Apple's programs. */
+/* As in Apple's programs, a convolution's last piece runs first, and a linear layer's first. */
 struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *bounds, size_t count,
                          rewrite_rule *then)
 {
     struct graph *g = r->graph;
     struct node **pieces = NEW_ARRAY(g->arena, struct node *, count);
-    for (size_t i = count; i-- > 0;) {
+    for (size_t made = 0; made < count; made++) {
+        size_t i = node->op == OP_LINEAR ? made : count - 1 - made;
         int64_t first = bounds[i];
         int64_t channels = bounds[i + 1] - first;
         struct attrs attrs = node->attrs;

@@ -23,7 +23,7 @@ static const struct pass {
     {"legalize", legalize, DESCRIPTORS_ONLY, "build what the chip lacks from what it has"},
     {"simplify", simplify, EVERY_OUTPUT, "drop and merge operations that only rearrange"},
     {"fuse", fuse, EVERY_OUTPUT, "take biases, factors and activations into their layers"},
-    {"fold-rows", fold_rows, DESCRIPTORS_ONLY, "run chained layers on 64 rows as an 8x8 image"},
+    {"fold-rows", fold_rows, DESCRIPTORS_ONLY, "run layers on 16 to 64 rows as an image 8 wide"},
     {"pad-inputs", pad_inputs, EVERY_OUTPUT, "with --alias pad: widen multiples of 2,048"},
     {"tile", tile, EVERY_OUTPUT, "cut layers and reductions to the chip's limits"},
     {"avoid-alias", avoid_alias, EVERY_OUTPUT, "take weight streams out of the DMA notch"},

@@ -88,9 +88,11 @@ static int64_t most_outputs(const struct node *node, const struct convolution *c
     int64_t row_bytes = 2 * c->in_channels * c->kernel_height * c->kernel_width;
     int64_t most = node->op == OP_LINEAR ? MAX_EXTENT : MAX_CHANNELS; /* it may be transposed */
     if (!takes_one_pass(c)) {
-        int64_t each_core = max64(KERNEL_MEMORY_BYTES / row_bytes, 1);
-        each_core -= each_core % min64(INT64_C(1) << floor_log2(each_core), 16);
-        most = min64(most, CORE_COUNT * each_core);
+        /* Apple gives a core whole passes of 16 channels, or one pass of an even number. */
+        int64_t room = KERNEL_MEMORY_BYTES - (c->table ? TABLE_BYTES : 0);
+        int64_t each_core = room / (row_bytes + (c->bias ? 2 : 0));
+        each_core -= each_core % (each_core >= 16 ? 16 : 2);
+        most = min64(most, CORE_COUNT * max64(each_core, 1));
     }
     if (c->depthwise)
         most = min64(most, channels_in_l2(node, c));
