@@ -15,7 +15,3 @@ foreach(program anecc anerun anedump)
   add_subdirectory(${program})
   add_executable(anecc::${program} ALIAS ${program})
 endforeach()
-
-# Until the Core ML writer is there, calling it crashes.
-file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/missing.ld" "PROVIDE(write_coreml = 0);\n")
-target_link_options(anecc_driver INTERFACE "${CMAKE_CURRENT_BINARY_DIR}/missing.ld")

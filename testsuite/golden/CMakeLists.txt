@@ -1,8 +1,3 @@
-if(NOT COMMAND anecc_add_model)
-  include("${PROJECT_SOURCE_DIR}/driver/cmake/anecc-functions.cmake")
-  set(ANECC_EXECUTABLE $<TARGET_FILE:anecc>)
-  set(ANEDUMP_EXECUTABLE $<TARGET_FILE:anedump>)
-endif()
 # Each model's descriptors are pinned for both targets, with the functions that users get.
 # `cmake --build build --target bless` rewrites them, and the manual's table of operations.
 add_custom_target(bless COMMAND "${CMAKE_COMMAND}" -E env ANECC_BLESS=1

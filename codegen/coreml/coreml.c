@@ -1,0 +1,264 @@
+/* From a graph to its packages: where a large decoder is cut, what the arrays outside are called,
+ * and the description of the host's work. */
+#include "codegen/coreml/coreml.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "codegen/coreml/package.h"
+#include "codegen/coreml/translate.h"
+#include "support/fp16.h"
+
+#define DEFAULT_PACKAGE_BYTES INT64_C(1500000000)
+
+struct model_plan {
+    struct arena *arena;
+    struct graph *graph; /* the caller's, with the masks added at its end */
+    size_t node_count;   /* without those */
+    struct interface interface;
+    struct coreml_result *result;
+    size_t *last_use; /* by node */
+    size_t *ends;     /* each package's last node, plus one */
+    size_t package_count;
+    struct package tables;
+    struct text lookups; /* the items of a JSON list */
+};
+
+static void add_note(struct model_plan *p, const char *note)
+{
+    PUSH(p->arena, p->result->notes, p->result->note_count, note);
+}
+
+/* Zero for the positions in view. Each position's row is the one before, shifted by one, so a
+ * table of twice the context holds them all. */
+static struct node *make_mask(struct graph *graph, int64_t window)
+{
+    int64_t now = graph->context - 1;
+    struct shape shape = {1, {now + graph->context}};
+    float *table = NEW_ARRAY(graph->arena, float, shape.dim[0]);
+    for (int64_t i = 0; i < shape.dim[0]; i++)
+        table[i] = i <= now && now - i < window ? 0 : (float)-FP16_MAX;
+    graph_begin_layer(graph, window < graph->context ? "window_mask" : "mask", NULL);
+    struct source source = {SOURCE_VALUES, DTYPE_F32, .fd = -1, .values = table};
+    struct node *values = graph_constant(graph, shape, &source);
+
+    struct attrs attrs = attrs_default(OP_LOOKUP);
+    attrs.shape = (struct int_list){MAX_RANK, {1, 1, 1, graph->context}};
+    attrs.by_position = true;
+    attrs.start = now;
+    attrs.step = -1;
+    attrs.count = graph->context;
+    return graph_add(graph, OP_LOOKUP, &values, 1, &attrs);
+}
+
+/* Layers with the same window share a mask. */
+static bool add_masks(struct model_plan *p)
+{
+    struct graph *graph = p->graph;
+    struct names masks = {.arena = p->arena};
+    p->interface.masks = NEW_ARRAY(p->arena, const struct node *, p->node_count);
+    for (size_t i = 0; i < p->node_count; i++) {
+        if (graph->nodes[i]->op != OP_CACHED_ATTENTION)
+            continue;
+        int64_t window = graph->nodes[i]->attrs.window;
+        window = window ? min64(window, graph->context) : graph->context;
+        const char *key = arena_printf(p->arena, "%lld", (long long)window);
+        if (!names_get(&masks, key))
+            names_set(&masks, key, make_mask(graph, window));
+        p->interface.masks[i] = names_get(&masks, key);
+        if (!p->interface.masks[i])
+            return false;
+    }
+    return true;
+}
+
+static const char *claim_user_name(struct model_plan *p, const char *role, const char *wanted)
+{
+    const char *name = mil_claim_name(&p->interface.taken, wanted);
+    if (strcmp(name, wanted) != 0)
+        add_note(p, arena_printf(p->arena, "The %s '%s' is called '%s' in Core ML.", role, wanted,
+                                 name));
+    return name;
+}
+
+static void name_inputs_and_outputs(struct model_plan *p)
+{
+    const struct graph *graph = p->graph;
+    struct interface *interface = &p->interface;
+    interface->names = NEW_ARRAY(p->arena, const char *, graph->node_count);
+    interface->output_names = NEW_ARRAY(p->arena, const char *, graph->output_count);
+    for (size_t i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i]->op == OP_INPUT)
+            interface->names[i] = claim_user_name(p, "input", node_name(graph->nodes[i]));
+    for (size_t i = 0; i < graph->output_count; i++)
+        interface->output_names[i] = claim_user_name(p, "output", graph->outputs[i].name);
+    if (graph->context)
+        interface->position = mil_claim_name(&interface->taken, "position");
+}
+
+static void add_lookup(struct model_plan *p, const struct node *node)
+{
+    const struct attrs *attrs = &node->attrs;
+    struct package *tables = &p->tables;
+    const char *name =
+        mil_claim_name(&p->interface.taken, attrs->by_position ? node_name(node) : "embedding");
+    p->interface.names[node->id] = name;
+    int64_t elements = shape_elements(node->inputs[0]->shape);
+    int64_t rows = attrs->by_position ? p->graph->context : elements / attrs->count;
+    text_printf(&p->lookups,
+                "%s{\"input\": \"%s\", \"shape\": %s, \"index\": \"%s\", \"rows\": %lld, "
+                "\"start\": %lld, \"step\": %lld}",
+                p->lookups.length ? ", " : "", name, shape_text(p->arena, node->shape),
+                attrs->by_position ? "position" : "token", (long long)rows,
+                (long long)(tables->table_bytes / 2 + attrs->start), (long long)attrs->step);
+    struct blob blob = {BLOB_IMAGE, tables->table_bytes, .values = node->inputs[0]};
+    PUSH(p->arena, tables->tables, tables->table_count, blob);
+    tables->table_bytes += 2 * elements;
+}
+
+/* Whether a package computes it, and so would have to pass it on to a later one. */
+static bool is_computed(const struct node *node)
+{
+    return !node->constant && node->op != OP_INPUT && node->op != OP_LOOKUP;
+}
+
+/* What a cut ahead of each node has before it, and what would cross it. */
+struct cut {
+    int64_t weight_bytes, crossing_elements;
+};
+
+static struct cut *measure_cuts(struct model_plan *p)
+{
+    struct cut *cuts = NEW_ARRAY(p->arena, struct cut, p->node_count + 1);
+    p->last_use = NEW_ARRAY(p->arena, size_t, p->node_count);
+    for (size_t i = 0; i < p->node_count; i++)
+        for (size_t j = 0; j < p->graph->nodes[i]->input_count; j++)
+            p->last_use[p->graph->nodes[i]->inputs[j]->id] = i;
+    for (size_t i = 0; i < p->node_count; i++) {
+        const struct node *node = p->graph->nodes[i];
+        cuts[i + 1].weight_bytes = cuts[i].weight_bytes;
+        cuts[i + 1].crossing_elements += cuts[i].crossing_elements;
+        for (size_t j = 0; is_computed(node) && j < node->input_count; j++)
+            if (node->inputs[j]->constant)
+                cuts[i + 1].weight_bytes += 2 * shape_elements(node->inputs[j]->shape);
+        if (is_computed(node) && p->last_use[i] > i) {
+            cuts[i + 1].crossing_elements += shape_elements(node->shape);
+            cuts[p->last_use[i] + 1].crossing_elements -= shape_elements(node->shape);
+        }
+    }
+    return cuts;
+}
+
+/* Of the cuts that leave this package between half its even share and the limit, the one that
+ * least crosses, which in a decoder is between two blocks; then the one nearest that share. If
+ * there is none, the first that is past half. `held` is in the package already. */
+static size_t choose_cut(const struct cut *cuts, size_t first, size_t end, int64_t held,
+                         int64_t limit)
+{
+    int64_t base = cuts[first].weight_bytes - held;
+    int64_t left = cuts[end].weight_bytes - base;
+    int64_t share = left / max64(ceil_div(left, limit), 1);
+    size_t best = end;
+    for (size_t i = first + 1; left > limit && cuts[i].weight_bytes < cuts[end].weight_bytes; i++) {
+        int64_t bytes = cuts[i].weight_bytes - base;
+        if (bytes == held || bytes < share / 2)
+            continue;
+        if (bytes > limit)
+            return best == end ? i : best;
+        int64_t saved = cuts[best].crossing_elements - cuts[i].crossing_elements;
+        if (best == end || saved > 0 ||
+            (saved == 0 && llabs(bytes - share) < llabs(cuts[best].weight_bytes - base - share)))
+            best = i;
+    }
+    return best;
+}
+
+static void cut_packages(struct model_plan *p, int64_t limit)
+{
+    const struct cut *cuts = measure_cuts(p);
+    for (size_t first = 0, end; first < p->node_count; first = end) {
+        int64_t held = first == 0 ? p->tables.table_bytes : 0;
+        end =
+            p->graph->context ? choose_cut(cuts, first, p->node_count, held, limit) : p->node_count;
+        PUSH(p->arena, p->ends, p->package_count, end);
+        for (size_t i = first; i < end; i++)
+            if (is_computed(p->graph->nodes[i]) && p->last_use[i] >= end)
+                p->interface.names[i] = mil_claim_name(&p->interface.taken, "carried");
+    }
+}
+
+static const char *describe_decoder(const struct model_plan *p, size_t index)
+{
+    const struct graph *graph = p->graph;
+    struct text text = {.arena = p->arena};
+    text_printf(&text, "{\"package\": %zu, \"packages\": %zu, \"context\": %lld, ", index + 1,
+                p->package_count, (long long)graph->context);
+    text_printf(&text, "\"position\": \"%s\", \"logits\": \"%s\", \"end_tokens\": [",
+                p->interface.position, graph->output_count ? p->interface.output_names[0] : "");
+    for (size_t i = 0; i < graph->end_token_count; i++)
+        text_printf(&text, "%s%lld", i ? ", " : "", (long long)graph->end_tokens[i]);
+    text_printf(&text, "], \"lookups\": [%s]}", p->lookups.length ? p->lookups.data : "");
+    return text.data;
+}
+
+static const char *package_path(const struct model_plan *p, const char *path, size_t index)
+{
+    if (p->package_count == 1)
+        return path;
+    const char *dot = strrchr(path, '.');
+    int stem = dot ? (int)(dot - path) : (int)strlen(path);
+    return arena_printf(p->arena, "%.*s-%zuof%zu%s", stem, path, index + 1, p->package_count,
+                        path + stem);
+}
+
+static bool build_package(struct model_plan *p, const char *path, size_t index,
+                          struct package *package)
+{
+    const struct mil *program = translate(p->arena, &p->interface, index ? p->ends[index - 1] : 0,
+                                          p->ends[index], p->graph->diag);
+    if (!program)
+        return false;
+    if (index == 0)
+        *package = p->tables;
+    package->path = package_path(p, path, index);
+    package->program = program;
+    const char *host = p->graph->context ? describe_decoder(p, index) : NULL;
+    package->model = mil_serialise(program, "Written by anecc", host, &package->model_bytes);
+    struct coreml_package summary = {package->path, program->file_bytes + package->table_bytes,
+                                     program->operation_count};
+    PUSH(p->arena, p->result->packages, p->result->package_count, summary);
+    return true;
+}
+
+bool write_coreml(struct arena *arena, const struct graph *graph, const char *path,
+                  const struct coreml_options *options, struct coreml_result *result,
+                  struct diag *diag)
+{
+    *result = (struct coreml_result){0};
+    struct model_plan p = {arena, arena_copy(arena, graph, sizeof *graph), graph->node_count,
+                           .result = result, .lookups = {.arena = arena}};
+    p.graph->arena = arena;
+    p.graph->diag = diag;
+    p.graph->nodes = NULL;
+    p.graph->node_count = 0;
+    for (size_t i = 0; i < graph->node_count; i++)
+        PUSH(arena, p.graph->nodes, p.graph->node_count, graph->nodes[i]);
+    p.interface = (struct interface){p.graph, .taken = {.arena = arena}};
+    if (!add_masks(&p))
+        return false;
+
+    name_inputs_and_outputs(&p);
+    for (size_t i = 0; i < p.graph->node_count; i++)
+        if (p.graph->nodes[i]->op == OP_LOOKUP)
+            add_lookup(&p, p.graph->nodes[i]);
+    cut_packages(&p, options->package_bytes ? options->package_bytes : DEFAULT_PACKAGE_BYTES);
+    struct package *packages = NEW_ARRAY(arena, struct package, p.package_count);
+    for (size_t i = 0; i < p.package_count; i++)
+        if (!build_package(&p, path, i, &packages[i]))
+            return false;
+    if (graph->context)
+        add_note(&p, "The cache is Core ML state. For each token the host copies the embedding, "
+                     "rope and mask rows from Data/anecc/tables.bin, and gives the position.");
+    return options->dry_run ||
+           packages_write(arena, packages, p.package_count, &options->write, diag);
+}

@@ -1,0 +1,544 @@
+/* Each operation of the graph as operations of Core ML, in the forms that it runs on the Neural
+ * Engine: fp16, static shapes, and a linear layer as a 1x1 convolution on [1, C, 1, S].
+ *
+ * The order in which C evaluates the parts of an initialiser is open. So that every compiler
+ * writes the same bytes, a call here adds at most one thing to the program in its arguments. */
+#include "codegen/coreml/translate.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "codegen/coreml/arrange.h"
+#include "support/fp16.h"
+
+struct translator {
+    struct interface *interface;
+    struct mil *m;
+    struct arranger a;
+    bool *feeds_linear; /* by node */
+    struct mil_value position;
+};
+
+static struct mil_value apply(struct mil *m, const char *type, struct mil_value x)
+{
+    return MIL(m, type, x.shape, {"x", x});
+}
+
+/* Both have one rank, or `y` is a scalar. */
+static struct mil_value combine(struct mil *m, const char *type, struct mil_value x,
+                                struct mil_value y)
+{
+    struct shape shape = x.shape;
+    for (int axis = 0; axis < y.shape.rank; axis++)
+        shape.dim[axis] = max64(shape.dim[axis], y.shape.dim[axis]);
+    return MIL(m, type, shape, {"x", x}, {"y", y});
+}
+
+static struct mil_value plus(struct mil *m, struct mil_value x, double term)
+{
+    return term == 0 ? x : combine(m, "add", x, mil_half(m, term));
+}
+
+/* A factor that is no normal fp16 number is applied in steps, the exact one last. */
+static struct mil_value times(struct mil *m, struct mil_value x, double factor)
+{
+    if (fabs(factor - 1) < 0x1p-20)
+        return x;
+    double step = fabs(factor) > FP16_MAX ? 1 / FP16_MIN_NORMAL : FP16_MIN_NORMAL;
+    if (fabs(factor) > FP16_MAX || (factor != 0 && fabs(factor) < FP16_MIN_NORMAL))
+        x = times(m, x, factor / step);
+    else
+        step = factor;
+    return combine(m, "mul", x, mil_half(m, step));
+}
+
+/* Core ML's default for `epsilon` is not zero. */
+static struct mil_value apply_exactly(struct mil *m, const char *type, struct mil_value x)
+{
+    return MIL(m, type, x.shape, {"x", x}, {"epsilon", mil_half(m, 0)});
+}
+
+static struct mil_value gelu_gate(struct mil *m, struct mil_value x, bool approximate)
+{
+    if (!approximate)
+        return plus(m, times(m, apply(m, "erf", times(m, x, M_SQRT1_2)), 0.5), 0.5);
+    double slope = 2 * sqrt(2 / M_PI);
+    struct mil_value gain = plus(m, times(m, combine(m, "mul", x, x), slope * 0.044715), slope);
+    return apply(m, "sigmoid", combine(m, "mul", x, gain));
+}
+
+static struct mil_value unary(struct mil *m, enum op op, const struct attrs *attrs,
+                              struct mil_value x)
+{
+    switch (op) {
+    case OP_NONE:
+    case OP_COPY:
+        return x;
+    case OP_LOG:
+        return apply_exactly(m, "log", x);
+    case OP_LOG2:
+        return times(m, apply_exactly(m, "log", x), M_LOG2E);
+    case OP_RSQRT:
+        return apply_exactly(m, "rsqrt", plus(m, x, attrs->eps));
+    case OP_RECIPROCAL:
+        return apply_exactly(m, "inverse", x);
+    case OP_GELU:
+        return MIL(m, "gelu", x.shape, {"x", x},
+                   {"mode", mil_string(m, attrs->approximate ? "TANH_APPROXIMATION" : "EXACT")});
+    case OP_LEAKY_RELU:
+        return MIL(m, "leaky_relu", x.shape, {"x", x},
+                   {"alpha", mil_half(m, attrs->negative_slope)});
+    case OP_CLAMP: /* `clip` refuses bounds that are equal or crossed */
+        if (attrs->min != -INFINITY)
+            x = combine(m, "maximum", x, mil_half(m, attrs->min));
+        return attrs->max == INFINITY ? x : combine(m, "minimum", x, mil_half(m, attrs->max));
+    case OP_GELU_GATE:
+        return gelu_gate(m, x, attrs->approximate);
+    case OP_SOFTPLUS_TAIL:
+        return apply(m, "softplus", times(m, x, -1));
+    case OP_HALF_ABOVE: /* without a comparison, whose result would not be fp16 */
+        x = apply(m, "sign", plus(m, times(m, x, -1), attrs->min));
+        return plus(m, times(m, apply(m, "relu", x), 0.5), 0.5);
+    default: /* the rest have our names */
+        return apply(m, op_name(op), x);
+    }
+}
+
+static void declare_input(struct translator *t, const struct node *node, const char *name)
+{
+    struct order order;
+    find_order(node, PLAIN_ORDER, node, &order);
+    arranger_define(&t->a, node, mil_input(t->m, name, MIL_FP16, node->shape), order);
+}
+
+/* For an operation that takes any order: that of its largest operand, which then need not move.
+ * Between equals it is the order that linear layers give and take. */
+static struct order common_order(const struct translator *t, const struct node *node)
+{
+    struct order order = PLAIN_ORDER;
+    int64_t best = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const struct node *input = node->inputs[i];
+        if (input->constant)
+            continue;
+        struct order own = t->a.forms[input->id]->order;
+        int64_t merit =
+            2 * shape_elements(input->shape) + (memcmp(&own, &LINEAR_ORDER, sizeof own) == 0);
+        if (merit > best) {
+            best = merit;
+            order = own;
+        }
+    }
+    return order;
+}
+
+/* Takes the places from `begin` up to `end` of one axis. */
+static struct mil_value slice(struct mil *m, struct mil_value x, int place, int64_t begin,
+                              int64_t end, int64_t step)
+{
+    int64_t begins[MAX_RANK] = {0};
+    int64_t steps[MAX_RANK] = {1, 1, 1, 1};
+    struct shape ends = x.shape;
+    struct shape shape = x.shape;
+    shape.dim[place] = ceil_div(end - begin, step);
+    if (shape_equal(shape, x.shape))
+        return x;
+    begins[place] = begin;
+    ends.dim[place] = end;
+    steps[place] = min64(step, end - begin);
+    struct mil_value from = mil_ints(m, begins, MAX_RANK);
+    struct mil_value to = mil_ints(m, ends.dim, MAX_RANK);
+    return MIL(m, "slice_by_index", shape, {"x", x}, {"begin", from}, {"end", to},
+               {"stride", mil_ints(m, steps, MAX_RANK)});
+}
+
+/* `pairs` has the zeros before and after for each place. */
+static struct mil_value pad(struct mil *m, struct mil_value x, const int64_t pairs[2 * MAX_RANK])
+{
+    struct shape shape = x.shape;
+    for (int i = 0; i < 2 * MAX_RANK; i++)
+        shape.dim[i / 2] += pairs[i];
+    if (shape_equal(shape, x.shape))
+        return x;
+    struct mil_value amounts = mil_ints(m, pairs, 2 * MAX_RANK);
+    struct mil_value mode = mil_string(m, "constant");
+    return MIL(m, "pad", shape, {"x", x}, {"pad", amounts}, {"mode", mode},
+               {"constant_val", mil_half(m, 0)});
+}
+
+/* Core ML dilates only a constant kernel, so any other gets its zeros written out. */
+static struct mil_value spread_kernel(struct mil *m, struct mil_value weight, int place,
+                                      int64_t dilation)
+{
+    if (dilation == 1)
+        return weight;
+    struct shape shape = weight.shape;
+    struct shape taps = {
+        MAX_RANK,
+        {shape_span(shape, 0, place), shape.dim[place], 1, shape_span(shape, place + 1, MAX_RANK)}};
+    weight = pad(m, mil_reshape(m, weight, taps), (int64_t[2 * MAX_RANK]){[5] = dilation - 1});
+    shape.dim[place] *= dilation;
+    return slice(m, mil_reshape(m, weight, shape), place, 0, shape.dim[place] - dilation + 1, 1);
+}
+
+/* Adds the arguments that convolutions and poolings share. Returns the end of the list. */
+static struct mil_argument *add_window(struct mil *m, const struct attrs *attrs,
+                                       struct mil_argument *next)
+{
+    const int64_t *p = attrs->padding.at;
+    const int64_t padding[] = {p[0], p[2], p[1], p[3]};
+    bool pads = p[0] || p[1] || p[2] || p[3];
+    *next++ = (struct mil_argument){"strides", mil_ints(m, attrs->stride.at, 2)};
+    *next++ = (struct mil_argument){"pad_type", mil_string(m, pads ? "custom" : "valid")};
+    *next++ = (struct mil_argument){"pad", mil_ints(m, padding, 4)};
+    return next;
+}
+
+static struct mil_value convolution(struct translator *t, const struct node *node,
+                                    struct order order)
+{
+    struct mil *m = t->m;
+    const struct node *kernel = node->inputs[1];
+    struct attrs attrs = node->op == OP_LINEAR ? attrs_default(OP_CONV2D) : node->attrs;
+    struct shape shape = kernel->shape;
+    if (node->op == OP_LINEAR)
+        shape = (struct shape){MAX_RANK, {shape.dim[0], shape.dim[1], 1, 1}};
+    struct mil_argument arguments[9] = {{"x", arranged(&t->a, node->inputs[0], order)}};
+    struct mil_value weight = arranged_as(&t->a, kernel, PLAIN_ORDER, shape);
+    for (int i = 0; i < 2 && !kernel->constant; i++) {
+        weight = spread_kernel(m, weight, 2 + i, attrs.dilation.at[i]);
+        attrs.dilation.at[i] = 1;
+    }
+    struct mil_argument *next = add_window(m, &attrs, arguments + 1);
+    *next++ = (struct mil_argument){"weight", weight};
+    *next++ = (struct mil_argument){"dilations", mil_ints(m, attrs.dilation.at, 2)};
+    *next++ = (struct mil_argument){"groups", mil_int(m, attrs.groups)};
+    if (node->input_count > 2) {
+        const struct node *bias = node->inputs[2];
+        *next = (struct mil_argument){"bias", arranged_as(&t->a, bias, PLAIN_ORDER, bias->shape)};
+    }
+    return mil_operation(m, "conv", ordered_shape(node, order), arguments);
+}
+
+static struct mil_value pool(struct translator *t, const struct node *node)
+{
+    struct mil *m = t->m;
+    struct mil_argument arguments[8] = {{"x", arranged(&t->a, node->inputs[0], PLAIN_ORDER)}};
+    struct mil_argument *next = add_window(m, &node->attrs, arguments + 1);
+    *next++ = (struct mil_argument){"kernel_sizes", mil_ints(m, node->attrs.kernel_size.at, 2)};
+    *next++ = (struct mil_argument){"ceil_mode", mil_bool(m, false)};
+    if (node->op == OP_AVG_POOL2D)
+        *next = (struct mil_argument){"exclude_padding_from_average", mil_bool(m, false)};
+    return mil_operation(m, node->op == OP_AVG_POOL2D ? "avg_pool" : "max_pool",
+                         ordered_shape(node, PLAIN_ORDER), arguments);
+}
+
+static struct mil_value product(struct mil *m, struct mil_value x, bool x_transposed,
+                                struct mil_value y, bool y_transposed)
+{
+    struct shape shape = {MAX_RANK,
+                          {max64(x.shape.dim[0], y.shape.dim[0]),
+                           max64(x.shape.dim[1], y.shape.dim[1]), x.shape.dim[2 + x_transposed],
+                           y.shape.dim[3 - y_transposed]}};
+    struct mil_value flag = mil_bool(m, x_transposed);
+    return MIL(m, "matmul", shape, {"x", x}, {"y", y}, {"transpose_x", flag},
+               {"transpose_y", mil_bool(m, y_transposed)});
+}
+
+/* An operand that was made with its rows and columns exchanged is taken as it is. */
+static struct mil_value matmul(struct translator *t, const struct node *node)
+{
+    const struct order exchanged = {{0, 1, 3, 2}};
+    struct mil_value operands[2];
+    bool transposed[2];
+    for (int i = 0; i < 2; i++) {
+        const struct node *x = node->inputs[i];
+        struct order made = x->constant ? PLAIN_ORDER : t->a.forms[x->id]->order;
+        transposed[i] =
+            !orders_agree(x, made, x, PLAIN_ORDER) && orders_agree(x, made, x, exchanged);
+        operands[i] = arranged(&t->a, x, transposed[i] ? exchanged : PLAIN_ORDER);
+    }
+    return product(t->m, operands[0], transposed[0], operands[1], transposed[1]);
+}
+
+static struct mil_value binary(struct translator *t, const struct node *node, struct order order)
+{
+    const struct node *right = node->inputs[1];
+    double scale = node->attrs.scale;
+    struct mil_value x = arranged(&t->a, node->inputs[0], order);
+    bool is_number = right->op == OP_CONSTANT && right->source->kind == SOURCE_FILL &&
+                     shape_elements(right->shape) == 1 && fabs(right->source->fill) <= FP16_MAX;
+    struct mil_value y =
+        is_number ? mil_half(t->m, right->source->fill) : arranged(&t->a, right, order);
+    /* A softmax's factor is there to keep probabilities out of the denormals, so it must come
+     * before the division. Its powers are at most 1, and cannot overflow by it. */
+    if (node->op == OP_MUL && right->op == OP_EXP2 && scale > 1 && scale <= FP16_MAX) {
+        y = times(t->m, y, scale);
+        scale = 1;
+    }
+    return times(t->m, combine(t->m, node->op == OP_DIV ? "real_div" : op_name(node->op), x, y),
+                 scale);
+}
+
+static struct mil_value reduce(struct translator *t, const struct node *node, struct order order)
+{
+    struct mil *m = t->m;
+    const struct attrs *attrs = &node->attrs;
+    struct mil_value x = arranged(&t->a, node->inputs[0], order);
+    if (attrs->element == ELEMENT_SQUARED_DIFFERENCE)
+        x = combine(m, "sub", x, arranged(&t->a, node->inputs[1], order));
+    if (attrs->element != ELEMENT_PLAIN)
+        x = attrs->element == ELEMENT_ABS ? apply(m, "abs", x) : combine(m, "mul", x, x);
+
+    int64_t places[MAX_RANK];
+    double count = 1;
+    for (int i = 0; i < attrs->dims.count; i++) {
+        places[i] = axis_place(node, order, attrs->dims.at[i]);
+        count *= (double)x.shape.dim[places[i]];
+    }
+    /* A sum that is to be scaled down may not fit fp16 before that, but its mean does. */
+    bool averages = !attrs->maximum && fabs(attrs->scale) < 1;
+    const char *type = attrs->maximum ? "reduce_max" : averages ? "reduce_mean" : "reduce_sum";
+    struct mil_value axes = mil_ints(m, places, attrs->dims.count);
+    x = MIL(m, type, ordered_shape(node, order), {"x", x}, {"axes", axes},
+            {"keep_dims", mil_bool(m, true)});
+    x = plus(m, times(m, x, averages ? attrs->scale * count : attrs->scale), attrs->eps);
+    if (attrs->finish == FINISH_NONE)
+        return x;
+    return apply_exactly(m, attrs->finish == FINISH_RSQRT ? "rsqrt" : "inverse", x);
+}
+
+static struct mil_value gain_offset(struct translator *t, const struct node *node,
+                                    struct order order)
+{
+    int place = axis_place(node, order, node->shape.rank - 1);
+    struct mil_value x = arranged(&t->a, node->inputs[0], order);
+    struct mil_value pairs = arranged(&t->a, node->inputs[1], order);
+    x = combine(t->m, "sub", x, slice(t->m, pairs, place, 0, 1, 1));
+    return combine(t->m, "mul", x, slice(t->m, pairs, place, 1, 2, 1));
+}
+
+static struct mil_value softmax(struct mil *m, struct mil_value x, int place)
+{
+    return MIL(m, "softmax", x.shape, {"x", x}, {"axis", mil_int(m, place)});
+}
+
+static struct mil_value pad_or_crop(struct translator *t, const struct node *node,
+                                    struct order order)
+{
+    struct mil_value x = arranged(&t->a, node->inputs[0], order);
+    int64_t pairs[MAX_RANK][2] = {{0}};
+    const int64_t *pair = node->attrs.pad.at;
+    for (int axis = node->shape.rank - 1; axis >= 0; axis--, pair += 2) {
+        int place = axis_place(node, order, axis);
+        x = slice(t->m, x, place, -min64(pair[0], 0), x.shape.dim[place] + min64(pair[1], 0), 1);
+        pairs[place][0] = max64(pair[0], 0);
+        pairs[place][1] = max64(pair[1], 0);
+    }
+    int64_t flat[2 * MAX_RANK];
+    memcpy(flat, pairs, sizeof flat);
+    return pad(t->m, x, flat);
+}
+
+/* `arguments` has room for three more after its `count` values. */
+static struct mil_value concat(struct mil *m, struct mil_argument *arguments, size_t count,
+                               int place, struct shape shape)
+{
+    arguments[count] = (struct mil_argument){"axis", mil_int(m, place)};
+    arguments[count + 1] = (struct mil_argument){"interleave", mil_bool(m, false)};
+    return mil_operation(m, "concat", shape, arguments);
+}
+
+static struct mil_value cat(struct translator *t, const struct node *node, struct order order)
+{
+    struct mil_argument *pieces =
+        NEW_ARRAY(t->m->arena, struct mil_argument, node->input_count + 3);
+    for (size_t i = 0; i < node->input_count; i++)
+        pieces[i] = (struct mil_argument){"values", arranged(&t->a, node->inputs[i], order)};
+    return concat(t->m, pieces, node->input_count, axis_place(node, order, node->attrs.dim),
+                  ordered_shape(node, order));
+}
+
+/* [0, 0, position, 0]: where this step's row starts in a cache. */
+static struct mil_value cache_corner(struct translator *t)
+{
+    struct mil *m = t->m;
+    if (t->position.name)
+        return t->position;
+    const int64_t zeros[2] = {0};
+    struct mil_argument parts[6] = {{"values", mil_ints(m, zeros, 2)}};
+    parts[1] = (struct mil_argument){
+        "values", mil_input(m, t->interface->position, MIL_INT32, (struct shape){1, {1}})};
+    parts[2] = (struct mil_argument){"values", mil_ints(m, zeros, 1)};
+    t->position = concat(m, parts, 3, 0, (struct shape){1, {MAX_RANK}});
+    return t->position;
+}
+
+/* Stores a step's keys or values in a state of [1, heads, context, d], and returns all of it. */
+static struct mil_value update_cache(struct translator *t, const struct node *node,
+                                     const char *role)
+{
+    struct mil *m = t->m;
+    struct shape row = {MAX_RANK, {1, node->shape.dim[0], 1, node->shape.dim[1]}};
+    struct shape whole = row;
+    whole.dim[2] = t->interface->graph->context;
+    struct mil_value update = arranged_as(&t->a, node, PLAIN_ORDER, row);
+    struct mil_value begin = cache_corner(t);
+    struct mil_value end = combine(m, "add", begin, mil_ints(m, row.dim, MAX_RANK));
+    struct mil_value steps = mil_ints(m, (int64_t[]){1, 1, 1, 1}, MAX_RANK);
+    struct mil_value none = mil_falses(m, MAX_RANK);
+
+    struct mil_value state = mil_state(m, mil_claim_name(&t->interface->taken, role), whole);
+    struct mil_value old = MIL(m, "read_state", whole, {"input", state});
+    mil_write_state(m, state,
+                    MIL(m, "slice_update", whole, {"x", old}, {"update", update}, {"begin", begin},
+                        {"end", end}, {"stride", steps}, {"begin_mask", none}, {"end_mask", none},
+                        {"squeeze_mask", none}));
+    return MIL(m, "read_state", whole, {"input", state});
+}
+
+/* The queries that share a key head are the rows of one product with that head's cache. */
+static struct mil_value cached_attention(struct translator *t, const struct node *node)
+{
+    struct mil *m = t->m;
+    int64_t key_heads = node->inputs[1]->shape.dim[0];
+    struct shape grouped = {MAX_RANK,
+                            {1, key_heads, node->shape.dim[0] / key_heads, node->shape.dim[1]}};
+    struct mil_value keys = update_cache(t, node->inputs[1], "keys");
+    struct mil_value values = update_cache(t, node->inputs[2], "values");
+    struct mil_value queries =
+        times(m, arranged_as(&t->a, node->inputs[0], PLAIN_ORDER, grouped), node->attrs.scale);
+    struct mil_value scores = product(m, queries, false, keys, true);
+    scores = combine(m, "add", scores, arranged(&t->a, t->interface->masks[node->id], PLAIN_ORDER));
+    return product(m, softmax(m, scores, 3), false, values, false);
+}
+
+/* Costs nothing if the result has some order in which the elements already are. */
+static struct mil_value reshape(struct translator *t, const struct node *node, struct order *order)
+{
+    const struct node *x = node->inputs[0];
+    struct order from = *order;
+    if (!find_order(x, from, node, order)) {
+        *order = LINEAR_ORDER;
+        if (!t->feeds_linear[node->id] || !find_order(node, *order, x, &from))
+            *order = from = PLAIN_ORDER;
+    }
+    return arranged_flat(&t->a, x, from);
+}
+
+static struct mil_value permute(struct translator *t, const struct node *node, struct order *order)
+{
+    struct order from = *order;
+    int lead = MAX_RANK - node->shape.rank;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        order->axis[axis_place(node, from, node->attrs.dims.at[axis])] = lead + axis;
+    return arranged_flat(&t->a, node->inputs[0], from);
+}
+
+/* `order` comes as the operands' own, and leaves as the result's. Without a name if the operation
+ * is one that the passes remove. */
+static struct mil_value translate_operation(struct translator *t, const struct node *node,
+                                            struct order *order)
+{
+    const struct attrs *attrs = &node->attrs;
+    if (op_is_unary(node->op))
+        return unary(t->m, node->op, attrs, arranged(&t->a, node->inputs[0], *order));
+    if (op_is_binary(node->op))
+        return binary(t, node, *order);
+    switch (node->op) {
+    case OP_LINEAR:
+    case OP_CONV2D:
+    case OP_MATMUL: {
+        *order = node->op == OP_LINEAR ? LINEAR_ORDER : PLAIN_ORDER;
+        struct mil_value y = node->op == OP_MATMUL ? matmul(t, node) : convolution(t, node, *order);
+        return unary(t->m, attrs->activation, attrs, times(t->m, y, attrs->scale));
+    }
+    case OP_MAX_POOL2D:
+    case OP_AVG_POOL2D:
+        *order = PLAIN_ORDER;
+        return pool(t, node);
+    case OP_CACHED_ATTENTION:
+        *order = PLAIN_ORDER;
+        return cached_attention(t, node);
+    case OP_REDUCE:
+        return reduce(t, node, *order);
+    case OP_GAIN_OFFSET:
+        return gain_offset(t, node, *order);
+    case OP_SOFTMAX:
+        return softmax(t->m, arranged(&t->a, node->inputs[0], *order),
+                       axis_place(node, *order, attrs->dim));
+    case OP_PAD:
+        return pad_or_crop(t, node, *order);
+    case OP_RESHAPE:
+        return reshape(t, node, order);
+    case OP_PERMUTE:
+        return permute(t, node, order);
+    case OP_SLICE:
+        return slice(t->m, arranged(&t->a, node->inputs[0], *order),
+                     axis_place(node, *order, attrs->dim), attrs->start, attrs->end, attrs->step);
+    case OP_CAT:
+        return cat(t, node, *order);
+    default:
+        return (struct mil_value){0};
+    }
+}
+
+static void receive(struct translator *t, const struct node *node)
+{
+    if (node && !node->constant && !t->a.forms[node->id])
+        declare_input(t, node, t->interface->names[node->id]);
+}
+
+static void send(struct translator *t, const struct node *node, const char *name)
+{
+    receive(t, node);
+    mil_output(t->m, name, arranged_flat(&t->a, node, PLAIN_ORDER), node->shape);
+}
+
+static bool translate_node(struct translator *t, const struct node *node, struct diag *diag)
+{
+    t->m->layer = node->layer->name;
+    if (shape_elements(node->shape) > INT32_MAX && !node->constant)
+        return diag_error(diag, node->layer->loc, "'%s' has more elements than Core ML can count",
+                          node_name(node));
+    if (node->op == OP_INPUT)
+        receive(t, node);
+    if (node->constant || node->op == OP_INPUT || node->op == OP_LOOKUP)
+        return true;
+
+    for (size_t i = 0; i < node->input_count; i++)
+        receive(t, node->inputs[i]);
+    receive(t, t->interface->masks[node->id]);
+    struct order order = common_order(t, node);
+    struct mil_value value = translate_operation(t, node, &order);
+    if (!value.name)
+        return diag_error(diag, node->layer->loc, "'%s' has a %s, which has no form in Core ML",
+                          node_name(node), op_name(node->op));
+    arranger_define(&t->a, node, value, order);
+    if (t->interface->names[node->id])
+        send(t, node, t->interface->names[node->id]);
+    return true;
+}
+
+struct mil *translate(struct arena *arena, struct interface *interface, size_t first, size_t end,
+                      struct diag *diag)
+{
+    const struct graph *graph = interface->graph;
+    struct translator t = {interface, mil_create(arena, &interface->taken),
+                           .feeds_linear = NEW_ARRAY(arena, bool, graph->node_count)};
+    t.a = (struct arranger){t.m, NEW_ARRAY(arena, struct form *, graph->node_count)};
+    for (size_t i = end; i-- > first;) {
+        const struct node *node = graph->nodes[i];
+        if (node->op == OP_LINEAR || (node->op == OP_SLICE && t.feeds_linear[i]))
+            t.feeds_linear[node->inputs[0]->id] = true;
+    }
+    for (size_t i = first; i < end; i++)
+        if (!translate_node(&t, graph->nodes[i], diag))
+            return NULL;
+    for (size_t i = 0; i < graph->output_count; i++) {
+        const struct node *node = graph->outputs[i].node;
+        if (node->id >= first && node->id < end)
+            send(&t, node, interface->output_names[i]);
+    }
+    return t.m;
+}
