@@ -6,6 +6,7 @@ be had is skipped, or fails if ANECC_REQUIRE_ALL is set. Import optional package
 """
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -63,7 +64,61 @@ def checkpoint():
         patterns = ["*.safetensors", "*.json", "*.txt"]
         try:
             return Path(hub.snapshot_download(name, allow_patterns=patterns))
-        except Exception as error:  # noqa: BLE001 - each HTTP library has errors of its own
+        except Exception as error:  # each HTTP library has errors of its own
             pytest.skip(f"cannot download {name}: {error}")
 
     return download
+
+
+@pytest.fixture(scope="session")
+def load_package():
+    """load_package(path) -> a Core ML package, as coremltools reads it, that can predict."""
+    pytest.importorskip("torch")
+    pytest.importorskip("coremltools")
+    from simulated_coreml import SimulatedModel
+
+    return SimulatedModel
+
+
+@pytest.fixture(params=["m1", "m3", "coreml"])
+def target(request):
+    return request.param
+
+
+@pytest.fixture
+def compiled(request, run, tmp_path, target):
+    """compiled(source, output names, options...) -> a function from named tensors to those."""
+    np, torch = pytest.importorskip("numpy"), pytest.importorskip("torch")
+
+    def for_emulator(source, outputs, *options):
+        run("anecc", source, "--target", target, "-o", tmp_path / "model.hwx", *options)
+
+        def predict(**inputs):
+            arguments = ["--device", "emulator"]
+            for name, tensor in inputs.items():
+                np.save(tmp_path / f"{name}.npy", tensor.numpy())
+                arguments += ["--input", f"{name}={name}.npy"]
+            for name in outputs:
+                arguments += ["--output", f"{name}={name}.out.npy"]
+            run("anerun", "model.hwx", *arguments, cwd=tmp_path)
+            return {
+                n: torch.from_numpy(np.load(tmp_path / f"{n}.out.npy")).float() for n in outputs
+            }
+
+        return predict
+
+    def for_core_ml(source, outputs, *options):
+        run("anecc", source, "-o", tmp_path / "model.mlpackage", *options)
+        model = request.getfixturevalue("load_package")(tmp_path / "model.mlpackage")
+        assert model.weights_in_notch() == []
+
+        def predict(**inputs):
+            results = model.predict({name: x.float().numpy() for name, x in inputs.items()})
+            return {name: torch.from_numpy(results[name]) for name in outputs}
+
+        return predict
+
+    torch.manual_seed(0)
+    with torch.no_grad():
+        yield for_core_ml if target == "coreml" else for_emulator
+    shutil.rmtree(tmp_path)

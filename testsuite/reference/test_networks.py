@@ -1,45 +1,19 @@
-"""Real networks, run on the emulator, against PyTorch. `pytest -s` prints the figures."""
+"""Real networks, on the emulator and as Core ML, against PyTorch. `-s` prints the figures."""
 
 import pytest
 
-np = pytest.importorskip("numpy")
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")
 F = torch.nn.functional
 
-pytestmark = pytest.mark.parametrize("target", ["m1", "m3"])
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
-
-
-@pytest.fixture
-def compiled(run, tmp_path, target):
-    """compiled(source, options...) -> a function from named inputs to the one output."""
-    program = tmp_path / "model.hwx"
-
-    def predict(**inputs):
-        arguments = []
-        for name, tensor in inputs.items():
-            np.save(tmp_path / f"{name}.npy", tensor.numpy())
-            arguments += ["--input", f"{name}={tmp_path / name}.npy"]
-        result = tmp_path / "result.npy"
-        run("anerun", program, "--device", "emulator", *arguments, "--output", result)
-        return torch.from_numpy(np.load(result)).float()
-
-    def compile_model(source, *options):
-        run("anecc", source, "--target", target, "-o", program, *options)
-        return predict
-
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield compile_model
-    program.unlink(missing_ok=True)
 
 
 def assert_within_one_percent(label, predict, reference, shape):
     for deviation in (1, 0.3):
         x = torch.randn(shape) * deviation
         expected = reference(x)
-        error = (predict(x=x) - expected).abs().max() / expected.abs().max()
+        error = (predict(x=x)["y"] - expected).abs().max() / expected.abs().max()
         print(f"\n{label}, deviation {deviation}: off by {error:.2%} of the largest output")
         assert error <= 0.01
 
@@ -62,7 +36,7 @@ outputs: [y]
         hidden = F.gelu(F.linear(x, w[f"{up}.weight"], w[f"{up}.bias"]))
         return F.linear(hidden, w[f"{down}.weight"], w[f"{down}.bias"])
 
-    predict = compiled(source, "--weights", weights)
+    predict = compiled(source, ["y"], "--weights", weights)
     assert_within_one_percent(f"MiniLM block on {target}", predict, reference, (7, 384))
 
 
@@ -88,7 +62,7 @@ outputs: [y]
     def reference(x):
         return F.linear(F.silu(F.linear(x, gate)) * F.linear(x, up), down)
 
-    predict = compiled(source)
+    predict = compiled(source, ["y"])
     weights.unlink()
     assert_within_one_percent(f"Llama-sized MLP on {target}", predict, reference, (1, 2048))
 
@@ -106,9 +80,9 @@ def test_resnet18(compiled, checkpoint, root, target):
     inputs = list(pictures())
     model = timm.create_model("resnet18").eval()
     model.load_state_dict(safetensors.load_file(weights))
-    predict = compiled(root / "examples" / "resnet18.ang", "--weights", weights)
+    predict = compiled(root / "examples" / "resnet18.ang", ["logits"], "--weights", weights)
     for image in inputs:
-        logits, expected = predict(image=image), model(image)
+        logits, expected = predict(image=image)["logits"], model(image)
         cosine = F.cosine_similarity(logits.double(), expected.double()).item()
         # These logits share a large offset, which would hide errors from the plain cosine.
         correlation = torch.corrcoef(torch.cat([logits, expected]).double())[0, 1].item()
@@ -122,7 +96,7 @@ def test_minilm_encoder(compiled, checkpoint, root, target):
     folder = checkpoint(MINILM)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModel.from_pretrained(folder).eval()
-    predict = compiled(root / "examples" / "minilm.ang", "--weights", folder)
+    predict = compiled(root / "examples" / "minilm.ang", ["sentence"], "--weights", folder)
     for sentence in (
         "Hello.",
         "The weights stay on disk until they are packed.",
@@ -133,7 +107,8 @@ def test_minilm_encoder(compiled, checkpoint, root, target):
         )
         mask = batch["attention_mask"]
         expected = (model(**batch).last_hidden_state * mask[..., None]).sum(1)
-        vector = predict(words=model.embeddings.word_embeddings(batch["input_ids"]), mask=mask)
+        words = model.embeddings.word_embeddings(batch["input_ids"])
+        vector = predict(words=words, mask=mask)["sentence"]
         cosine = F.cosine_similarity(vector.double(), expected.double()).item()
         print(f"\nMiniLM on {target}, {mask.sum()} tokens: cosine {cosine:.7f}")
         assert cosine >= 0.999
