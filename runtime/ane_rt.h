@@ -20,7 +20,8 @@ extern "C" {
 
 typedef struct ane_model ane_model;
 
-/* Start from ANE_OPTIONS_INIT. Later versions add members at the end. */
+/* Start from ANE_OPTIONS_INIT. Later versions add members at the end, for which 0 is the default;
+ * a library that is too old for one refuses any other value. */
 typedef struct ane_options {
     size_t size; /* sizeof(ane_options) */
     /* "emulator", a path such as "/dev/accel/accel0", or "auto" (also NULL): a real engine if
@@ -106,7 +107,7 @@ ANE_API size_t ane_context(const ane_model *model);
 ANE_API size_t ane_vocabulary(const ane_model *model);
 /* Tokens taken since the model was opened or reset. */
 ANE_API size_t ane_position(const ane_model *model);
-/* The tokens that end a text. */
+/* The tokens that end a text, and in `*count` how many there are. */
 ANE_API const int64_t *ane_end_tokens(const ane_model *model, size_t *count);
 
 /* Takes the next token. A step that fails leaves the position where it was. */

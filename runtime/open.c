@@ -7,6 +7,8 @@
 #include "runtime/runtime.h"
 #include "support/file.h"
 
+enum { MOST_OPTIONS_BYTES = 4096 };
+
 int runtime_fail(ane_model *model, const char *format, ...)
 {
     char text[ERROR_BYTES]; /* the arguments may include the message that this replaces */
@@ -101,12 +103,19 @@ static bool open_model(void *context)
     return model->device && programs_load(model);
 }
 
+/* The caller may have been built with an older header, whose options end sooner, or a newer. */
 static int take_options(ane_model *model, const ane_options *options)
 {
-    if (options && options->size < sizeof *options)
+    const size_t first_release_bytes = offsetof(ane_options, context) + sizeof options->context;
+    size_t given_bytes = options ? options->size : 0;
+    if (options && (given_bytes < first_release_bytes || given_bytes > MOST_OPTIONS_BYTES))
         return runtime_fail(model, "the options do not start from ANE_OPTIONS_INIT");
+    for (size_t i = sizeof *options; i < given_bytes; i++)
+        if (((const uint8_t *)options)[i])
+            return runtime_fail(model, "an option needs a later libane_rt than " ANECC_VERSION);
     if (options)
-        model->options = *options;
+        memcpy(&model->options, options,
+               given_bytes < sizeof *options ? given_bytes : sizeof *options);
     if (model->options.threads < 0)
         return runtime_fail(model, "the number of threads is negative");
     if (!model->options.window_bytes || model->options.window_bytes > ADDRESS_WINDOW_BYTES)

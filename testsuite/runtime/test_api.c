@@ -126,6 +126,24 @@ static void a_failed_open_keeps_its_error(void **state)
     assert_contains(ane_error(model), "do not fit the device's address window");
 }
 
+static void options_may_come_from_a_later_header(void **state)
+{
+    struct fixture *f = *state;
+    const char *path = compile_ang(f, "m", difference, "");
+    struct {
+        ane_options known;
+        uint64_t added;
+    } later = {{.size = sizeof later, .device = "emulator"}, 0};
+    ane_model *model = NULL;
+    assert_int_equal(ane_open(path, &later.known, &model), 0);
+    ane_close(model);
+    later.added = 1;
+    assert_refused(model, ane_open(path, &later.known, &model), "needs a later libane_rt");
+    ane_close(model);
+    assert_refused(model, ane_open(path, &(ane_options){0}, &model), "ANE_OPTIONS_INIT");
+    ane_close(model);
+}
+
 /* The model, with its first task's first source changed. */
 static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t added_offset)
 {
@@ -171,6 +189,7 @@ int main(void)
         TEST(misuse_is_an_error_with_its_cause),
         TEST(inputs_saturate_with_a_warning),
         TEST(a_failed_open_keeps_its_error),
+        TEST(options_may_come_from_a_later_header),
         TEST(a_program_out_of_bounds_is_refused_before_it_runs),
         TEST(an_output_does_not_count_as_written),
     };
