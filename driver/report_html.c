@@ -5,13 +5,14 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "driver/format.h"
 #include "hw/stream.h"
 #include "support/text.h"
 
 enum { SLOWEST_LAYERS = 24, MAX_TICKS = 12 };
-enum { CHART_WIDTH = 880, CHART_HEIGHT = 320, LEFT = 60, RIGHT = 860, TOP = 16, BOTTOM = 272 };
+enum { CHART_WIDTH = 880, CHART_HEIGHT = 320, LEFT = 72, RIGHT = 860, TOP = 16, BOTTOM = 272 };
 
 static const char style[] =
     ":root{color-scheme:light dark;--text:#1c2128;--page:#fff;--faint:#59636e;--rule:#d8dee4;"
@@ -30,14 +31,16 @@ static const char style[] =
     "th,td{text-align:left;padding:.25em .6em;border-bottom:1px solid var(--rule)}"
     "th{white-space:nowrap}td:first-child{min-width:9em}small{display:block;color:var(--faint)}"
     ".n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}"
-    ".bars{width:40%}.bars div{height:8px;margin:2px 0;min-width:1px;background:currentColor}"
+    ".times{color:var(--faint)}.bars{width:32%}.bars div{height:8px;margin:2px "
+    "0;min-width:1px;background:currentColor}"
     ".after{color:var(--after)}.before{color:var(--before)}"
     "svg{width:100%;height:auto}svg text{font-size:13px;fill:var(--faint)}"
     "line{stroke:var(--rule)}polyline{fill:none;stroke:var(--text);stroke-width:1.5}"
     "circle{stroke:currentColor;stroke-width:2;fill:currentColor}circle.before{fill:transparent}";
 
-static const char legend[] = "<span class=\"before\">&#9675; without the pass</span>, "
-                             "<span class=\"after\">&#9679; as compiled</span>.";
+static const char legend[] =
+    "<p><span class=\"before\">&#9675; without the pass</span> &nbsp; "
+    "<span class=\"after\">&#9679; as compiled</span> &nbsp; Point at a mark for its layer.</p>\n";
 
 static void put_figure(struct text *out, const char *value, const char *label)
 {
@@ -84,45 +87,92 @@ static void put_heading(struct text *out, const struct report *report)
         text_printf(out, "<p class=\"note\">%s.</p>\n", report->caveats[i]);
 }
 
-static double longer_us(const struct report_layer *layer)
+/* Layers whose names differ only in a number between dots, as a model's repeated blocks do. */
+struct family {
+    const char *first_name, *pattern;
+    size_t order, count;
+    double before_us, after_us;
+};
+
+/* "layers.3.up" gives "layers.*.up". */
+static const char *name_pattern(struct arena *arena, const char *name)
 {
-    return fmax(layer->cost.total_us, layer->unfixed.total_us);
+    struct text pattern = {.arena = arena};
+    for (const char *part = name;; part++) {
+        size_t length = strcspn(part, ".");
+        bool is_index = part != name && length > 0 && strspn(part, "0123456789") == length;
+        text_printf(&pattern, "%s%.*s", part == name ? "" : ".", is_index ? 1 : (int)length,
+                    is_index ? "*" : part);
+        part += length;
+        if (!*part)
+            return pattern.data;
+    }
+}
+
+/* Where every layer has room for a row of its own, each is its own family. */
+static struct family *list_families(const struct report *report, size_t *count)
+{
+    struct family *families = NEW_ARRAY(report->arena, struct family, report->layer_count);
+    struct names by_pattern = {.arena = report->arena};
+    *count = 0;
+    for (size_t i = 0; i < report->layer_count; i++) {
+        const struct report_layer *layer = &report->layers[i];
+        const char *pattern = name_pattern(report->arena, layer->name);
+        struct family *family = names_get(&by_pattern, pattern);
+        if (!family || report->layer_count <= SLOWEST_LAYERS) {
+            family = &families[(*count)++];
+            *family = (struct family){.first_name = layer->name, .pattern = pattern, .order = i};
+            names_set(&by_pattern, pattern, family);
+        }
+        family->count++;
+        family->before_us += layer->unfixed.total_us;
+        family->after_us += layer->cost.total_us;
+    }
+    return families;
+}
+
+static double longer_us(const struct family *family)
+{
+    return fmax(family->before_us, family->after_us);
 }
 
 static int by_falling_time(const void *left, const void *right)
 {
-    const struct report_layer *a = *(const struct report_layer *const *)left;
-    const struct report_layer *b = *(const struct report_layer *const *)right;
+    const struct family *a = left, *b = right;
     if (longer_us(a) != longer_us(b))
         return longer_us(a) < longer_us(b) ? 1 : -1;
-    return (a > b) - (a < b);
+    return (a->order > b->order) - (a->order < b->order);
 }
 
 static void put_times(struct text *out, const struct report *report)
 {
     struct arena *arena = out->arena;
-    const struct report_layer **sorted =
-        NEW_ARRAY(arena, const struct report_layer *, report->layer_count);
-    for (size_t i = 0; i < report->layer_count; i++)
-        sorted[i] = &report->layers[i];
-    qsort(sorted, report->layer_count, sizeof(const struct report_layer *), by_falling_time);
+    size_t count = 0;
+    struct family *families = list_families(report, &count);
+    qsort(families, count, sizeof *families, by_falling_time);
 
     text_printf(out,
-                "<h2>Time by layer</h2>\n<p>Slowest first%s. Dispatch adds %s for each program."
+                "<h2>Time by layer</h2>\n<p>Slowest first%s%s. Dispatch adds %s for each program."
                 "</p>\n<div class=\"scroll\"><table>\n<tr><th>Layer<th class=\"bars\">"
                 "<th class=\"n before\">Without the pass<th class=\"n after\">As compiled\n",
-                report->layer_count > SLOWEST_LAYERS ? "; the last table has them all" : "",
+                count < report->layer_count ? ", with repeated layers added up" : "",
+                report->layer_count > SLOWEST_LAYERS ? "; the last table has every layer" : "",
                 format_time(arena, cost_constant(report->model->target, COST_DISPATCH_US)->value));
-    for (size_t i = 0; i < report->layer_count && i < SLOWEST_LAYERS; i++) {
-        double before = sorted[i]->unfixed.total_us, after = sorted[i]->cost.total_us;
-        double percent = 100 / longer_us(sorted[0]);
+    for (size_t i = 0; i < count && i < SLOWEST_LAYERS; i++) {
+        const struct family *family = &families[i];
+        double percent = 100 / longer_us(families);
+        if (family->count > 1)
+            text_printf(out, "<tr><td>%s&nbsp;<span class=\"times\">&times;%zu</span>",
+                        quote_html(arena, family->pattern), family->count);
+        else
+            text_printf(out, "<tr><td>%s", quote_html(arena, family->first_name));
         text_printf(out,
-                    "<tr><td>%s<td class=\"bars\"><div class=\"before\" style=\"width:%s%%\"></div>"
+                    "<td class=\"bars\"><div class=\"before\" style=\"width:%s%%\"></div>"
                     "<div class=\"after\" style=\"width:%s%%\"></div>"
                     "<td class=\"n\">%s<td class=\"n\">%s\n",
-                    quote_html(arena, sorted[i]->name), format_fixed(arena, before * percent, 1),
-                    format_fixed(arena, after * percent, 1), format_time(arena, before),
-                    format_time(arena, after));
+                    format_fixed(arena, family->before_us * percent, 1),
+                    format_fixed(arena, family->after_us * percent, 1),
+                    format_time(arena, family->before_us), format_time(arena, family->after_us));
     }
     text_printf(out, "</table></div>\n");
 }
@@ -171,7 +221,7 @@ static void put_ticks(const struct chart *chart, const struct axis *axis)
             text_printf(chart->out,
                         "<g transform=\"translate(0 %s)\"><line x1=\"%d\" x2=\"%d\"/>"
                         "<text x=\"%d\" y=\"4\" text-anchor=\"end\">%s</text></g>\n",
-                        y_of(chart, value), LEFT, RIGHT, LEFT - 6, label);
+                        y_of(chart, value), LEFT, RIGHT, LEFT - 11, label);
     }
 }
 
@@ -195,27 +245,49 @@ static void line_to(const struct chart *chart, double x, double y)
     text_printf(chart->out, "%s,%s ", x_of(chart, x), y_of(chart, y));
 }
 
-static void put_point(const struct chart *chart, double x, double y, const char *name, bool before)
+/* Layers at one spot share a mark, whose tooltip counts them. */
+struct mark {
+    const char *place, *first_name;
+    size_t count;
+};
+
+typedef bool locator(const struct target *target, const struct cost *cost, double *x, double *y);
+
+static void put_marks(const struct chart *chart, const struct report *report, locator *locate,
+                      bool before)
 {
-    text_printf(chart->out,
-                "<circle class=\"%s\" cx=\"%s\" cy=\"%s\" r=\"%d\"><title>%s</title></circle>\n",
-                before ? "before" : "after", x_of(chart, x), y_of(chart, y), before ? 7 : 3,
-                quote_html(chart->out->arena, name));
+    struct arena *arena = report->arena;
+    struct mark *marks = NEW_ARRAY(arena, struct mark, report->layer_count);
+    struct names by_place = {.arena = arena};
+    size_t count = 0;
+    for (size_t i = 0; i < report->layer_count; i++) {
+        const struct report_layer *layer = &report->layers[i];
+        double x, y;
+        if (!locate(report->model->target, before ? &layer->unfixed : &layer->cost, &x, &y))
+            continue;
+        const char *spot =
+            arena_printf(arena, "cx=\"%s\" cy=\"%s\"", x_of(chart, x), y_of(chart, y));
+        struct mark *mark = names_get(&by_place, spot);
+        if (!mark) {
+            mark = &marks[count++];
+            *mark = (struct mark){.place = spot, .first_name = layer->name};
+            names_set(&by_place, spot, mark);
+        }
+        mark->count++;
+    }
+    for (const struct mark *mark = marks; mark < marks + count; mark++)
+        text_printf(chart->out, "<circle class=\"%s\" %s r=\"%d\"><title>%s%s</title></circle>\n",
+                    before ? "before" : "after", mark->place, before ? 7 : 3,
+                    quote_html(arena, mark->first_name),
+                    mark->count > 1 ? arena_printf(arena, " and %zu more", mark->count - 1) : "");
 }
 
 /* Closes the line, marks each layer where `locate` puts it, and ends the chart. */
-static void end_chart(const struct chart *chart, const struct report *report,
-                      bool (*locate)(const struct target *, const struct cost *, double *x,
-                                     double *y))
+static void end_chart(const struct chart *chart, const struct report *report, locator *locate)
 {
     text_printf(chart->out, "\"/>\n");
-    for (int before = 1; before >= 0; before--)
-        for (size_t i = 0; i < report->layer_count; i++) {
-            const struct report_layer *layer = &report->layers[i];
-            double x, y;
-            if (locate(report->model->target, before ? &layer->unfixed : &layer->cost, &x, &y))
-                put_point(chart, x, y, layer->name, before);
-        }
+    put_marks(chart, report, locate, true);
+    put_marks(chart, report, locate, false);
     text_printf(chart->out, "</svg>\n");
 }
 
@@ -247,13 +319,13 @@ static void put_bandwidth(struct text *out, const struct report *report)
               (floor((double)longest / MIB / step) + 1) * step, step, false},
         .y = {"GB/s", 0, ceil(cost_constant(target, COST_WEIGHT_GBPS)->value / 10) * 10, 10, false},
     };
-    text_printf(
-        out, "<h2>Weight bandwidth</h2>\n<p>%s Each layer stands at its longest stream: %s</p>\n",
-        target->has_notch
-            ? "A stream within 16 KiB of a whole number of MiB falls into a notch."
-            : "On M3 this curve has a notch at every whole number of MiB. This chip is not "
-              "known to have them.",
-        legend);
+    text_printf(out,
+                "<h2>Weight bandwidth</h2>\n<p>%s Each layer stands at its longest stream.</p>\n%s",
+                target->has_notch
+                    ? "A stream within 16 KiB of a whole number of MiB falls into a notch."
+                    : "On M3 this curve has a notch at every whole number of MiB. This chip is not "
+                      "known to have them.",
+                legend);
     begin_chart(&chart);
     for (int64_t bytes = 0; bytes < MIB / 2; bytes += 4 * KIB)
         line_to(&chart, (double)bytes / MIB, task_gb_per_s(target, bytes));
@@ -292,7 +364,7 @@ static void put_roofline(struct text *out, const struct report *report)
         out,
         "<h2>Roofline</h2>\n<p>Below %.0f operations a byte (%s TOP/s over %s GB/s) a layer "
         "waits for memory; above, for arithmetic. A layer off the scale is drawn at its "
-        "edge: %s</p>\n",
+        "edge.</p>\n%s",
         ridge, format_fixed(out->arena, peak, 1), format_fixed(out->arena, slope, 1), legend);
     begin_chart(&chart);
     line_to(&chart, pow(10, chart.x.low), pow(10, chart.x.low) * slope);

@@ -160,6 +160,10 @@ static void a_decoder_lists_host_work_and_weights_beyond_the_window(void **state
     assert_contains(f->messages, "look up the token's embedding (8.00 KiB)");
     assert_contains(f->messages, "rope and mask rows");
     assert_contains(f->messages, "store the keys and values in the cache (32.0 KiB)");
+    assert_int_equal(fixture_run(f, "anecc config.json --dry-run --report r.html && cat r.html"),
+                     0);
+    assert_contains(f->messages, "model.layers.*.mlp.up_proj&nbsp;<span class=\"times\">&times;8<");
+    assert_contains(f->messages, "model.layers.7.mlp.up_proj<");
 }
 
 int main(void)
