@@ -9,6 +9,7 @@ anerun prints each token as soon as it is chosen; this turns them into text.
 """
 
 import argparse
+import signal
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -44,7 +45,8 @@ def text_pieces(tokenizer: Tokenizer, prompt: list[int], tokens: Iterable[int]) 
         if not text.endswith("\N{REPLACEMENT CHARACTER}"):
             yield text[shown:]
             shown = len(text)
-    yield text[shown:]
+    if text[shown:]:
+        yield text[shown:]
 
 
 def main() -> int:
@@ -76,9 +78,12 @@ def main() -> int:
         for piece in text_pieces(tokenizer, prompt, read_tokens(process.stdout)):
             print(start + piece, end="", flush=True)
             start = ""
-    print()
-    return process.returncode
+    if not start:
+        print()
+    return 1 if process.returncode else 0
 
 
 if __name__ == "__main__":
+    for ending in (signal.SIGINT, signal.SIGPIPE):  # end as other commands do, with no traceback
+        signal.signal(ending, signal.SIG_DFL)
     sys.exit(main())
