@@ -31,6 +31,7 @@ enum option_id {
     OPTION_EMIT_IR,
     OPTION_DEPFILE,
     OPTION_DEPFILE_SYNTAX,
+    OPTION_DEPFILE_TARGET,
     OPTION_JOBS,
     OPTION_VERBOSE,
     OPTION_COUNT,
@@ -59,7 +60,9 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_EMIT_IR] = {"emit-ir", 0, "PASS", "print the IR after this pass"},
     [OPTION_DEPFILE] = {"depfile", 0, "FILE", "list every file read, in Make syntax"},
     [OPTION_DEPFILE_SYNTAX] = {"depfile-syntax", 0, "make|ninja",
-                               "ninja: for Ninja and CMake, if paths hold = ; | or %"},
+                               "ninja: escape paths for Ninja and CMake"},
+    [OPTION_DEPFILE_TARGET] = {"depfile-target", 0, "NAME",
+                               "the rule's target, in place of the output"},
     [OPTION_JOBS] = {"jobs", 'j', "N", "threads (default 0: one for each processor)"},
     [OPTION_VERBOSE] = {"verbose", 'v', NULL, "say more in the summary"},
 };
@@ -202,6 +205,9 @@ static bool apply(const struct setting *s, struct options *options)
         return true;
     case OPTION_DEPFILE_SYNTAX:
         return read_either(s, &options->ninja_depfile);
+    case OPTION_DEPFILE_TARGET:
+        options->depfile_target = value;
+        return true;
     case OPTION_JOBS:
         if (!read_integer(s, 0, MOST_JOBS, &number))
             return false;

@@ -14,7 +14,7 @@ struct options {
     int jobs;
     int64_t package_bytes;
     double tolerance; /* the share by which an estimate may exceed the baseline's */
-    const char *emit_ir, *report, *depfile, *baseline;
+    const char *emit_ir, *report, *depfile, *depfile_target, *baseline;
 
     const char *weights, *family;
     int64_t context;

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "support/file.h"
 #include "support/text.h"
 
 struct identity {
@@ -40,6 +41,8 @@ static struct identity identify(struct arena *arena, const char *path)
     identity.exists = stat(path, &identity.status) == 0;
     if (identity.resolved)
         return identity;
+    const char *linked = file_follow_links(arena, path);
+    path = linked ? linked : path;
     const char *slash = strrchr(path, '/');
     const char *name = slash ? slash + 1 : path;
     const char *folder = real_path(arena, arena_printf(arena, "%.*s.", (int)(name - path), path));
@@ -100,6 +103,12 @@ static const char *spelling_for_make(char c, enum place place)
         return "$(strip =)"; /* after expansion it can no longer start an assignment */
     case ';':
         return "\\\\\\;"; /* Make unquotes a rule's line twice */
+    case '[':             /* or a wildcard would stand for other files, or for none */
+        return "\\[";
+    case '*':
+        return "\\*";
+    case '?':
+        return "\\?";
     case '%':
         return place == AS_TARGET ? "\\%" : NULL;
     case '|':

@@ -5,16 +5,20 @@
 #include "driver/pipeline.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "codegen/coreml/coreml.h"
 #include "driver/format.h"
 #include "driver/paths.h"
 #include "driver/report.h"
+#include "hw/index.h"
+#include "hw/macho.h"
+#include "support/bytes.h"
 #include "support/text.h"
 
 enum format { FORMAT_HWX, FORMAT_ANEC, FORMAT_CORE_ML };
 
-enum { MOST_NOTES_IN_BRIEF = 4 };
+enum { MOST_NOTES_IN_BRIEF = 6 };
 
 struct compile {
     struct job *job;
@@ -23,6 +27,7 @@ struct compile {
     const struct options *options;
     const char *output; /* without a final slash */
     enum format format;
+    bool converts; /* the input is a compiled model */
     bool writes_program;
 
     struct paths inputs;
@@ -40,9 +45,27 @@ static bool goes_on(const struct compile *c)
     return atomic_load(c->job->write.cancel) == 0;
 }
 
-static bool is_conversion(const struct compile *c)
+/* Apple's caches and our own -o give a compiled model any name. */
+static bool is_compiled(struct arena *arena, const char *path)
 {
-    return path_has_suffix(c->job->input, ".hwx");
+    if (path_has_suffix(path, ".hwx"))
+        return true;
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false; /* opening a pipe would disturb its writer */
+    struct diag unheard = {0};
+    struct input_file file = {.arena = arena, .path = path, .diag = &unheard};
+    file.fd = file_open(arena, path, &file.bytes, NULL, &unheard);
+    uint8_t magic[4];
+    return file.fd >= 0 && file_read_at(file.fd, magic, sizeof magic, 0) == 0 &&
+           (load32(magic) == MACHO_MAGIC || index_opens(&file));
+}
+
+static bool changes_the_code(const struct options *o)
+{
+    return (o->target && o->target->generation != GENERATION_H13) || o->alias_given ||
+           o->table_activations || o->fast_norms || o->serial || o->weights || o->family ||
+           o->context || o->definition_count > 0;
 }
 
 static bool wants_estimates(const struct options *options)
@@ -58,11 +81,14 @@ static const char *usage_problem(const struct compile *c)
         return "no input";
     if (c->output && !*c->output)
         return "the output's name is empty";
-    if (is_conversion(c) && c->format != FORMAT_ANEC)
+    if (c->converts && c->format != FORMAT_ANEC)
         return "an .hwx is already compiled; it can only be converted, with -o NAME.anec";
-    if (is_conversion(c) && (o->dry_run || o->emit_ir || wants_estimates(o)))
+    if (c->converts && (o->dry_run || o->emit_ir || wants_estimates(o)))
         return "--dry-run, --emit-ir, --report and --baseline need a model's source; "
                "anedump describes an .hwx";
+    if (c->converts && changes_the_code(o))
+        return "an .hwx is converted as it is; options such as --target and --alias need its "
+               "source";
     if (!c->output && !o->dry_run && !o->emit_ir)
         return "no output: give -o FILE, or --dry-run";
     return NULL;
@@ -188,10 +214,10 @@ static const char *summarize_core_ml(const struct compile *c, const struct pass_
     text_printf(&text, "%s rewritten by the alias pass\n",
                 format_count(c->arena, (int64_t)count, "layer"));
     for (size_t i = 0; i < shown; i++)
-        text_printf(&text, "  %s  %s\n", quote_plain(c->arena, log->notes[i].layer->name),
+        text_printf(&text, "  %s: %s\n", quote_plain(c->arena, log->notes[i].layer->name),
                     log->notes[i].text);
     if (shown < count)
-        text_printf(&text, "  and %zu more; -v lists them\n", count - shown);
+        text_printf(&text, "  and %zu more (-v lists them)\n", count - shown);
     for (size_t i = 0; i < result->package_count; i++)
         text_printf(&text, "%s: %zu Core ML operations, %.1f MB of weights\n",
                     result->packages[i].path, result->packages[i].operation_count,
@@ -233,7 +259,7 @@ static bool write_program(const struct compile *c)
     if (!output)
         return false;
     bool filled = false;
-    if (is_conversion(c))
+    if (c->converts)
         filled = convert_to_anec(c->arena, c->job->input, output, c->diag);
     else if (c->format == FORMAT_ANEC)
         filled = write_anec(c->arena, c->plan, output, &c->job->write, c->diag);
@@ -260,6 +286,9 @@ static bool write_all(struct compile *c)
     if (o->depfile) {
         /* Without a program the rule is for the report, or failing that for itself. */
         struct paths targets = {outputs.items, c->programs.count ? c->programs.count : 1};
+        if (o->depfile_target)
+            targets =
+                (struct paths){arena_copy(c->arena, &o->depfile_target, sizeof(const char *)), 1};
         sides[0].text = paths_as_depfile(c->arena, &targets, &c->inputs, o->ninja_depfile, c->diag);
         if (!sides[0].text)
             return false;
@@ -288,6 +317,7 @@ bool pipeline_run(struct job *job)
     const struct options *o = job->options;
     struct compile c = {.job = job, .arena = job->arena, .diag = job->diag, .options = o};
     choose_format(&c);
+    c.converts = job->input && is_compiled(c.arena, job->input);
     const char *problem = usage_problem(&c);
     job->bad_usage = problem != NULL;
     if (problem)
@@ -295,7 +325,7 @@ bool pipeline_run(struct job *job)
     if (c.format != FORMAT_CORE_ML)
         paths_add(c.arena, &c.programs, c.output);
 
-    if (is_conversion(&c)) {
+    if (c.converts) {
         paths_add(c.arena, &c.inputs, job->input);
         return write_all(&c);
     }

@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { MOST_LINKS = 40, PERMISSIONS = 0777 };
 
 static void close_descriptor(void *fd)
 {
@@ -97,10 +100,46 @@ int file_write_at(int fd, const void *data, size_t size, int64_t offset)
     return 0;
 }
 
+static int folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+const char *file_follow_links(struct arena *arena, const char *path)
+{
+    for (int links = 0; links <= MOST_LINKS; links++) {
+        char target[PATH_MAX];
+        ssize_t length = readlink(path, target, sizeof target);
+        if (length <= 0)
+            return path;
+        path = arena_printf(arena, "%.*s%.*s", target[0] == '/' ? 0 : folder_length(path), path,
+                            (int)length, target);
+    }
+    errno = ELOOP;
+    return NULL;
+}
+
+int file_named_descriptor(const char *path)
+{
+    static const char folder[] = "/dev/fd/";
+    if (strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    if (strcmp(path, "/dev/stderr") == 0)
+        return STDERR_FILENO;
+    if (strncmp(path, folder, strlen(folder)) != 0)
+        return -1;
+    const char *digits = path + strlen(folder);
+    char *end = NULL;
+    long number = strtol(digits, &end, 10);
+    return end != digits && !*end && number >= 0 && number <= INT_MAX ? (int)number : -1;
+}
+
 static void abandon(void *resource)
 {
     struct output *output = resource;
     close_descriptor(&output->fd);
+    close_descriptor(&output->stream);
     if (output->temporary)
         (void)unlink(output->temporary);
 }
@@ -110,62 +149,119 @@ bool output_failed(const struct output *output, int error, struct diag *diag)
     return diag_error(diag, NULL, "cannot write '%s': %s", output->path, strerror(error));
 }
 
-static void create_temporary(struct arena *arena, struct output *output)
+/* `old` is the file to be replaced, or NULL. One that was private must stay so. */
+static void create_temporary(struct output *output, const struct stat *old)
 {
-    char *resolved = realpath(output->path, NULL);
-    arena_defer(arena, free, resolved);
-    output->destination = resolved ? resolved : output->path;
-
-    const char *slash = strrchr(output->destination, '/');
-    int folder_length = slash ? (int)(slash + 1 - output->destination) : 0;
-    for (unsigned attempt = 0;; attempt++) {
-        char *name = arena_printf(arena, "%.*s.anecc-%ld-%u.tmp", folder_length,
-                                  output->destination, (long)getpid(), attempt);
-        output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const char *destination = output->destination = file_follow_links(output->arena, output->path);
+    mode_t mode = old ? old->st_mode & PERMISSIONS : 0666;
+    for (unsigned attempt = 0; destination && output->fd < 0; attempt++) {
+        char *name = arena_printf(output->arena, "%.*s.anecc-%ld-%u.tmp",
+                                  folder_length(destination), destination, (long)getpid(), attempt);
+        output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (output->fd >= 0)
             output->temporary = name;
-        if (output->fd >= 0 || errno != EEXIST)
+        else if (errno != EEXIST)
             return;
     }
+    if (output->temporary && old)
+        (void)fchmod(output->fd, mode); /* undoes the umask; some file systems have no modes */
+}
+
+static void open_device(struct output *output)
+{
+    int fd = open(output->path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd >= 0)
+        *(lseek(fd, 0, SEEK_CUR) < 0 ? &output->stream : &output->fd) = fd;
 }
 
 struct output *output_open(struct arena *arena, const char *path, struct diag *diag)
 {
     struct output *output = NEW(arena, struct output);
-    output->path = arena_strdup(arena, path);
-    output->fd = -1;
+    *output =
+        (struct output){.arena = arena, .path = arena_strdup(arena, path), .fd = -1, .stream = -1};
     arena_defer(arena, abandon, output);
 
+    /* A descriptor may lead to a log that the shell appends to, which is not ours to replace. */
+    int descriptor = file_named_descriptor(path);
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        output->fd = open(path, O_WRONLY | O_CLOEXEC); /* never rename over a device */
+    if (!*path)
+        errno = ENOENT;
+    else if (descriptor >= 0)
+        output->stream = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    else if (stat(path, &status) != 0)
+        create_temporary(output, NULL);
+    else if (S_ISREG(status.st_mode))
+        create_temporary(output, &status);
     else
-        create_temporary(arena, output);
-    if (output->fd >= 0)
+        open_device(output);
+    if (output->fd >= 0 || output->stream >= 0)
         return output;
     output_failed(output, errno, diag);
     return NULL;
 }
 
+/* A pipe takes PIPE_BUF bytes whole or not at all, so a signal that comes while its reader keeps
+ * us waiting always shows as EINTR. That is a failure: it is how the wait is ended. */
+static int write_stream(struct output *output, const char *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put =
+            write(output->stream, data + done, (size_t)min64((int64_t)(size - done), PIPE_BUF));
+        if (put < 0)
+            return errno;
+        done += (size_t)put;
+        output->streamed_bytes += put;
+    }
+    return 0;
+}
+
 bool output_write(struct output *output, const void *data, size_t size, int64_t offset,
                   struct diag *diag)
 {
-    int error = file_write_at(output->fd, data, size, offset);
-    if (error == ESPIPE && offset == 0) /* a pipe can take a file that comes in one piece */
-        error = write(output->fd, data, size) == (ssize_t)size ? 0 : errno;
+    int error = output->fd >= 0                    ? file_write_at(output->fd, data, size, offset)
+                : offset == output->streamed_bytes ? write_stream(output, data, size)
+                                                   : ESPIPE;
     return !error || output_failed(output, error, diag);
+}
+
+/* What a stream is to get is first put in order in a file that has no name. */
+static bool create_spool(struct output *output, struct diag *diag)
+{
+    if (isatty(output->stream))
+        return diag_error(diag, NULL, "will not write a program to '%s', which is a terminal",
+                          output->path);
+    const char *folder = getenv("TMPDIR");
+    folder = folder && *folder ? folder : "/tmp";
+    char *name = arena_printf(output->arena, "%s/anecc-XXXXXX", folder);
+    output->fd = mkstemp(name);
+    if (output->fd >= 0 && unlink(name) == 0 && fcntl(output->fd, F_SETFD, FD_CLOEXEC) == 0)
+        return true;
+    return diag_error(diag, NULL, "cannot write '%s' by way of a file in '%s': %s", output->path,
+                      folder, strerror(errno));
+}
+
+static int send_spool(struct output *output)
+{
+    struct stat status;
+    int error = fstat(output->fd, &status) == 0 ? 0 : errno;
+    char *block = NEW_ARRAY(output->arena, char, MIB);
+    while (!error && output->streamed_bytes < status.st_size) {
+        size_t size = (size_t)min64(MIB, status.st_size - output->streamed_bytes);
+        error = file_read_at(output->fd, block, size, output->streamed_bytes);
+        if (!error)
+            error = write_stream(output, block, size);
+    }
+    return error;
 }
 
 /* Claiming the blocks at once shows a full disk before any work is done, and spares the file
  * system from finding them a page at a time. */
 bool output_reserve(struct output *output, int64_t size, struct diag *diag)
 {
-    if (!output->temporary) /* a device has no size */
-        return lseek(output->fd, 0, SEEK_CUR) >= 0 ||
-               diag_error(diag, NULL,
-                          "cannot write '%s': a program is not written in order, so "
-                          "it cannot go to a pipe or a terminal",
-                          output->path);
+    if (output->stream < 0 && !output->temporary)
+        return true; /* a device has no size */
+    if (output->fd < 0 && !create_spool(output, diag))
+        return false;
 #if defined(_POSIX_ADVISORY_INFO) && _POSIX_ADVISORY_INFO > 0
     int error = posix_fallocate(output->fd, 0, size);
     if (error == ENOSPC || error == EDQUOT || error == EFBIG)
@@ -174,12 +270,24 @@ bool output_reserve(struct output *output, int64_t size, struct diag *diag)
     return ftruncate(output->fd, size) == 0 || output_failed(output, errno, diag);
 }
 
+static int close_checked(int *fd)
+{
+    int error = *fd < 0 || close(*fd) == 0 ? 0 : errno;
+    *fd = -1;
+    return error;
+}
+
 bool output_commit(struct output *output, struct diag *diag)
 {
-    int closed = close(output->fd);
-    output->fd = -1;
-    if (closed != 0 || (output->temporary && rename(output->temporary, output->destination) != 0))
-        return output_failed(output, errno, diag);
+    int error = output->stream >= 0 && output->fd >= 0 ? send_spool(output) : 0;
+    if (!error)
+        error = close_checked(&output->fd);
+    if (!error)
+        error = close_checked(&output->stream);
+    if (!error && output->temporary && rename(output->temporary, output->destination) != 0)
+        error = errno;
+    if (error)
+        return output_failed(output, error, diag);
     output->temporary = NULL;
     return true;
 }

@@ -18,13 +18,24 @@ char *file_read(struct arena *arena, const char *path, size_t limit, size_t *siz
 int file_read_at(int fd, void *data, size_t size, int64_t offset);
 int file_write_at(int fd, const void *data, size_t size, int64_t offset);
 
+/* Where a chain of symbolic links ends, whether or not a file is there; `path` itself if it is no
+ * link. NULL, with errno set, for a loop. */
+const char *file_follow_links(struct arena *arena, const char *path);
+
+/* The open descriptor that /dev/stdout, /dev/stderr or /dev/fd/N names; otherwise -1. */
+int file_named_descriptor(const char *path);
+
 /* A file under a temporary name beside `path`. It is removed when the arena ends, unless
- * output_commit has renamed it into place. */
+ * output_commit has renamed it into place. A device is written directly. A pipe, a terminal or a
+ * named descriptor is a stream, which takes its bytes in order, except after output_reserve. */
 struct output {
+    struct arena *arena;
     const char *path;
-    int fd;
+    int fd;     /* -1 for a stream, until output_reserve */
+    int stream; /* -1 unless it is one */
+    int64_t streamed_bytes;
     const char *destination; /* `path`, or what it links to */
-    char *temporary;         /* NULL once committed, or if `path` is a device */
+    char *temporary;         /* NULL once committed, or for a device or a stream */
 };
 
 struct output *output_open(struct arena *arena, const char *path, struct diag *diag);

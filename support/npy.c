@@ -289,6 +289,6 @@ bool npy_write_fp16(struct arena *arena, struct output *output, int rank, const 
     uint16_t header_bytes = (uint16_t)(file.length - header_start);
     memcpy(file.data + header_start - sizeof header_bytes, &header_bytes, sizeof header_bytes);
 
-    text_append(&file, halves, count * sizeof *halves); /* in one piece, which a pipe needs */
+    text_append(&file, halves, count * sizeof *halves);
     return output_write(output, file.data, file.length, 0, diag);
 }

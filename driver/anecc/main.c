@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,9 @@
 
 #include "driver/anecc.h"
 #include "driver/options.h"
+#include "support/file.h"
+#include "support/interrupt.h"
+#include "support/text.h"
 
 enum { EXIT_USAGE = 2, HELP_COLUMN = 28 };
 
@@ -26,12 +28,6 @@ struct command {
     bool on_terminal, progress_shown;
     double next_progress_seconds;
 };
-
-/* A signal handler takes no context. */
-static struct anecc *_Atomic interruptible;
-static atomic_int caught_signal;
-
-static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXCPU};
 
 /* The options that are the command's own; the rest are the library's. */
 enum { OWN_OUTPUT, OWN_QUIET, OWN_LIST_PASSES, OWN_HELP, OWN_VERSION };
@@ -101,7 +97,7 @@ static void show_message(void *context, enum anecc_severity severity, const char
     struct command *command = context;
     if (command->quiet && severity == ANECC_WARNING)
         return;
-    if (severity == ANECC_ERROR && atomic_load(&caught_signal))
+    if (severity == ANECC_ERROR && interrupt_was_caught())
         return;
     clear_progress(command);
     bool has_place = strncmp(message, "error: ", 7) != 0 && strncmp(message, "warning: ", 9) != 0 &&
@@ -109,20 +105,9 @@ static void show_message(void *context, enum anecc_severity severity, const char
     fprintf(stderr, "%s%s\n", has_place ? "" : "anecc: ", message);
 }
 
-static void cancel_compile(int number)
+static void cancel_compile(void *compiler)
 {
-    atomic_store(&caught_signal, number);
-    anecc_cancel(atomic_load(&interruptible));
-}
-
-/* Leaves alone a signal that our parent chose to ignore, as nohup does. */
-static void handle_fatal_signals(void (*handler)(int))
-{
-    struct sigaction action = {.sa_handler = handler}, old;
-    sigemptyset(&action.sa_mask);
-    for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
-        if (sigaction(fatal_signals[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(fatal_signals[i], &action, NULL);
+    anecc_cancel(compiler);
 }
 
 static void show_progress(void *context, int64_t bytes_done, int64_t bytes_total)
@@ -131,8 +116,7 @@ static void show_progress(void *context, int64_t bytes_done, int64_t bytes_total
     if (!command->writing) {
         /* Until now a signal could end us at once, with nothing to remove. */
         command->writing = true;
-        atomic_store(&interruptible, command->compiler);
-        handle_fatal_signals(cancel_compile);
+        interrupts_catch(cancel_compile, command->compiler);
     }
     if (!command->on_terminal || command->quiet || bytes_total <= 0 ||
         now_seconds() < command->next_progress_seconds)
@@ -154,15 +138,31 @@ PRINTF_LIKE(1, 2) static bool complain(const char *format, ...)
     return false;
 }
 
+/* NULL past the last. */
+static const struct option_info *any_option_at(size_t index)
+{
+    return index < COUNT_OF(own_options) ? &own_options[index]
+                                         : option_at(index - COUNT_OF(own_options));
+}
+
 /* By its long name, or if that is NULL by its letter. */
 static const struct option_info *find_option(const char *name, char letter)
 {
     for (size_t i = 0;; i++) {
-        const struct option_info *option =
-            i < COUNT_OF(own_options) ? &own_options[i] : option_at(i - COUNT_OF(own_options));
+        const struct option_info *option = any_option_at(i);
         if (!option || (name ? strcmp(option->name, name) == 0 : option->letter == letter))
             return option;
     }
+}
+
+static bool refuse_option(const char *name)
+{
+    struct suggestion suggestion = {.wanted = name};
+    for (size_t i = 0; any_option_at(i); i++)
+        suggestion_offer(&suggestion, any_option_at(i)->name);
+    return suggestion.best
+               ? complain("unknown option '--%s'; did you mean '--%s'?", name, suggestion.best)
+               : complain("unknown option '--%s'", name);
 }
 
 static bool apply_option(struct command *command, const struct option_info *option,
@@ -171,7 +171,7 @@ static bool apply_option(struct command *command, const struct option_info *opti
     if (option == &own_options[OWN_OUTPUT]) {
         if (command->output)
             return complain("two outputs, '%s' and '%s'", command->output, value ? value : "");
-        command->output = value;
+        command->output = value && strcmp(value, "-") == 0 ? "/dev/stdout" : value;
         return value || complain("-o needs a value: %s", option->value);
     }
     if (option == &own_options[OWN_QUIET])
@@ -199,8 +199,8 @@ static bool parse_long(struct command *command, const char *argument, char ***re
     const char *value = strchr(argument, '=');
     snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
     const struct option_info *option = find_option(name, 0);
-    if (!option) /* the library words the refusal, with its suggestion */
-        return anecc_set(command->compiler, name, NULL) == ANECC_OK;
+    if (!option)
+        return refuse_option(name);
     if (!option->value)
         return value ? complain("--%s takes no value", name) : apply_option(command, option, NULL);
     return apply_option(command, option, value ? value + 1 : take_argument(rest));
@@ -255,15 +255,15 @@ static int compile(struct command *command)
     signal(SIGXFSZ, SIG_IGN); /* the write then fails, and we can say why */
 
     enum anecc_status status = anecc_compile(command->compiler, command->input, command->output);
-    handle_fatal_signals(SIG_DFL);
     clear_progress(command);
-    if (status == ANECC_CANCELLED)
-        raise(atomic_load(&caught_signal)); /* so that a shell or Make stops too */
+    interrupts_release();
 
     const char *ir = anecc_text(command->compiler, ANECC_IR);
+    bool stdout_is_taken =
+        *ir || (command->output && file_named_descriptor(command->output) == STDOUT_FILENO);
     fputs(ir, stdout);
-    if (status == ANECC_OK && !command->quiet) /* standard output must parse if it holds IR */
-        fputs(anecc_text(command->compiler, ANECC_SUMMARY), *ir ? stderr : stdout);
+    if (status == ANECC_OK && !command->quiet)
+        fputs(anecc_text(command->compiler, ANECC_SUMMARY), stdout_is_taken ? stderr : stdout);
     return status == ANECC_OK ? 0 : status == ANECC_BAD_OPTION ? EXIT_USAGE : 1;
 }
 

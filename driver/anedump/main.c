@@ -9,6 +9,7 @@
 #include "driver/format.h"
 #include "hw/rules.h"
 #include "support/file.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, KEEP_GOING = -1 };
@@ -36,7 +37,7 @@ struct job {
 
 static int bad_usage(const char *problem, const char *argument, const char *hint)
 {
-    fprintf(stderr, "anedump: %s '%s'%s\n%s", problem, argument, hint, usage);
+    fprintf(stderr, "anedump: error: %s '%s'%s\n%s", problem, argument, hint, usage);
     return EXIT_USAGE;
 }
 
@@ -82,7 +83,7 @@ static int parse_arguments(struct job *job, char **arguments)
     }
     if (job->path)
         return KEEP_GOING;
-    fprintf(stderr, "anedump: no model given\n%s", usage);
+    fprintf(stderr, "anedump: error: no model given\n%s", usage);
     return EXIT_USAGE;
 }
 
@@ -166,6 +167,7 @@ static bool is_same_file(const char *path, int fd)
 
 static bool copy_program(struct job *job, const struct program *program, const char *path)
 {
+    interrupts_catch(NULL, NULL);
     struct arena *arena = arena_child(job->dump.arena);
     struct output *output = output_open(arena, path, &job->diag);
     char *block = NEW_ARRAY(arena, char, MIB);
@@ -175,9 +177,11 @@ static bool copy_program(struct job *job, const struct program *program, const c
         int error = file_read_at(job->fd, block, size, program->file_offset + done);
         copied = error ? diag_error(&job->diag, IN_FILE(job->path), "%s", strerror(error))
                        : output_write(output, block, size, done, &job->diag);
+        copied = copied && !interrupt_was_caught();
     }
     copied = copied && output_commit(output, &job->diag);
     arena_destroy(arena);
+    interrupts_release();
     return copied;
 }
 
@@ -227,12 +231,20 @@ static bool run(void *context)
     return decoded && dump->finding_count == 0;
 }
 
+static void print_message(void *context, enum severity severity, const char *message)
+{
+    (void)context, (void)severity;
+    bool has_place = strncmp(message, "error: ", strlen("error: ")) != 0;
+    if (!interrupt_was_caught())
+        fprintf(stderr, "%s%s\n", has_place ? "" : "anedump: ", message);
+}
+
 int main(int argc, char **argv)
 {
     (void)signal(SIGXFSZ, SIG_IGN); /* a size limit is then a failed write, which we clean up */
     struct job job = {
         .dump = {.arena = arena_create(), .out = stdout},
-        .diag = {.sink = diag_to_stream, .context = stderr},
+        .diag = {.sink = print_message},
     };
     if (!job.dump.arena) {
         diag_error(&job.diag, NULL, "out of memory");

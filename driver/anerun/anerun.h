@@ -2,10 +2,9 @@
 #ifndef DRIVER_ANERUN_H
 #define DRIVER_ANERUN_H
 
-#include <signal.h>
-
 #include "runtime/ane_rt.h"
 #include "support/file.h"
+#include "support/interrupt.h"
 
 struct request {
     const char *model_path;
@@ -26,7 +25,6 @@ struct session {
     struct diag diag;
     struct request request;
     ane_model *model;
-    sigset_t held; /* the signals that wait while we have something to give back */
 };
 
 /* main.c */
@@ -44,14 +42,14 @@ void report_speed(const struct session *s, size_t count, const char *unit, doubl
 
 /* guard.c */
 
-/* Threads started while signals are held never take one. */
-void signals_hold(struct session *s);
-void signals_release(const struct session *s);
-bool signal_waits(const struct session *s);
 /* Refuses a path that names `input`, a file that the run reads. */
 bool check_not_input(struct session *s, const char *output, const char *input);
 /* Refuses, before a run is spent on it, a path that names the model or cannot be written. */
 bool check_output(struct session *s, const char *path);
+/* Call before the first step of a run. */
+void begin_running(const struct session *s);
+/* A file that a signal from now on does not leave behind; NULL after an error. */
+struct output *open_output(struct session *s, const char *path);
 
 /* graph.c */
 

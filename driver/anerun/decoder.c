@@ -37,7 +37,7 @@ static bool take_token(struct session *s, int64_t token)
 {
     char when[48];
     snprintf(when, sizeof when, ", at position %zu,", ane_position(s->model));
-    if (signal_waits(s))
+    if (interrupt_was_caught())
         return false;
     return (ane_decode(s->model, token) == 0 || model_failed(s, s->model)) &&
            check_overflow(s, when);
@@ -69,10 +69,9 @@ static bool take_prompt(struct session *s, uint16_t *logits, size_t rows)
 static bool save_logits(struct session *s, const uint16_t *logits)
 {
     int64_t shape[] = {(int64_t)s->request.token_count, (int64_t)ane_vocabulary(s->model)};
-    signals_hold(s);
-    struct output *output = output_open(s->arena, s->request.logits_path, &s->diag);
+    struct output *output = open_output(s, s->request.logits_path);
     return output && npy_write_fp16(s->arena, output, 2, shape, logits, &s->diag) &&
-           !signal_waits(s) && output_commit(output, &s->diag);
+           !interrupt_was_caught() && output_commit(output, &s->diag);
 }
 
 static bool ends_text(const struct session *s, int64_t token)
@@ -108,6 +107,7 @@ bool run_decoder(struct session *s)
     const char *path = s->request.logits_path;
     if (!check_tokens(s) || (path && !check_output(s, path)))
         return false;
+    begin_running(s);
     size_t rows = path ? s->request.token_count : 1;
     uint16_t *logits = NEW_ARRAY(s->arena, uint16_t, rows * ane_vocabulary(s->model));
     double start = seconds_now();

@@ -78,9 +78,12 @@ static struct binding *parse_bindings(struct session *s, const char **words, siz
                                       ane_role role)
 {
     struct binding *bindings = NEW_ARRAY(s->arena, struct binding, count);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (!parse_binding(s, words[i], role, &bindings[i]))
             return NULL;
+        if (strcmp(bindings[i].path, "-") == 0)
+            bindings[i].path = role == ANE_INPUT ? "/dev/stdin" : "/dev/stdout";
+    }
     return bindings;
 }
 
@@ -189,9 +192,8 @@ static bool check_outputs(struct session *s, const struct binding *outputs,
 
 static bool open_outputs(struct session *s, struct binding *outputs)
 {
-    signals_hold(s);
     for (size_t i = 0; i < s->request.output_count; i++) {
-        outputs[i].output = output_open(s->arena, outputs[i].path, &s->diag);
+        outputs[i].output = open_output(s, outputs[i].path);
         if (!outputs[i].output)
             return false;
         for (size_t j = 0; j < i; j++)
@@ -223,7 +225,7 @@ static bool save_outputs(struct session *s, const struct binding *outputs)
                                        halves, &s->diag))
             return false;
     }
-    if (signal_waits(s))
+    if (interrupt_was_caught())
         return false;
     for (size_t i = 0; i < s->request.output_count; i++)
         if (!output_commit(outputs[i].output, &s->diag))
@@ -267,8 +269,10 @@ bool run_graph(struct session *s)
     struct binding *inputs = parse_bindings(s, request->inputs, request->input_count, ANE_INPUT);
     struct binding *outputs =
         parse_bindings(s, request->outputs, request->output_count, ANE_OUTPUT);
-    if (!inputs || !outputs || !fill_inputs(s, inputs) || !check_outputs(s, outputs, inputs) ||
-        signal_waits(s))
+    if (!inputs || !outputs || !check_outputs(s, outputs, inputs))
+        return false;
+    begin_running(s);
+    if (!fill_inputs(s, inputs) || interrupt_was_caught())
         return false;
     return (request->compare ? run_and_compare(s) : run_once(s)) && open_outputs(s, outputs) &&
            save_outputs(s, outputs);

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -19,34 +20,39 @@ static const char help[] =
     "\n"
     "Runs a model on Apple's Neural Engine under Linux, or on an emulator of it.\n"
     "\n"
-    "  --input [NAME=]FILE   a .npy file of any real, integer or bool type\n"
-    "  --output [NAME=]FILE  written as float16; without any, the first values are printed\n"
-    "  --random-inputs       fill inputs that are not given with the same values in -1..1\n"
-    "  --list                print the device, the inputs and the outputs, and run nothing\n"
+    "  -i, --input [NAME=]FILE   a .npy file of any real, integer or bool type\n"
+    "  -o, --output [NAME=]FILE  written as float16; with none, a few values are shown\n"
+    "      --random-inputs       fill the other inputs with seeded values in -1..1\n"
+    "      --list                print the device, inputs and outputs; run nothing\n"
     "\n"
-    "  --tokens ID,ID,...    a decoder's prompt\n"
-    "  --generate N          print up to N more tokens, chosen greedily\n"
-    "  --ignore-eos          go on after an end-of-text token\n"
-    "  --logits FILE         write one row of logits for each token of the prompt\n"
+    "      --tokens ID,ID,...    a decoder's prompt\n"
+    "      --generate N          print up to N more tokens, chosen greedily\n"
+    "      --ignore-eos          go on after an end-of-text token\n"
+    "      --logits FILE         write a row of logits for each token of the prompt\n"
     "\n"
-    "  --device DEVICE       auto (the default), emulator or /dev/accel/accelN\n"
-    "  --find-overflow       fail, naming the first layer that overflows fp16 (emulator)\n"
-    "  --compare             run on the engine and on the emulator, and fail if they differ\n"
-    "  --window BYTES[K|M|G] hold at most this much device memory; default 3.5 GiB\n"
-    "  -j N                  threads of the emulator; default one for each processor\n"
-    "  -q, -v                print only errors; also print the time taken\n"
-    "  --help, --version\n";
+    "      --device DEVICE       auto (the default), emulator or /dev/accel/accelN\n"
+    "      --find-overflow       fail, naming the first layer that overflows fp16\n"
+    "      --compare             run on engine and emulator, and fail if they differ\n"
+    "      --window BYTES[K|M|G] the most device memory to hold (default 3.5G)\n"
+    "  -j, --jobs N              emulator threads (default 0: one for each processor)\n"
+    "  -q, --quiet               print no warnings, and not the device\n"
+    "  -v, --verbose             print the time taken\n"
+    "  -h, --help                print this text\n"
+    "      --version             print the version\n"
+    "\n"
+    "Exit status: 0 done, 1 bad input or a failed run, 2 bad usage.\n";
 
 /* clang-format off */
 static const struct option long_options[] = {
-    {"input", required_argument, NULL, 'I'},    {"output", required_argument, NULL, 'O'},
+    {"input", required_argument, NULL, 'i'},    {"output", required_argument, NULL, 'o'},
     {"random-inputs", no_argument, NULL, 'R'},  {"list", no_argument, NULL, 'L'},
     {"tokens", required_argument, NULL, 'T'},   {"generate", required_argument, NULL, 'G'},
     {"ignore-eos", no_argument, NULL, 'E'},     {"logits", required_argument, NULL, 'S'},
     {"device", required_argument, NULL, 'D'},   {"find-overflow", no_argument, NULL, 'F'},
     {"compare", no_argument, NULL, 'C'},        {"window", required_argument, NULL, 'W'},
     {"help", no_argument, NULL, 'h'},           {"version", no_argument, NULL, 'V'},
-    {NULL, 0, NULL, 0},
+    {"quiet", no_argument, NULL, 'q'},          {"verbose", no_argument, NULL, 'v'},
+    {"jobs", required_argument, NULL, 'j'},     {NULL, 0, NULL, 0},
 };
 /* clang-format on */
 
@@ -60,7 +66,7 @@ struct invocation {
 static void print_message(void *context, enum severity severity, const char *message)
 {
     const struct session *s = context;
-    if (severity == SEVERITY_ERROR || !s->request.quiet)
+    if (!interrupt_was_caught() && (severity == SEVERITY_ERROR || !s->request.quiet))
         fprintf(stderr, "anerun: %s\n", message);
 }
 
@@ -185,8 +191,11 @@ static bool refuse_option(struct session *s, const char *word)
         return diag_error(&s->diag, NULL, "unknown option '-%c'", optopt);
     int length = (int)strcspn(word, "=");
     struct suggestion suggestion = {.wanted = arena_printf(s->arena, "%.*s", length, word)};
-    for (const struct option *option = long_options; option->name; option++)
+    for (const struct option *option = long_options; option->name; option++) {
+        if (strcmp(suggestion.wanted + 2, option->name) == 0)
+            return diag_error(&s->diag, NULL, "--%s takes no value", option->name);
         suggestion_offer(&suggestion, arena_printf(s->arena, "--%s", option->name));
+    }
     return diag_error(&s->diag, NULL, "unknown option '%s'%s", word,
                       suggestion_hint(&suggestion, s->arena));
 }
@@ -196,10 +205,10 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
     struct request *request = &s->request;
     int64_t threads = 0;
     switch (letter) {
-    case 'I':
+    case 'i':
         PUSH(s->arena, request->inputs, request->input_count, value);
         return true;
-    case 'O':
+    case 'o':
         PUSH(s->arena, request->outputs, request->output_count, value);
         return true;
     case 'T':
@@ -207,7 +216,7 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
     case 'G':
         return parse_count(s, "--generate", value, 0, INT32_MAX, &request->generate);
     case 'S':
-        request->logits_path = value;
+        request->logits_path = strcmp(value, "-") == 0 ? "/dev/stdout" : value;
         return true;
     case 'D':
         request->options.device = value;
@@ -217,7 +226,7 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
     case 'W':
         return parse_window(s, value);
     case 'j':
-        if (!parse_count(s, "-j", value, 1, MOST_THREADS, &threads))
+        if (!parse_count(s, "-j", value, 0, MOST_THREADS, &threads))
             return false;
         request->options.threads = (int)threads;
         return true;
@@ -255,12 +264,18 @@ static bool parse_arguments(void *context)
     struct session *s = &call->session;
     struct request *request = &s->request;
     opterr = 0;
-    for (int letter;
-         (letter = getopt_long(call->argc, call->argv, "-:j:qvh", long_options, NULL)) != -1;) {
-        if (letter == '?')
-            return refuse_option(s, call->argv[optind - 1]);
+    while (optind < call->argc) {
+        const char *word = call->argv[optind];
+        int index = -1;
+        int letter = getopt_long(call->argc, call->argv, "-:i:o:j:qvh", long_options, &index);
+        if (letter == -1)
+            break;
+        /* An abbreviation would stop working when a later release adds an option like it. */
+        if (letter == '?' ||
+            (index >= 0 && strcspn(word + 2, "=") != strlen(long_options[index].name)))
+            return refuse_option(s, word);
         if (letter == ':')
-            return diag_error(&s->diag, NULL, "%s needs a value", call->argv[optind - 1]);
+            return diag_error(&s->diag, NULL, "%s needs a value", word);
         if (optarg && !take_valued_option(s, letter, optarg))
             return false;
         request->random_inputs |= letter == 'R';
@@ -297,8 +312,6 @@ static bool run(void *context)
                                      : "not a decoder: give it --input, not --tokens");
     if (!request->quiet)
         fprintf(stderr, "anerun: running on %s\n", device_name(s));
-    if (strcmp(ane_device(s->model), "emulator") == 0)
-        signals_release(s);
     return is_decoder ? run_decoder(s) : run_graph(s);
 }
 
@@ -315,7 +328,9 @@ int main(int argc, char **argv)
         diag_error(&s->diag, NULL, "out of memory");
         return EXIT_FAILURE;
     }
-    signals_hold(s);
+    (void)signal(SIGPIPE, SIG_IGN); /* with these two ignored, a write fails and we can say why */
+    (void)signal(SIGXFSZ, SIG_IGN);
+    interrupts_catch(NULL, NULL);
 
     int status = EXIT_SUCCESS;
     if (!arena_try(s->arena, &s->diag, parse_arguments, &call)) {
@@ -331,6 +346,6 @@ int main(int argc, char **argv)
     if (status == EXIT_SUCCESS && !flush_results(s))
         status = EXIT_FAILURE;
     arena_destroy(s->arena);
-    signals_release(s);
+    interrupts_release();
     return status;
 }

@@ -23,6 +23,17 @@ macro(_anecc_check_arguments function)
   endforeach()
 endmacro()
 
+# CMake's Makefile generators (3.25, at least) escape a space twice in the name of a time stamp that
+# every rule with a depfile needs, so in a subfolder with a space Make would stop for want of it.
+function(_anecc_supply_misnamed_stamp name)
+  file(RELATIVE_PATH folder "${CMAKE_BINARY_DIR}" "${CMAKE_CURRENT_BINARY_DIR}")
+  if(CMAKE_GENERATOR MATCHES "Makefiles" AND folder MATCHES " ")
+    string(REPLACE " " "\\ " folder "${folder}/CMakeFiles/${name}.dir")
+    execute_process(COMMAND sh -c [[mkdir -p "./$1" && : >>"$1/compiler_depend.ts"]] sh "${folder}"
+                    WORKING_DIRECTORY "${CMAKE_BINARY_DIR}")
+  endif()
+endfunction()
+
 function(anecc_add_model name)
   set(read SOURCE WEIGHTS FAMILY BASELINE)
   set(written OUTPUT REPORT)
@@ -59,18 +70,32 @@ function(anecc_add_model name)
   endif()
   _anecc_program(compiler anecc)
   set(depfile "${CMAKE_CURRENT_BINARY_DIR}/${name}.d")
+  set(made "${arg_OUTPUT}")
+  set(last_command)
+  string(TOLOWER "${arg_OUTPUT}" lowered)
+  if(lowered MATCHES "\\.mlpackage$" AND (IS_DIRECTORY "${arg_SOURCE}" OR arg_SOURCE MATCHES "\\.json$"))
+    # A large decoder becomes several packages, whose names are not known yet.
+    set(made "${CMAKE_CURRENT_BINARY_DIR}/${name}.stamp")
+    list(APPEND options --depfile-target "${made}")
+    set(last_command COMMAND "${CMAKE_COMMAND}" -E touch "${made}")
+  endif()
+  _anecc_supply_misnamed_stamp(${name})
   add_custom_command(
-    OUTPUT "${arg_OUTPUT}" ${arg_REPORT}
+    OUTPUT "${made}" ${arg_REPORT}
     COMMAND "${compiler}" "${arg_SOURCE}" ${options} ${arg_DEFINES} ${arg_OPTIONS}
             --depfile "${depfile}" --depfile-syntax ninja
+    ${last_command}
     DEPENDS "${compiler}" ${arg_DEPENDS}
     DEPFILE "${depfile}"
     COMMENT "Compiling model ${name}"
     VERBATIM)
   if(arg_EXCLUDE_FROM_ALL)
-    add_custom_target(${name} DEPENDS "${arg_OUTPUT}")
+    add_custom_target(${name} DEPENDS "${made}")
   else()
-    add_custom_target(${name} ALL DEPENDS "${arg_OUTPUT}")
+    add_custom_target(${name} ALL DEPENDS "${made}")
+  endif()
+  if(lowered MATCHES "\\.mlpackage$") # Ninja's own cleaning fails on a folder
+    set_property(DIRECTORY APPEND PROPERTY ADDITIONAL_CLEAN_FILES "${arg_OUTPUT}")
   endif()
   set_target_properties(${name} PROPERTIES ANECC_OUTPUT "${arg_OUTPUT}")
 endfunction()

@@ -28,7 +28,8 @@ static void bad_usage_exits_with_2_and_its_cause(void **state)
         {"m.yaml n.yaml -o a", "two inputs"},
         {"m.yaml -o a -o b", "two outputs"},
         {"m.yaml -o a -x", "unknown option '-x'"},
-        {"m.yaml -o a --traget m3", "did you mean 'target'"},
+        {"m.yaml -o a --traget m3", "did you mean '--target'"},
+        {"m.yaml --ouput a", "did you mean '--output'"},
         {"m.yaml -o a --target m2", "m1|m3"},
         {"m.yaml -o a --target", "needs a value"},
         {"m.yaml -o a --alias splt", "did you mean 'split'"},
@@ -45,6 +46,8 @@ static void bad_usage_exits_with_2_and_its_cause(void **state)
         {"m.yaml --emit-ir inptu", "did you mean 'input'"},
         {"m.hwx -o a", "already compiled"},
         {"m.hwx -o a.anec --report r.json", "source"},
+        {"m.hwx -o a.anec --target m3", "converted as it is"},
+        {"m.hwx -o a.anec --alias split", "converted as it is"},
     };
     struct fixture *f = *state;
     fixture_write(f, "m.yaml", SMALL);
@@ -151,6 +154,8 @@ static void an_hwx_converts_to_the_anec_of_its_source(void **state)
     assert_int_equal(fixture_run(f, "anecc m.yaml -o m.hwx && anecc m.hwx -o a.anec && "
                                     "anecc m.yaml -o b.anec && cmp a.anec b.anec"),
                      0);
+    assert_int_equal(
+        fixture_run(f, "mv m.hwx m.signed && anecc m.signed -o c.anec && cmp a.anec c.anec"), 0);
 }
 
 static void core_ml_splits_inputs_unless_told(void **state)
@@ -176,6 +181,11 @@ static void a_depfile_escapes_odd_names(void **state)
     assert_int_equal(fixture_run(f, "anecc -q a*.yaml -o 'o:1.hwx' --depfile d && cat d"), 0);
     assert_string_equal(f->messages, "o\\:1.hwx: \\\n  a\\ b\\#$$c\\\\\\ .yaml\n\n"
                                      "a\\ b\\#$$c\\\\\\ .yaml:\n");
+    fixture_write(f, "[v]*?.yaml", SMALL);
+    assert_int_equal(
+        fixture_run(f, "anecc -q '[v]*?.yaml' -o o.hwx --depfile d --depfile-target t && cat d"),
+        0);
+    assert_contains(f->messages, "t: \\\n  \\[v]\\*\\?.yaml\n");
     fixture_write(f, "line\nbreak.yaml", SMALL);
     assert_int_equal(fixture_run(f, "anecc line*.yaml -o o.hwx --depfile d"), 1);
     assert_contains(f->messages, "a depfile cannot name");

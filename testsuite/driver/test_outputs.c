@@ -1,5 +1,5 @@
 /* However a compile ends, it loses no file and leaves none half written. */
-#include "testsuite/common/testing.h"
+#include "testsuite/common/running.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -56,12 +56,13 @@ static void an_output_may_not_name_an_input_or_another_output(void **state)
         "small.yaml -o m.mlpackage --report m.mlpackage/r.json",
         "m.mlpackage/inside.yaml -o m.mlpackage",
         "m.hwx -o same.anec",
+        "small.yaml -o dangling --depfile new",
     };
     struct fixture *f = *state;
     write_old_outputs(f);
     assert_int_equal(fixture_run(f, "mkdir d && ln -s small.yaml soft && ln small.yaml hard && "
                                     "cp small.yaml m.mlpackage/inside.yaml && "
-                                    "ln -s m.hwx same.anec"),
+                                    "ln -s m.hwx same.anec && ln -s new dangling"),
                      0);
     const char *before = snapshot(f);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -88,6 +89,56 @@ static void one_file_that_cannot_be_written_stops_the_others(void **state)
         assert_int_equal(fixture_run(f, "anecc other.yaml %s", cases[i]), 1);
         assert_contains(f->messages, "cannot write");
     }
+    assert_string_equal(snapshot(f), before);
+}
+
+static void links_and_permissions_survive(void **state)
+{
+    struct fixture *f = *state;
+    write_model(f, "m.yaml", 1);
+    assert_run(f, 0, "",
+               "mkdir d && ln -s d/next link && ln -s ../new.hwx d/next && "
+               "anecc m.yaml -o link && test -L link && test -L d/next && test -s new.hwx");
+    assert_run(f, 0, "-rw----r--",
+               "chmod 604 new.hwx && umask 077 && anecc m.yaml -o link && ls -l new.hwx");
+    assert_run(f, 1, "cannot write 'loop'", "ln -s loop loop && anecc m.yaml -o loop");
+}
+
+static void a_program_goes_down_a_pipe(void **state)
+{
+    struct fixture *f = *state;
+    write_model(f, "m.yaml", 2);
+    assert_run(f, 0, "estimated", "anecc m.yaml -qo m.hwx && anecc m.yaml -o - | cmp - m.hwx");
+    assert_run(f, 0, "",
+               "mkfifo p.anec && anecc m.hwx -o m.anec && "
+               "{ anecc m.yaml -o p.anec & cmp p.anec m.anec && wait $!; } && test -p p.anec");
+    assert_run(f, 1, "by way of a file in 'absent'", "TMPDIR=absent anecc m.yaml -o - >got");
+    assert_run(
+        f, 0, "earlier\nm.hwx:",
+        "echo earlier >log && anecc m.yaml -qo m.hwx --depfile /dev/stdout >>log && cat log");
+}
+
+/* The reader takes one byte and no more. The signal is repeated, since only one that comes
+ * during the wait can end it. */
+static void a_signal_ends_the_wait_for_a_reader(void **state)
+{
+    static const char *const commands[] = {
+        "anecc wide.yaml -o pipe --report r.json",
+        "anerun wide.hwx --device emulator --random-inputs -o y.npy -o pipe",
+        "anedump wide.hwx --extract .",
+    };
+    struct fixture *f = *state;
+    fixture_write(f, "wide.yaml",
+                  "inputs: {x: [1024, 1024]}\nconstants: {w: {shape: [1024, 1024], fill: 1}}\n"
+                  "nodes: [{name: y, op: add, inputs: [x, w]}]\noutputs: [y]\n");
+    assert_run(f, 0, "", "anecc wide.yaml -o wide.hwx && mkfifo pipe && ln -s pipe 000.hwx");
+    const char *before = snapshot(f);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        assert_run(f, 128 + SIGTERM, "",
+                   "%s & child=$!; exec <pipe; head -c 1 >/dev/null; "
+                   "(for i in $(seq 600); do kill $child || exit; sleep 0.05; done; "
+                   "kill -9 $child) & wait $child",
+                   commands[i]);
     assert_string_equal(snapshot(f), before);
 }
 
@@ -179,6 +230,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(an_output_may_not_name_an_input_or_another_output),
         TEST(one_file_that_cannot_be_written_stops_the_others),
+        TEST(links_and_permissions_survive),
+        TEST(a_program_goes_down_a_pipe),
+        TEST(a_signal_ends_the_wait_for_a_reader),
         TEST(a_size_limit_is_an_error),
         TEST(a_full_disk_is_an_error),
         TEST(a_signal_leaves_the_old_files_and_no_others),

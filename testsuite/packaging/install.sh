@@ -33,13 +33,28 @@ check_pkg_config "$prefix"
 check_project Ninja "find_package(anecc 0.1 REQUIRED)" -DCMAKE_PREFIX_PATH="$prefix"
 check_project "Unix Makefiles" "find_package(anecc REQUIRED)" -DCMAKE_PREFIX_PATH="$prefix"
 
+# A model in a subfolder with a space, as a package, which is a folder that must also be cleaned.
+write_model "$work/nested/sub folder"
+printf '%s\n' 'cmake_minimum_required(VERSION 3.20)' 'project(nested NONE)' \
+    'find_package(anecc REQUIRED)' 'add_subdirectory("sub folder")' >"$work/nested/CMakeLists.txt"
+echo 'anecc_add_model(net SOURCE model.yaml OUTPUT net.mlpackage)' \
+    >"$work/nested/sub folder/CMakeLists.txt"
+for generator in Ninja "Unix Makefiles"; do
+    build="$work/nested/$generator"
+    cmake -S "$work/nested" -B "$build" -G "$generator" -DCMAKE_PREFIX_PATH="$prefix"
+    check_incremental "$work/nested/sub folder" "$build/sub folder/net.mlpackage/Manifest.json" \
+        cmake --build "$build"
+    cmake --build "$build" --target clean
+    test ! -e "$build/sub folder/net.mlpackage"
+done
+
 cmake -S "$source_dir/examples/cmake" -B "$work/example" -DCMAKE_PREFIX_PATH="$prefix"
 cmake --build "$work/example"
 test -s "$work/example/mlp.html"
 
 mkdir "$work/make"
 cp "$source_dir/examples/make/Makefile" "$work/make"
-for folder in "plain model" 'odd #1: 50% = a;b [x] (y) *?|'; do
+for folder in "plain model" 'model[v2]' 'odd #1: 50% = a;b [x] (y) *?|'; do
     write_model "$work/$folder"
     rm -f "$work"/make/model.*
     check_incremental "$work/$folder" "$work/make/model.hwx" \

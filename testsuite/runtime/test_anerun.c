@@ -34,6 +34,8 @@ static void files_go_in_and_come_out(void **state)
     assert_run(f, 0, "",
                "cat a.npy | " RUN "-q --input left=/dev/stdin --input right=b.npy "
                "--output total=/dev/stdout | cmp - t.npy");
+    assert_run(f, 0, "",
+               RUN "--quiet -j0 -i left=- -i right=b.npy -o total=- <a.npy | cmp - t.npy");
 }
 
 static void bad_usage_exits_2(void **state)
@@ -51,7 +53,9 @@ static void bad_usage_exits_2(void **state)
         {"m.hwx --generate 1", "need --tokens"},
         {"m.hwx --tokens 1 --input x.npy", "does not go with"},
         {"m.hwx --window 1T", "a size such as"},
-        {"m.hwx -j 0", "whole number from 1"},
+        {"m.hwx --jobs -1", "whole number from 0"},
+        {"m.hwx --list=1", "--list takes no value"},
+        {"m.hwx --rand", "unknown option '--rand'"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_run(*state, 2, cases[i][1], "anerun %s", cases[i][0]);
