@@ -2,6 +2,7 @@
  * and the description of the host's work. */
 #include "codegen/coreml/coreml.h"
 
+#include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,13 +73,16 @@ static bool add_masks(struct model_plan *p)
     return true;
 }
 
-static const char *claim_user_name(struct model_plan *p, const char *role, const char *wanted)
+/* Names that Core ML allows are claimed in a first round, so that no changed name takes one. */
+static void claim_user_name(struct model_plan *p, const char **name, const char *role,
+                            const char *wanted, bool may_change)
 {
-    const char *name = mil_claim_name(&p->interface.taken, wanted);
-    if (strcmp(name, wanted) != 0)
+    if (*name || !(may_change || mil_name_is_free(&p->interface.taken, wanted)))
+        return;
+    *name = mil_claim_name(&p->interface.taken, wanted);
+    if (may_change)
         add_note(p, arena_printf(p->arena, "The %s '%s' is called '%s' in Core ML.", role, wanted,
-                                 name));
-    return name;
+                                 *name));
 }
 
 static void name_inputs_and_outputs(struct model_plan *p)
@@ -87,11 +91,15 @@ static void name_inputs_and_outputs(struct model_plan *p)
     struct interface *interface = &p->interface;
     interface->names = NEW_ARRAY(p->arena, const char *, graph->node_count);
     interface->output_names = NEW_ARRAY(p->arena, const char *, graph->output_count);
-    for (size_t i = 0; i < graph->node_count; i++)
-        if (graph->nodes[i]->op == OP_INPUT)
-            interface->names[i] = claim_user_name(p, "input", node_name(graph->nodes[i]));
-    for (size_t i = 0; i < graph->output_count; i++)
-        interface->output_names[i] = claim_user_name(p, "output", graph->outputs[i].name);
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < graph->node_count; i++)
+            if (graph->nodes[i]->op == OP_INPUT)
+                claim_user_name(p, &interface->names[i], "input", node_name(graph->nodes[i]),
+                                round);
+        for (size_t i = 0; i < graph->output_count; i++)
+            claim_user_name(p, &interface->output_names[i], "output", graph->outputs[i].name,
+                            round);
+    }
     if (graph->context)
         interface->position = mil_claim_name(&interface->taken, "position");
 }
@@ -105,12 +113,13 @@ static void add_lookup(struct model_plan *p, const struct node *node)
     p->interface.names[node->id] = name;
     int64_t elements = shape_elements(node->inputs[0]->shape);
     int64_t rows = attrs->by_position ? p->graph->context : elements / attrs->count;
+    int64_t start = tables->table_bytes / 2 + attrs->start;
     text_printf(&p->lookups,
                 "%s{\"input\": \"%s\", \"shape\": %s, \"index\": \"%s\", \"rows\": %lld, "
                 "\"start\": %lld, \"step\": %lld}",
                 p->lookups.length ? ", " : "", name, shape_text(p->arena, node->shape),
-                attrs->by_position ? "position" : "token", (long long)rows,
-                (long long)(tables->table_bytes / 2 + attrs->start), (long long)attrs->step);
+                attrs->by_position ? "position" : "token", (long long)rows, (long long)start,
+                (long long)attrs->step);
     struct blob blob = {BLOB_IMAGE, tables->table_bytes, .values = node->inputs[0]};
     PUSH(p->arena, tables->tables, tables->table_count, blob);
     tables->table_bytes += 2 * elements;
@@ -211,6 +220,40 @@ static const char *package_path(const struct model_plan *p, const char *path, si
                         path + stem);
 }
 
+/* How many packages the model has that `name` is one of, if it is named after `whole`; or 0. */
+static size_t count_in_name(const char *name, const char *whole)
+{
+    const char *dot = strrchr(whole, '.');
+    size_t stem = dot ? (size_t)(dot - whole) : strlen(whole);
+    if (strcmp(name, whole) == 0)
+        return 1;
+    if (strncmp(name, whole, stem) != 0 || name[stem] != '-')
+        return 0;
+    char *rest;
+    if (strtoul(name + stem + 1, &rest, 10) == 0 || strncmp(rest, "of", 2) != 0)
+        return 0;
+    size_t count = strtoul(rest + 2, &rest, 10);
+    return strcmp(rest, whole + stem) == 0 ? count : 0;
+}
+
+/* An earlier compile may have been cut otherwise, and its packages would pass for this one's. */
+static void warn_of_leftovers(const struct model_plan *p, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const char *whole = slash ? slash + 1 : path;
+    const char *folder = arena_printf(p->arena, "%.*s", (int)(whole - path), path);
+    DIR *listing = opendir(*folder ? folder : ".");
+    if (!listing)
+        return;
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
+        size_t count = count_in_name(entry->d_name, whole);
+        if (count && count != p->package_count)
+            diag_warning(p->graph->diag, NULL, "'%s%s' is not part of this model, but was left",
+                         folder, entry->d_name);
+    }
+    closedir(listing);
+}
+
 static bool build_package(struct model_plan *p, const char *path, size_t index,
                           struct package *package)
 {
@@ -259,6 +302,10 @@ bool write_coreml(struct arena *arena, const struct graph *graph, const char *pa
     if (graph->context)
         add_note(&p, "The cache is Core ML state. For each token the host copies the embedding, "
                      "rope and mask rows from Data/anecc/tables.bin, and gives the position.");
-    return options->dry_run ||
-           packages_write(arena, packages, p.package_count, &options->write, diag);
+    if (options->dry_run)
+        return true;
+    if (!packages_write(arena, packages, p.package_count, &options->write, diag))
+        return false;
+    warn_of_leftovers(&p, path);
+    return true;
 }

@@ -54,13 +54,25 @@ static bool is_letter(char c)
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-const char *mil_claim_name(struct names *taken, const char *wanted)
+static char *allowed_stem(const struct names *taken, const char *wanted)
 {
     char *stem =
         arena_printf(taken->arena, "%s%.*s", is_letter(*wanted) ? "" : "v", LONGEST_NAME, wanted);
     for (char *c = stem; *c; c++)
         if (!is_letter(*c) && (*c < '0' || *c > '9'))
             *c = '_';
+    return stem;
+}
+
+bool mil_name_is_free(const struct names *taken, const char *name)
+{
+    return strcmp(allowed_stem(taken, name), name) == 0 && !is_reserved(name) &&
+           !names_get(taken, name);
+}
+
+const char *mil_claim_name(struct names *taken, const char *wanted)
+{
+    char *stem = allowed_stem(taken, wanted);
     /* Each name keeps the count of its numbered variants. */
     size_t *variants = names_get(taken, stem);
     if (!variants) {

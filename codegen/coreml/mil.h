@@ -31,6 +31,8 @@ struct mil {
 
 /* A name that Core ML allows, like `wanted` and not yet in `taken`, to which it is added. */
 const char *mil_claim_name(struct names *taken, const char *wanted);
+/* Whether that would be `name` itself. */
+bool mil_name_is_free(const struct names *taken, const char *name);
 
 /* `taken` has every name that inputs, outputs and states will have. */
 struct mil *mil_create(struct arena *arena, struct names *taken);

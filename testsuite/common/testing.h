@@ -9,6 +9,15 @@
 
 #include <cmocka.h>
 
+#ifdef __clang_analyzer__ /* cmocka does not say that a failed assertion ends the test */
+#undef assert_true
+#undef assert_non_null
+#undef fail
+#define assert_true(condition) ((condition) ? (void)0 : __builtin_trap())
+#define assert_non_null(pointer) assert_true((pointer) != NULL)
+#define fail() __builtin_trap()
+#endif
+
 #include "support/arena.h"
 #include "support/diag.h"
 

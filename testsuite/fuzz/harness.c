@@ -50,7 +50,8 @@ void harness_compile(const char *path, size_t variant, bool writes)
 {
     static const char *const fixes[] = {"split", "split-input", "pad", "off"};
     char output[sizeof folder + 64];
-    snprintf(output, sizeof output, "%s/output.hwx", folder);
+    bool core_ml = !writes && variant % 3 == 0;
+    snprintf(output, sizeof output, "%s/output.%s", folder, core_ml ? "mlpackage" : "hwx");
     unlink(output);
 
     struct anecc *compiler = anecc_create();

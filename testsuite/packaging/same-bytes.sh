@@ -13,6 +13,9 @@ compare() {
         cmp "$work/ours.hwx" "$work/theirs.hwx"
         echo "same bytes for $target: ${*##*/}"
     done
+    "$ours/anecc" -q "$@" -o "$work/ours.mlpackage"
+    "${runner[@]}" "$theirs/anecc" -q "$@" -o "$work/theirs.mlpackage" -j 3
+    diff -r "$work/ours.mlpackage" "$work/theirs.mlpackage"
 }
 
 # layer OPERATION INPUT_SHAPE WEIGHT_SHAPE: from each type of weights.
