@@ -2,6 +2,8 @@
  * families' arithmetic is held to transformers in reference/test_decoders.py. */
 #include "testsuite/common/reading.h"
 
+#include <string.h>
+
 #define SIZES                                                                                      \
     "\"vocab_size\": 10, \"hidden_size\": 8, \"intermediate_size\": 6, "                           \
     "\"num_attention_heads\": 2, \"num_key_value_heads\": 1, \"head_dim\": 4"
@@ -130,6 +132,16 @@ static void only_a_dry_run_goes_without_weights(void **state)
     assert_contains(f->messages, "Git LFS pointer");
 }
 
+static void a_tied_table_may_be_stored_as_the_head(void **state)
+{
+    struct fixture *f = *state;
+    write_weights(f, "model.safetensors",
+                  arena_printf(f->arena, "lm_head.weight%s", strchr(llama_tensors, ' ')));
+    assert_non_null(read_text(f, "config.json", LLAMA(TIED)));
+    assert_null(read_path(f, fixture_write(f, "config.json", LLAMA("")), NULL));
+    assert_contains(f->messages, "tensor 'model.embed_tokens.weight' is missing");
+}
+
 static void known_extras_pass_and_others_do_not(void **state)
 {
     struct fixture *f = *state;
@@ -199,10 +211,11 @@ static void a_family_needs_no_c(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_checkpoint_becomes_a_decoder),      TEST(configs_are_read_as_people_save_them),
-        TEST(both_spellings_of_rope_agree),        TEST(qwen_slides_only_when_asked),
-        TEST(only_a_dry_run_goes_without_weights), TEST(known_extras_pass_and_others_do_not),
-        TEST(what_is_not_implemented_is_named),    TEST(a_family_needs_no_c),
+        TEST(a_checkpoint_becomes_a_decoder),         TEST(configs_are_read_as_people_save_them),
+        TEST(both_spellings_of_rope_agree),           TEST(qwen_slides_only_when_asked),
+        TEST(only_a_dry_run_goes_without_weights),    TEST(known_extras_pass_and_others_do_not),
+        TEST(what_is_not_implemented_is_named),       TEST(a_family_needs_no_c),
+        TEST(a_tied_table_may_be_stored_as_the_head),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,6 +28,7 @@ LLAMA3 = {
     "original_max_position_embeddings": 32,
 }
 LINEAR = {"rope_type": "linear", "rope_theta": 300.0, "factor": 4.0}
+SLOW = {"rope_type": "default", "rope_theta": 1e6}
 GEMMA = {
     "head_dim": 32,
     "num_key_value_heads": 1,
@@ -63,9 +64,11 @@ CASES = {
     "llama_small_weights": ("llama", {"hidden_size": 32}, {"deviation": 0.02}),
     "llama_large_residual": ("llama", {}, {"residual": 100_000}),
     "qwen2_window": ("qwen2", SLIDING, {}),
+    "qwen2_large_key_bias": ("qwen2", {"rope_parameters": SLOW}, {"key_bias": 300}),
     "qwen3": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True}, {}),
     "gemma3_text": ("gemma3_text", GEMMA, {}),
     "gemma3_small_weights": ("gemma3_text", {**GEMMA, "hidden_size": 32}, {"deviation": 0.02}),
+    "gemma3_narrow": ("gemma3_text", {**GEMMA, "hidden_size": 128}, {"deviation": 0.02}),
     "gemma3_wide": ("gemma3_text", {**GEMMA, "hidden_size": 512}, {"deviation": 0.02}),
     "gemma3_large_residual": ("gemma3_text", GEMMA, {"residual": 500_000}),
     "gemma3_with_vision": ("gemma3", GEMMA, {}),
@@ -143,6 +146,9 @@ def random_checkpoint(request, tmp_path_factory):
     with torch.no_grad():
         model = create(model_type, settings).eval()
         randomise(model, is_gemma, how.get("deviation"))
+        if "key_bias" in how:  # as in the published Qwen2 models, where rope turns slowest
+            for layer in model.model.layers:
+                layer.self_attn.k_proj.bias.view(4, -1)[:, -2:].normal_(0, how["key_bias"])
         if "residual" in how:
             enlarge_residual(model, is_gemma, how["residual"] / largest_residual(model, tokens))
             assert largest_residual(model, tokens) > 0.7 * how["residual"] > 40_000
