@@ -158,6 +158,18 @@ static bool set_attr(struct interpreter *in, struct operation *o, const char *na
            attrs_set(&o->builder, name, &attr, place_of(in, argument->syntax));
 }
 
+/* An input may go by PyTorch's name for it too. */
+static const char *input_name(const struct operation *o, const char *name)
+{
+    static const char *const attention[] = {"query", "key", "value", "attn_mask"};
+    for (size_t i = 0; o->builder.op == OP_ATTENTION && i < COUNT_OF(attention); i++)
+        if (strcmp(name, attention[i]) == 0)
+            return o->spec->inputs[i];
+    return strcmp(name, "input") == 0   ? o->spec->inputs[0]
+           : strcmp(name, "other") == 0 ? "b"
+                                        : name;
+}
+
 static bool bind_named(struct interpreter *in, struct operation *o, const struct argument *argument)
 {
     if (strcmp(argument->name, "name") == 0) {
@@ -168,7 +180,7 @@ static bool bind_named(struct interpreter *in, struct operation *o, const struct
         o->name = argument->value.text;
         return true;
     }
-    const char *name = strcmp(argument->name, "attn_mask") == 0 ? "mask" : argument->name;
+    const char *name = input_name(o, argument->name);
     for (size_t i = 0; i < MAX_NAMED_INPUTS && o->spec->inputs[i]; i++) {
         if (strcmp(o->spec->inputs[i], name) != 0)
             continue;
@@ -181,7 +193,15 @@ static bool bind_named(struct interpreter *in, struct operation *o, const struct
         o->inputs[i] = *argument;
         return true;
     }
-    return set_attr(in, o, argument->name, argument);
+    bool is_tensor = argument->value.kind == VALUE_TENSOR || argument->value.kind == VALUE_PATH;
+    if (!is_tensor || op_find_attr(o->builder.op, argument->name))
+        return set_attr(in, o, argument->name, argument);
+    struct suggestion suggestion = {.wanted = argument->name};
+    for (size_t i = 0; i < MAX_NAMED_INPUTS && o->spec->inputs[i]; i++)
+        suggestion_offer(&suggestion, o->spec->inputs[i]);
+    fail(in, argument->syntax, "%s has no input '%s'%s", o->spec->name, argument->name,
+         suggestion_hint(&suggestion, in->arena));
+    return false;
 }
 
 static bool bind(struct interpreter *in, struct operation *o, const struct call *call, size_t index)

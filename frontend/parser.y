@@ -92,6 +92,12 @@ static struct syntax *assign(struct scan *scan, const struct syntax *names, stru
 {
     return with_items(make(scan, SYNTAX_ASSIGN, names->loc, value, NULL, NULL), names);
 }
+
+static struct syntax *update(struct scan *scan, enum infix infix, struct loc loc,
+                             struct syntax *name, struct syntax *value)
+{
+    return assign(scan, list_of(scan, name->loc, name), binary(scan, infix, loc, name, value));
+}
 }
 
 %token NAME "a name" MEMBER "'.' and a word" NUMBER "a number" STRING "a string"
@@ -100,7 +106,8 @@ static struct syntax *assign(struct scan *scan, const struct syntax *names, stru
 %token AND "`and`" OR "`or`" NOT "`not`" TRUE "`true`" FALSE "`false`" NONE "`none`"
 %token INPUT "`input`" OUTPUT "`output`" PARAM "`param`"
 %token RANGE "`..`" FLOOR_DIVIDE "`//`" POWER "`**`" DEFAULT "`??`" EQUAL "`==`" UNEQUAL "`!=`"
-%token AT_MOST "`<=`" AT_LEAST "`>=`" ADD_TO "`+=`" MULTIPLY_BY "`*=`"
+%token AT_MOST "`<=`" AT_LEAST "`>=`"
+%token ADD_TO "`+=`" SUBTRACT_FROM "`-=`" MULTIPLY_BY "`*=`" DIVIDE_BY "`/=`"
 
 %right IF ELSE
 %left OR
@@ -128,8 +135,10 @@ statement:
 | name STRING                               { $$ = named(scan, SYNTAX_DIRECTIVE, $1, $2); }
 | name NUMBER                               { $$ = named(scan, SYNTAX_DIRECTIVE, $1, $2); }
 | names '=' expression                      { $$ = assign(scan, $1, $3); }
-| name ADD_TO expression                    { $$ = assign(scan, list_of(scan, @1, $1), binary(scan, INFIX_ADD, @2, $1, $3)); }
-| name MULTIPLY_BY expression               { $$ = assign(scan, list_of(scan, @1, $1), binary(scan, INFIX_MULTIPLY, @2, $1, $3)); }
+| name ADD_TO expression                    { $$ = update(scan, INFIX_ADD, @2, $1, $3); }
+| name SUBTRACT_FROM expression             { $$ = update(scan, INFIX_SUBTRACT, @2, $1, $3); }
+| name MULTIPLY_BY expression               { $$ = update(scan, INFIX_MULTIPLY, @2, $1, $3); }
+| name DIVIDE_BY expression                 { $$ = update(scan, INFIX_DIVIDE, @2, $1, $3); }
 | INPUT name ':' expression                 { $$ = named(scan, SYNTAX_INPUT, $2, $4); }
 | OUTPUT name '=' expression                { $$ = named(scan, SYNTAX_OUTPUT, $2, $4); }
 | OUTPUT name                               { $$ = named(scan, SYNTAX_OUTPUT, $2, $2); }
@@ -225,6 +234,7 @@ operand:
 | '[' elements ',' ']'                      { $$ = $2; $$->loc = @1; }
 | '(' expression ')'                        { $$ = $2; }
 | '(' elements ',' expression ')'           { $$ = append(scan, $2, $4); $$->loc = @1; }
+| '(' elements ',' ')'                      { $$ = $2; $$->loc = @1; }
 | operand MEMBER                            { $$ = named(scan, SYNTAX_MEMBER, $2, $1); $$->loc = @1; }
 | operand '[' expression ']'                { $$ = make(scan, SYNTAX_INDEX, @1, $1, $3, NULL); }
 

@@ -4,6 +4,7 @@
 #define FRONTEND_READER_H
 
 #include "frontend/frontend.h"
+#include "ir/number.h"
 #include "ir/schema.h"
 #include "support/text.h"
 
@@ -53,9 +54,6 @@ bool ends_with(const char *text, const char *suffix);
 
 /* The place of `at` in `text`. */
 struct loc text_place(const char *file, const char *text, const char *at);
-/* A whole string as a number in any locale: "1e-5", "1_000", "-.inf". */
-bool parse_number(const char *text, double *number);
-bool number_to_integer(double number, int64_t *integer);
 bool parse_bool(const char *text, bool *value);
 char *format_shape(struct arena *arena, const int64_t *dims, size_t rank);
 

@@ -141,6 +141,8 @@ param                       return word(yyextra, value, yytext, TOKEN_PARAM);
 "<="                        return TOKEN_AT_MOST;
 ">="                        return TOKEN_AT_LEAST;
 "+="                        return TOKEN_ADD_TO;
+"-="                        return TOKEN_SUBTRACT_FROM;
+"/="                        return TOKEN_DIVIDE_BY;
 "*="                        return TOKEN_MULTIPLY_BY;
 [(\[]                       { yyextra->brackets++; return yytext[0]; }
 [)\]]                       { yyextra->brackets -= yyextra->brackets > 0; return yytext[0]; }

@@ -2,9 +2,11 @@
  * the outputs, each constant just before its first use. */
 #include "frontend/reader.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "frontend/store.h"
 #include "frontend/yaml_tree.h"
@@ -237,9 +239,18 @@ static struct node *resolve(struct yaml_model *m, const struct item *reference)
         return d->node;
     struct tensor *tensor = store_find(r, reference->text);
     double number;
-    if (parse_number(reference->text, &number) && !(tensor && reference->quoted))
+    bool is_word = isalpha((unsigned char)*reference->text); /* YAML's own are .inf and .nan */
+    if (parse_number(reference->text, &number) && !(tensor && (reference->quoted || is_word)))
         return reader_number(r, number, &reference->loc);
     return tensor ? store_node(r, tensor, &reference->loc) : unknown_name(m, reference);
+}
+
+/* YAML's null, or Python's None where nothing has that name. */
+static bool is_left_out(const struct yaml_model *m, const struct item *reference)
+{
+    return reference->kind == ITEM_NULL ||
+           (strcasecmp(reference->text, "none") == 0 && !find_definition(m, reference) &&
+            !store_find(m->r, reference->text));
 }
 
 static bool set_attribute(struct reader *r, struct attrs_builder *builder, const struct item *key,
@@ -285,7 +296,7 @@ static struct node *add_node(struct yaml_model *m, const struct definition *d)
         sound &= set_attribute(r, &builder, d->body->items[i], d->body->items[i + 1]);
     struct node **inputs = NEW_ARRAY(r->arena, struct node *, d->operand_count);
     for (size_t i = 0; i < d->operand_count; i++) {
-        if (d->operands[i]->kind == ITEM_NULL)
+        if (is_left_out(m, d->operands[i]))
             continue;
         inputs[i] = resolve(m, d->operands[i]);
         sound &= inputs[i] != NULL;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "ir/number.h"
 #include "ir/schema.h"
 #include "support/text.h"
 
@@ -28,15 +29,8 @@ static bool read_float(const struct attr_value *value, double *number)
         *number = value->kind == ATTR_VALUE_INT ? (double)value->integer : value->number;
         return !isnan(*number);
     }
-    if (value->kind != ATTR_VALUE_STRING)
-        return false;
-    if (spells(value, ".inf") || spells(value, "+.inf") || spells(value, "-.inf")) {
-        *number = value->string[0] == '-' ? -INFINITY : INFINITY;
-        return true;
-    }
-    char *end;
-    *number = strtod(value->string, &end);
-    return end != value->string && !*end && !isnan(*number);
+    return value->kind == ATTR_VALUE_STRING && parse_number(value->string, number) &&
+           !isnan(*number);
 }
 
 static bool read_int(const struct attr_value *value, int64_t *integer)
@@ -53,10 +47,7 @@ static bool read_int(const struct attr_value *value, int64_t *integer)
             return errno == 0;
     }
     double number; /* scripts write 2.0 for 2 */
-    if (!read_float(value, &number) || number != floor(number) || fabs(number) > 0x1p53)
-        return false;
-    *integer = (int64_t)number;
-    return true;
+    return read_float(value, &number) && number_to_integer(number, integer);
 }
 
 static bool read_bool(const struct attr_value *value, bool *truth)
@@ -155,6 +146,61 @@ static bool report_unknown(const struct attrs_builder *builder, const char *name
                       op_name(builder->op), hint);
 }
 
+/* PyTorch's further arguments, which scripts copy out of its graphs. Each is taken where it changes
+ * nothing: with its `only` value, or with either bool if it has none. */
+static const struct idle_attr {
+    enum op op;
+    const char *name, *only;
+} idle_attrs[] = {
+    {OP_CONV1D, "padding_mode", "zeros"},
+    {OP_CONV2D, "padding_mode", "zeros"},
+    {OP_ADD, "alpha", "1"},
+    {OP_SUB, "alpha", "1"},
+    {OP_RELU, "inplace", NULL},
+    {OP_RELU6, "inplace", NULL},
+    {OP_SILU, "inplace", NULL},
+    {OP_LEAKY_RELU, "inplace", NULL},
+    {OP_SOFTPLUS, "beta", "1"},
+    {OP_SOFTPLUS, "threshold", "20"},
+    {OP_BATCH_NORM, "training", "false"},
+    {OP_MAX_POOL2D, "dilation", "1"},
+    {OP_MAX_POOL2D, "ceil_mode", "false"},
+    {OP_AVG_POOL2D, "ceil_mode", "false"},
+    {OP_AVG_POOL2D, "count_include_pad", "true"},
+    {OP_PAD, "mode", "constant"},
+    {OP_PAD, "value", "0"},
+    {OP_ATTENTION, "dropout_p", "0"},
+    {OP_ATTENTION, "enable_gqa", NULL},
+};
+
+static bool changes_nothing(const struct idle_attr *idle, const struct attr_value *value)
+{
+    const struct attr_value only = {ATTR_VALUE_STRING, .string = idle->only};
+    bool truth, wanted;
+    if (value->kind == ATTR_VALUE_LIST)
+        return value->count == 2 && changes_nothing(idle, &value->items[0]) &&
+               changes_nothing(idle, &value->items[1]);
+    if (!idle->only)
+        return read_bool(value, &truth);
+    if (read_bool(&only, &wanted))
+        return read_bool(value, &truth) && truth == wanted;
+    double number, wanted_number;
+    return read_float(&only, &wanted_number) ? read_float(value, &number) && number == wanted_number
+                                             : spells(value, idle->only);
+}
+
+static bool set_other(const struct attrs_builder *builder, const char *name,
+                      const struct attr_value *value, const struct loc *loc)
+{
+    for (const struct idle_attr *idle = idle_attrs; idle < idle_attrs + COUNT_OF(idle_attrs);
+         idle++)
+        if (idle->op == builder->op && strcmp(idle->name, name) == 0)
+            return is_none(value) || changes_nothing(idle, value) ||
+                   diag_error(builder->diag, loc, "'%s' of %s is implemented only as %s", name,
+                              op_name(builder->op), idle->only ? idle->only : "true or false");
+    return report_unknown(builder, name, loc);
+}
+
 struct attrs_builder attrs_begin(struct arena *arena, enum op op, struct diag *diag)
 {
     return (struct attrs_builder){
@@ -173,7 +219,7 @@ bool attrs_set(struct attrs_builder *builder, const char *name, const struct att
     while (spec->name && strcmp(spec->name, name) != 0)
         spec++;
     if (!spec->name)
-        return report_unknown(builder, name, loc);
+        return set_other(builder, name, value, loc);
 
     uint64_t bit = UINT64_C(1) << (spec - builder->specs);
     if (builder->named & bit)

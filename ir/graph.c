@@ -70,9 +70,6 @@ static struct node *append(struct graph *graph, struct node *draft)
 static struct node *append_operation(struct graph *graph, enum op op, struct node *const *inputs,
                                      size_t input_count, const struct attrs *attrs)
 {
-    for (size_t i = 0; i < input_count; i++)
-        if (!inputs[i])
-            return NULL;
     struct node draft = {
         .op = op,
         .inputs = arena_copy(graph->arena, inputs, input_count * sizeof(struct node *)),
@@ -82,24 +79,66 @@ static struct node *append_operation(struct graph *graph, enum op op, struct nod
     return append(graph, &draft);
 }
 
-/* PyTorch's linear also takes a vector for a weight, and a single number for its bias. */
-static bool is_dot_product(enum op op, struct node *const *inputs, size_t input_count)
+/* PyTorch's linear also takes a vector for a weight, and a bias that only broadcasts. */
+static struct node *add_linear(struct graph *graph, struct node *const *inputs, size_t input_count,
+                               const struct attrs *attrs)
 {
-    if (op != OP_LINEAR || input_count < 2 || !inputs[1] || inputs[1]->shape.rank != 1)
-        return false;
-    return input_count == 2 ||
-           (input_count == 3 && inputs[2] && shape_elements(inputs[2]->shape) == 1);
+    bool is_dot = inputs[1]->shape.rank == 1;
+    struct shape row = {1, {is_dot ? 1 : inputs[1]->shape.dim[0]}};
+    struct shape bias = input_count > 2 ? inputs[2]->shape : row;
+    bool broadcasts =
+        bias.rank <= inputs[0]->shape.rank &&
+        (shape_elements(bias) == 1 || shape_equal(bias, shape_with_rank(row, bias.rank)));
+    if (!broadcasts || (!is_dot && shape_equal(bias, row)))
+        return append_operation(graph, OP_LINEAR, inputs, input_count, attrs);
+    struct node *product = append_operation(graph, is_dot ? OP_MATMUL : OP_LINEAR, inputs, 2, NULL);
+    if (!product || input_count == 2)
+        return product;
+    return append_operation(graph, OP_ADD, (struct node *[]){product, inputs[2]}, 2, NULL);
+}
+
+static struct node *with_rank(struct graph *graph, struct node *x, int rank)
+{
+    if (x->shape.rank == 1 || x->shape.rank >= rank)
+        return x;
+    struct shape shape = shape_with_rank(x->shape, rank);
+    struct attrs attrs = attrs_default(OP_RESHAPE);
+    attrs.shape.count = rank;
+    memcpy(attrs.shape.at, shape.dim, sizeof shape.dim);
+    return append_operation(graph, OP_RESHAPE, &x, 1, &attrs);
+}
+
+/* The leading axes of queries and keys broadcast. The operation itself shares only keys. */
+static struct node *add_attention(struct graph *graph, struct node *const *inputs,
+                                  size_t input_count, const struct attrs *attrs)
+{
+    struct node **in = arena_copy(graph->arena, inputs, input_count * sizeof(struct node *));
+    int rank = (int)max64(in[0]->shape.rank, in[1]->shape.rank);
+    for (size_t i = 0; i < 3; i++) {
+        in[i] = with_rank(graph, in[i], rank);
+        if (!in[i])
+            return NULL;
+    }
+    struct shape copies = {rank, {1, 1, 1, 1}};
+    for (int axis = 0; axis < min64(in[0]->shape.rank, in[1]->shape.rank) - 2; axis++)
+        copies.dim[axis] = in[0]->shape.dim[axis] == 1 ? in[1]->shape.dim[axis] : 1;
+    if (shape_elements(copies) > 1)
+        in[0] = graph_add(graph, OP_MUL, (struct node *[]){in[0], graph_fill(graph, copies, 1)}, 2,
+                          NULL);
+    return in[0] ? append_operation(graph, OP_ATTENTION, in, input_count, attrs) : NULL;
 }
 
 struct node *graph_add(struct graph *graph, enum op op, struct node *const *inputs,
                        size_t input_count, const struct attrs *attrs)
 {
-    if (!is_dot_product(op, inputs, input_count))
-        return append_operation(graph, op, inputs, input_count, attrs);
-    struct node *product = append_operation(graph, OP_MATMUL, inputs, 2, NULL);
-    if (input_count == 2)
-        return product;
-    return append_operation(graph, OP_ADD, (struct node *[]){product, inputs[2]}, 2, NULL);
+    for (size_t i = 0; i < input_count; i++)
+        if (!inputs[i])
+            return NULL;
+    if (op == OP_LINEAR && (input_count == 2 || input_count == 3))
+        return add_linear(graph, inputs, input_count, attrs);
+    if (op == OP_ATTENTION && input_count >= 3)
+        return add_attention(graph, inputs, input_count, attrs);
+    return append_operation(graph, op, inputs, input_count, attrs);
 }
 
 struct node *graph_input(struct graph *graph, struct shape shape)

@@ -14,6 +14,7 @@
 #include <string.h>
 
 #include "ir/graph.h"
+#include "ir/number.h"
 #include "ir/schema.h"
 #include "support/file.h"
 #include "support/text.h"
@@ -252,9 +253,7 @@ static bool to_integer(const struct parser *p, const char *word, int64_t *intege
 
 static bool to_number(const struct parser *p, const char *word, double *number)
 {
-    char *end;
-    *number = strtod(word, &end);
-    return (end != word && !*end) || fail(p, "expected a number");
+    return parse_number(word, number) || fail(p, "expected a number");
 }
 
 static bool parse_integer(struct parser *p, int64_t *integer)

@@ -23,6 +23,8 @@ static void expressions_have_their_values(void **state)
         "(w.a.0.bias ?? none) == none and exists(weights['w']['a'][1].weight)",
         "cat([x, x], 1).shape == [1, 8] and cat(x, x, x, dim=0).shape == [3, 4]",
         "(x @ permute(x, [1, 0])).shape == [1, 1] and Sum(x, 1, true).shape == [1, 1]",
+        "add(other=x, input=(x), alpha=1).shape == (1, 4,) and reshape(x, (4,)).shape == [4]",
+        "scaled_dot_product_attention(query=x, key=x, value=x, dropout_p=0.0).shape == [1, 4]",
         "linear(x, bias=fill([3], 1), weight=w.a.0.weight).shape == [1, 3]",
         "(-x ** 2 + random([2, 4], 1) / constant([2, 1], [[1], [2]])).shape == [2, 4]",
     };
@@ -59,7 +61,7 @@ static void statements_run_in_order(void **state)
                   "if total < 0 { a = 1 }\n"
                   "# between the branches\n"
                   "else if total == 186 { a, b = [twice(1),\n offset(a=1)] } else { a = 3 }\n"
-                  "c = 1\n    + offset(0, b=4)\n"
+                  "c = 9\n    + offset(0, b=4)\nc -= 3; c /= 2\n"
                   "input input: [total, a, b, c]\n"
                   "output output = input");
     assert_true(shape_equal(graph->outputs[0].node->shape, (struct shape){4, {186, 2, 11, 5}}));
@@ -169,6 +171,8 @@ static void mistakes_are_refused(void **state)
         {X "a = softmax(dim=1, x)", "without a name follows"},
         {X "a = relu(x, 1)", "too many arguments"},
         {X "a = relu(x, x=x)", "'x' is given twice"},
+        {X "a = linear(x, wieght=x)", "no input 'wieght'; did you mean 'weight'?"},
+        {X "a = add(x, x, alpha=2)", "'alpha' of add is implemented only as 1"},
         {X "a = relu('x')", "must be a tensor or a number, not \"x\""},
         {X "a = x % 2", "'%' cannot join"},
         {X "if x { }", "must be true or false, not a tensor"},

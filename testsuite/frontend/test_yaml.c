@@ -67,7 +67,7 @@ static void other_spellings_give_the_same_graph(void **state)
                         "    values: [1., '2', +3, 4e0]\r\n"
                         "nodes:\r\n"
                         "  - {<<: *norm, name: a, inputs: [x, w, null]}\r\n"
-                        "  - {name: b, inputs: [a, w], <<: [{eps: '1E-5'}, *norm]}\r\n"
+                        "  - {name: b, inputs: [a, w, None], <<: [{eps: '1E-5'}, *norm]}\r\n"
                         "  - {name: y, op: MUL, inputs: [b, \"0.5\"]}\r\n"
                         "outputs: y\r\n...\r\n---\r\n";
     assert_string_equal(graph_print(read_text(f, "M.YML", other)), expected);
@@ -158,6 +158,7 @@ static void mistakes_are_refused_with_their_place(void **state)
          "3:17: error: unknown operation 'reul'; did you mean 'relu'?"},
         {NODE("op: relu, input: [x]"), "unknown key 'input'; did you mean 'inputs'?"},
         {NODE("op: softmax, inputs: [x], dimm: 1"), "did you mean 'dim'?"},
+        {NODE("op: pad, inputs: [x], pad: [1, 1], mode: reflect"), "only as constant"},
         {NODE("op: relu, inputs: [xx]"), "3:32: error: 'xx' is not an input"},
         {NODE("op: relu, inputs: [[x]]"), "must be a single value, not a list"},
         {NODE("op: add, inputs: [x, .nan]"), "NaN"},

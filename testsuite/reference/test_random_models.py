@@ -102,7 +102,8 @@ def arithmetic(m, x):
 
 def linear(m, x):
     depth, outputs = m.shape(x)[-1], m.size()
-    bias = [m.weight([outputs])] if m.flip() else []
+    shape = m.random.choice([[outputs], [outputs], [1], [1, outputs][-len(m.shape(x)) :]])
+    bias = [m.weight(shape)] if m.flip() else []
     return m.add("linear", [x, m.weight([outputs, depth], depth**-0.5), *bias])
 
 
@@ -217,6 +218,8 @@ def attention(m, q):
         return None
     if batch:
         batch[-1] = m.random.choice([h for h in (1, 2, batch[-1]) if batch[-1] % h == 0])
+    if len(batch) == 2 and m.flip():  # a batch of one is broadcast, of queries or of keys
+        batch[0] = 3 if batch[0] == 1 else 1
     keys = m.size()
     inputs = [m.add("tanh", [q]), m.operand([*batch, keys, depth])]
     inputs.append(m.operand([*batch, keys, m.size()]))

@@ -1,0 +1,49 @@
+#include "ir/number.h"
+
+#include <locale.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+bool parse_number(const char *text, double *number)
+{
+    char plain[128];
+    size_t length = 0;
+    const char *magnitude = text + (*text == '-' || *text == '+');
+    bool is_word = strcasecmp(magnitude, ".inf") == 0 || strcasecmp(magnitude, ".nan") == 0;
+    for (const char *c = text; *c; c++) {
+        if (length + 1 == sizeof plain)
+            return false;
+        bool separator = *c == '_' && c > text && is_digit(c[-1]) && is_digit(c[1]);
+        if (!separator && !(is_word && c == magnitude))
+            plain[length++] = *c;
+    }
+    plain[length] = '\0';
+
+    /* The program that links this library may have chosen a decimal comma. */
+    locale_t neutral = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    locale_t previous = uselocale(neutral);
+    char *end;
+    *number = strtod(plain, &end);
+    uselocale(previous);
+    if (neutral)
+        freelocale(neutral);
+    return end > plain && end[strspn(end, " ")] == '\0';
+}
+
+bool number_to_integer(double number, int64_t *integer)
+{
+    if (number != floor(number) || fabs(number) > 0x1p53)
+        return false;
+    *integer = (int64_t)number;
+    return true;
+}
