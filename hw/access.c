@@ -182,6 +182,23 @@ static struct region unbuffered_region(const struct task *task)
     return region_of_range(port->l2.base, align_up(min64(bytes, room), L2_ALIGNMENT));
 }
 
+/* The most input rows under one tile. Padding takes no room: for an image of two tiles, Apple puts
+ * the result right after rows that leave it out. */
+static int64_t tile_source_rows(const struct task *task)
+{
+    int64_t height = task->tile_height;
+    if (height == 0)
+        return 0;
+    int64_t window = product(height - 1, task->stride_y) + task->kernel_height;
+    int64_t most = 0;
+    /* Once a tile starts inside the image, no later one has more. */
+    for (int64_t tile = 0; tile <= task->pad_top && tile * height < task->out_height; tile++) {
+        int64_t top = product(tile * height, task->stride_y) - task->pad_top;
+        most = max64(most, min64(top + window, task->in_height) - max64(top, 0));
+    }
+    return most;
+}
+
 struct region port_l2_region(const struct task *task, enum port_index port)
 {
     const struct port *p = &task->ports[port];
@@ -195,9 +212,7 @@ struct region port_l2_region(const struct task *task, enum port_index port)
         if (!task_has_depth(task))
             shape.groups = 1;
         run = min64(run, max64(p->l2.strides.channel, L2_ALIGNMENT));
-        int64_t rows = task->tile_height;
-        if (port != PORT_RESULT && rows > 0)
-            rows = product(rows - 1, task->stride_y) + task->kernel_height;
+        int64_t rows = port == PORT_RESULT ? task->tile_height : tile_source_rows(task);
         bool is_gain_offset = port == PORT_SOURCE2 && task->type == TASK_PE_GAIN_OFFSET;
         if (task->tile_height < task->out_height && !is_gain_offset)
             shape.height = min64(shape.height, rows);

@@ -189,6 +189,42 @@ static void a_layer_reads_interleaved_channels(void **state)
     }
 }
 
+/* Of two tiles each has padding on one side, and of three the middle one has none. */
+static void a_tiled_source_has_no_rows_for_its_padding(void **state)
+{
+    enum { HEIGHT = 12, WIDTH = 5, TAPS = 3 };
+    static const float weights[TAPS] = {1, 2, -3};
+    static const struct {
+        uint32_t tile_height, rows;
+        bool fits;
+    } cases[] = {{6, 7, true}, {6, 6, false}, {4, 6, true}, {4, 5, false}};
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        struct rig *rig = open_rig(state, GENERATION_H13);
+        struct task task = task_of_size(TASK_NE, 1, HEIGHT, WIDTH);
+        const struct port *source = &task.ports[PORT_SOURCE1];
+        task.kernel_height = TAPS;
+        task.pad_top = 1;
+        task.ne.operation = NE_MAC;
+        task.ne.implicit_kernel = task.ne.unicast = 0;
+        rig_connect(rig, &task);
+        task.tile_height = cases[c].tile_height;
+        task.ports[PORT_RESULT].l2.base = source->l2.base + cases[c].rows * source->l2.strides.row;
+        fill_sources(rig, &task);
+        rig_load_layer(rig, &task, &(struct layer_weights){.weights = weights});
+        assert_int_equal(rig_submit(rig) == 0, cases[c].fits);
+        if (!cases[c].fits)
+            assert_contains(rig->f->messages, "stream-apart");
+        for (int64_t i = 0; cases[c].fits && i < (int64_t)HEIGHT * WIDTH; i++) {
+            double sum = 0;
+            for (int64_t tap = 0, at = i - WIDTH; tap < TAPS; tap++, at += WIDTH)
+                if (at >= 0 && at / WIDTH < HEIGHT)
+                    sum += weights[tap] * sample(PORT_SOURCE1, at);
+            assert_result(rig, &task, i, sum);
+        }
+        arena_destroy(rig->arena);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -198,6 +234,7 @@ int main(void)
         TEST(a_depth_stride_is_held_to_its_buffer),
         TEST(groups_may_take_turns_in_a_kept_result),
         TEST(a_layer_reads_interleaved_channels),
+        TEST(a_tiled_source_has_no_rows_for_its_padding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
