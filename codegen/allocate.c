@@ -226,7 +226,7 @@ static size_t keep_source(struct allocator *a, size_t first)
 }
 
 /* On H13, a staged matrix that is too large for L2 goes through scratch with its lines
- * interleaved, as Apple's does. Only the layers that follow its copy can read that form. */
+ * interleaved, as Apple's does. Only the products that follow its copy can read that form. */
 static void interleave_staged(struct allocator *a, size_t first)
 {
     struct step **steps = a->l->steps;
@@ -238,7 +238,7 @@ static void interleave_staged(struct allocator *a, size_t first)
         !steps[first]->task.ports[PORT_RESULT].transposed)
         return;
     for (size_t i = first + 1; i <= buffer->last_step; i++)
-        if (!steps[i]->kernel || steps[i]->kept[PORT_SOURCE1] ||
+        if (!(steps[i]->kernel || steps[i]->kernel_buffer) || steps[i]->kept[PORT_SOURCE1] ||
             !view_equal(&steps[i]->views[PORT_SOURCE1], whole))
             return;
     buffer->interleaved = true;

@@ -64,8 +64,11 @@ static void bind_memory(struct binder *b, const struct view *view, struct port *
         (uint32_t)(place_in_memory(b, view->buffer, &port->dma.slot) + 2 * view->offset);
     /* A batch of one has the stride that the next item would. */
     uint32_t item = view->dim[AXIS_N] > 1 ? strides[AXIS_N] : (uint32_t)(2 * whole);
-    port->dma.strides =
-        (struct strides){strides[AXIS_C], strides[AXIS_H], item, view->stride[AXIS_N] ? item : 0};
+    /* A surface's depth stride stays that of one item, whichever axis the groups are. */
+    int64_t batch = view->dim[AXIS_N] > 1 ? view->buffer->batch : 0;
+    port->dma.strides = (struct strides){strides[AXIS_C], strides[AXIS_H],
+                                         batch ? (uint32_t)(2 * whole / batch) : item,
+                                         view->stride[AXIS_N] ? item : 0};
     if (view->buffer->interleaved) {
         port->dma.interleave = STAGED_INTERLEAVE;
         port->dma.strides.channel *= STAGED_INTERLEAVE;
@@ -91,7 +94,7 @@ static int64_t bind_stream(struct binder *b, struct task *task, enum port_index 
     port->l2.unbuffered = index == PORT_RESULT && !result_is_buffered(task);
     if (!port->l2.unbuffered)
         port->l2.strides = streamed_strides(task, view_extent(view), port->transposed);
-    return base + view->dim[AXIS_H] * port->l2.strides.row;
+    return base + streamed_rows(task, view->dim[AXIS_H]) * port->l2.strides.row;
 }
 
 /* Copies an operand to `base` by a task of its own, and returns its end. */

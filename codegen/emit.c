@@ -72,7 +72,8 @@ int64_t step_port_bytes(const struct target *target, const struct step *step, en
     bool parked = step_port_is_parked(target, step, port);
     struct strides strides = streamed_strides(task, extent, parked || task->ports[port].transposed);
     if (!parked) /* the second source may start a line later */
-        return extent.height * strides.row + (port == PORT_SOURCE2 ? DMA_ALIGNMENT : 0);
+        return streamed_rows(task, extent.height) * strides.row +
+               (port == PORT_SOURCE2 ? DMA_ALIGNMENT : 0);
     /* The parked copy and the stream that fills it, each with the most padding a row can get. */
     return 2 * extent.height * (strides.depth + MOST_ROW_PADDING_BYTES);
 }
@@ -209,7 +210,7 @@ static bool shrink(const struct work *work, int64_t *size)
     return best != NO_AXIS;
 }
 
-/* Only the planar engine is known to take groups, and a parked operand has none. */
+/* The cores are known to take groups only with weights, and a parked operand has none. */
 static int64_t most_groups(const struct target *target, const struct work *work)
 {
     if (work->step.task.type == TASK_NE)
@@ -253,6 +254,14 @@ void emit_elementwise(struct lowering *l, struct work *work)
     } while (!l->failed && next_tile(work, start, size));
 }
 
+/* One image's groups take the place of the batch. */
+static void view_groups(struct view *view, int64_t groups)
+{
+    view->dim[AXIS_N] = groups;
+    view->dim[AXIS_C] /= groups;
+    view->stride[AXIS_N] = view->dim[AXIS_C] * view->stride[AXIS_C];
+}
+
 /* Output rows from `y` and columns from `x` of one image, with the input that they need. */
 static struct step convolution_tile(const struct target *target, const struct work *work,
                                     int64_t image, int64_t y, int64_t rows, int64_t x,
@@ -266,6 +275,8 @@ static struct step convolution_tile(const struct target *target, const struct wo
     for (int port = 0; port < PORT_COUNT; port += PORT_RESULT) {
         view_narrow(&step.views[port], AXIS_LOOP, image / batch, 1);
         view_narrow(&step.views[port], AXIS_N, image % batch, 1);
+        if (task->groups > 1)
+            view_groups(&step.views[port], task->groups);
     }
     if (rows < out->dim[AXIS_H]) {
         rows = min64(rows, out->dim[AXIS_H] - y);
@@ -294,7 +305,8 @@ static bool convolution_fits(const struct target *target, const struct work *wor
     height = min64(height, max64(tile.task.in_height + task->pad_top, task->kernel_height));
     struct strides in = streamed_strides(&tile.task, view_extent(&tile.views[PORT_SOURCE1]), false);
     return max64(height, rows) <= MAX_EXTENT &&
-           height * (in.depth + MOST_ROW_PADDING_BYTES) <= SOURCE_BUDGET_BYTES;
+           streamed_rows(&tile.task, height) * (in.depth + MOST_ROW_PADDING_BYTES) <=
+               SOURCE_BUDGET_BYTES;
 }
 
 void emit_convolution(struct lowering *l, const struct work *work)

@@ -25,7 +25,7 @@ int work_spare_axis(const struct work *work);
 
 /* For planar tasks and those with an implicit kernel. */
 void emit_elementwise(struct lowering *l, struct work *work);
-/* The kernel's size, stride and leading pads are in the task. */
+/* The kernel's size, stride, leading pads and groups are in the task. */
 void emit_convolution(struct lowering *l, const struct work *work);
 
 struct extent view_extent(const struct view *view);

@@ -161,7 +161,7 @@ bool lower_graph(struct lowering *l)
         begin_node(l, node);
         if (node->op == OP_INPUT)
             value_add(l, node, add_tensor(l, node->layer->name, ROLE_INPUT, node));
-        else if (!node->constant)
+        else if (!node->constant && !is_left_to_sum(l, node))
             lower_node(l, node);
         number_layer(l, &numbers, node->layer, first_step);
     }

@@ -57,6 +57,9 @@ void lower_reduce(struct lowering *l, const struct node *node);
 void lower_convolution(struct lowering *l, const struct node *node);
 void lower_matmul(struct lowering *l, const struct node *node);
 
+/* Whether it is a ReLU that the sum which reads it applies, so that it needs no task. */
+bool is_left_to_sum(const struct lowering *l, const struct node *node);
+
 /* Reports at the node being lowered, once. */
 void lowering_fail(struct lowering *l, const char *reason);
 

@@ -183,6 +183,15 @@ static void emit_per_channel(struct lowering *l, const struct node *node, const 
     emit_gain_offset(l, node, x, inner, gains, vector_axis(z), AXIS_LOOP, false);
 }
 
+bool is_left_to_sum(const struct lowering *l, const struct node *node)
+{
+    if (!l->target->rectifies_operands || node->op != OP_RELU || node->constant)
+        return false;
+    const struct node *sum = value_only_user(l, node);
+    return sum && sum->op == OP_ADD && sum->inputs[1] == node && !sum->inputs[0]->constant &&
+           shape_equal(sum->inputs[0]->shape, node->shape);
+}
+
 void lower_binary(struct lowering *l, const struct node *node)
 {
     static const enum pe_operation operations[OP_COUNT] = {
@@ -220,6 +229,10 @@ void lower_binary(struct lowering *l, const struct node *node)
     pe->operation = operations[node->op];
     pe->second = node->op == OP_SUB ? PE_SECOND_NEGATED : PE_SECOND_PLAIN;
     pe->scale = scalar_bits(node->attrs.scale);
+    if (is_left_to_sum(l, b)) {
+        work.step.task.second_relu = 1;
+        b = b->inputs[0];
+    }
     int channels = NO_AXIS;
     work.step.views[PORT_SOURCE1] = operand_view(l, a, inner, &channels);
     work.step.views[PORT_SOURCE2] = operand_view(l, b, inner, &channels);

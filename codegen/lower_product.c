@@ -60,7 +60,8 @@ static void orient_image(struct lowering *l, struct work *work, const struct nod
     task->stride_x = (uint32_t)attrs->stride.at[1];
     task->pad_top = (uint32_t)attrs->padding.at[0];
     task->pad_left = (uint32_t)attrs->padding.at[1];
-    task->ne.unicast = attrs->groups > 1;
+    task->ne.unicast = attrs->groups > 1 && attrs->groups == weights->dim[0];
+    task->groups = task->ne.unicast ? 1 : (uint32_t)attrs->groups;
 
     /* Only the form of a linear layer is on record with a transposed result. */
     int pixels = view_axis(node->shape, 3);
@@ -90,6 +91,7 @@ void lower_convolution(struct lowering *l, const struct node *node)
     struct convolution convolution = {
         .out_channels = out->dim[AXIS_C],
         .in_channels = blob.values->shape.dim[1],
+        .groups = task->groups,
         .kernel_height = task->kernel_height,
         .kernel_width = task->kernel_width,
         .stride = task->stride_x,
@@ -209,6 +211,7 @@ void lower_matmul(struct lowering *l, const struct node *node)
 
     struct kernel_rows groups[4];
     size_t group_count = 0;
+    bool can_transpose = true; /* if so, each task's rows have to start a line */
     for (int64_t first = 0, interleave = MOST_INTERLEAVED; first < rows; interleave /= 2) {
         int64_t count = rows - first;
         if (interleave > 1)
@@ -217,6 +220,7 @@ void lower_matmul(struct lowering *l, const struct node *node)
                         : count - count % (CORE_COUNT * interleave);
         if (count)
             groups[group_count++] = stage_rows(l, a, first, count, interleave);
+        can_transpose &= interleave > 1 || count <= CORE_COUNT;
         first += count;
     }
 
@@ -226,9 +230,6 @@ void lower_matmul(struct lowering *l, const struct node *node)
     step->task.ne.nonlinearity =
         node->attrs.activation == OP_RELU ? NONLINEAR_RELU : NONLINEAR_NONE;
     int pixels = view_axis(node->shape, rank - 1);
-    /* Transposed, each task's rows would have to start a line. */
-    bool can_transpose =
-        groups[group_count - 1].interleave > 1 || groups[group_count - 1].count <= CORE_COUNT;
     step->views[PORT_SOURCE1] = value_as(l, b, view_axis(b->shape, b->shape.rank - 1));
     struct view out = place_product(l, node, &step->task, pixels,
                                     can_transpose ? view_axis(node->shape, rank - 2) : pixels);

@@ -78,7 +78,7 @@ void attach_table(struct lowering *l, struct step *step, const uint16_t *table)
         PUSH(l->arena, l->tables, l->table_count, step->table);
 }
 
-/* The cores take no groups, so the shortest axes that are free go to the loops. */
+/* A copy takes no groups, so the shortest axes that are free go to the loops. */
 static void shorten_loops(struct work *work, bool channels_are_fixed)
 {
     for (int loop = AXIS_LOOP; loop <= AXIS_N; loop++)

@@ -94,7 +94,8 @@ static struct unit find_unit(const struct packer *packer, int64_t index)
     if (index + 1 == packer->first_unit[core + 1])
         unit.end = packer->stream_offset[core + 1];
     else if (unit.first_input + unit.inputs == layout->in_channels)
-        unit.end = start + unit.pass.bytes;
+        unit.end = packer->stream_offset[core] +
+                   stream_pass(layout, core, in_core / packer->units_per_pass + 1).offset;
     else
         unit.end = weights + weight_bytes(layout, channels, unit.first_input + unit.inputs);
     return unit;
@@ -302,7 +303,8 @@ static void choose_tiles(struct arena *arena, struct packer *packer)
     int64_t band = align_up(BAND_CHANNELS, INT64_C(1) << (layout->cores_log2 + layout->group_log2));
     int64_t runs = TILE_BYTES / (2 * min64(band, layout->out_channels) * kernel_taps(layout)) /
                    INPUTS_PER_MASK_RUN;
-    if (runs == 0 || packer->blob->values->shape.dim[0] != layout->out_channels)
+    if (runs == 0 || layout->groups > 1 ||
+        packer->blob->values->shape.dim[0] != layout->out_channels)
         return;
     const struct weights *transposed = weights_transposed(arena, packer->values);
     if (!transposed)

@@ -13,7 +13,7 @@ struct value {
     size_t uses;
     const struct node *user; /* the first concatenation or cache, or else the first user */
     int64_t start;           /* along that concatenation */
-    bool home_sought, has_home, has_whole;
+    bool is_output, home_sought, has_home, has_whole;
     struct view home, whole;
 };
 
@@ -40,6 +40,8 @@ void values_init(struct lowering *l)
                 start += node->inputs[j]->shape.dim[node->attrs.dim];
         }
     }
+    for (size_t i = 0; i < l->graph->output_count; i++)
+        l->values[l->graph->outputs[i].node->id].is_output = true;
 }
 
 static struct view new_view(struct lowering *l, enum buffer_kind kind, struct shape shape,
@@ -74,6 +76,7 @@ struct view surface_view(struct lowering *l, size_t surface, struct shape shape)
 {
     struct view view = new_view(l, BUFFER_SURFACE, shape, view_axis(shape, shape.rank - 1), false);
     view.buffer->surface = surface;
+    view.buffer->batch = view.dim[AXIS_N];
     return view;
 }
 
@@ -127,6 +130,12 @@ size_t value_forms(const struct lowering *l, const struct node *node, const stru
         return 0;
     *forms = l->values[node->id].forms;
     return l->values[node->id].form_count;
+}
+
+const struct node *value_only_user(const struct lowering *l, const struct node *node)
+{
+    const struct value *value = &l->values[node->id];
+    return value->uses == 1 && !value->is_output ? value->user : NULL;
 }
 
 const struct view *value_find(const struct lowering *l, const struct node *node, unsigned inners)

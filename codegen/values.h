@@ -21,6 +21,8 @@ void value_add(struct lowering *l, const struct node *node, struct view view);
 void value_set_home(struct lowering *l, const struct node *node, struct view home);
 /* Its forms, oldest first; none for a constant that nothing has read yet. */
 size_t value_forms(const struct lowering *l, const struct node *node, const struct view **forms);
+/* The node that reads it, if it is read once and is no output; else NULL. */
+const struct node *value_only_user(const struct lowering *l, const struct node *node);
 /* A form with one of these inner axes; or NULL. */
 const struct view *value_find(const struct lowering *l, const struct node *node, unsigned inners);
 /* The form with this inner axis, made by a copy if there is none. */

@@ -27,6 +27,7 @@ struct buffer {
     int64_t lines, width; /* in memory each line is padded to `pitch` elements */
     int64_t pitch;
     size_t surface;            /* BUFFER_SURFACE */
+    int64_t batch;             /* of a surface as it is declared; else 0 */
     struct constant *constant; /* BUFFER_CONSTANT */
     bool memory_only;          /* read as weights, which never come from L2 */
     bool staged;               /* a matrix that a transposing copy wrote */

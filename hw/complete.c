@@ -140,6 +140,10 @@ static void complete_h13(struct task *task)
     task->header.writes_memory = result->dma.enabled;
     task->second_format = task_uses_port(task, PORT_SOURCE2) ? FORMAT_FP16 : 0;
     task->source_bit_8 = 1;
+    if (task->ne.exponent_table && result->transposed) { /* then it has the usual events */
+        task->ne.exponent_table = 0;
+        task->header.debug_events |= EVENTS_WORK;
+    }
 
     /* Source 2 alone: as the compiler of macOS 12 does it. Newer ones were not seen to. */
     task->first_source = first->dma.enabled || !second->dma.enabled;

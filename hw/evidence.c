@@ -8,6 +8,8 @@ static bool h13_convolution_is_recorded(const struct task *task)
     const struct ne_config *ne = &task->ne;
     if (task->out_channels > CORE_COUNT && task->out_channels % CORE_COUNT)
         return false; /* an uneven last round */
+    if (task->groups > 1 && ne->nonlinearity == NONLINEAR_TABLE)
+        return false; /* one table for all of the groups */
     if (task->kernel_width > 3 || task->kernel_height != task->kernel_width)
         return false;
     if (!task_is_pointwise_in_width(task) && task->in_width > PASS_PIXELS)
@@ -24,7 +26,8 @@ static bool h13_is_recorded(const struct task *task)
 {
     const struct pe_config *pe = &task->pe;
     if (task->type == TASK_NE && task->ne.implicit_kernel)
-        return !task->ports[PORT_RESULT].transposed || task->ne.nonlinearity == NONLINEAR_NONE;
+        return !task->ports[PORT_RESULT].transposed || task->ne.nonlinearity == NONLINEAR_NONE ||
+               (task->ne.nonlinearity == NONLINEAR_TABLE && task->in_width * task->in_height == 1);
     if (task->type == TASK_NE)
         return h13_convolution_is_recorded(task);
     if (task->ports[PORT_SOURCE1].broadcast & ~(uint32_t)BROADCAST_W)

@@ -16,9 +16,10 @@ static bool is_small(int64_t height, int64_t width)
 struct kernel_layout convolution_layout(const struct target *target, const struct convolution *c)
 {
     int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed ? 5 : 4;
-    int64_t each_core = c->out_channels / CORE_COUNT;
+    int64_t channels = c->out_channels / max64(c->groups, 1);
+    int64_t each_core = channels / CORE_COUNT;
     int group_log2 = (int)min64(ceil_log2(each_core), most_log2); /* 14 a core is one pass of 16 */
-    if (c->depthwise || c->out_channels % CORE_COUNT)
+    if (c->depthwise || channels % CORE_COUNT)
         group_log2 = 0;
     /* No record shows a short last pass in the sparse form. */
     while (c->stride == 2 && each_core % (1 << group_log2))
@@ -26,9 +27,10 @@ struct kernel_layout convolution_layout(const struct target *target, const struc
     return (struct kernel_layout){
         .out_channels = c->out_channels,
         .in_channels = c->in_channels,
+        .groups = c->groups,
         .kernel_height = (int)c->kernel_height,
         .kernel_width = (int)c->kernel_width,
-        .cores_log2 = (int)min64(ceil_log2(c->out_channels), 4),
+        .cores_log2 = (int)min64(ceil_log2(channels), 4),
         .group_log2 = group_log2,
         .bias = c->bias,
         .table = c->table && !target->has_table_channel,
@@ -60,6 +62,8 @@ static void divide_copy(const struct target *target, struct task *task)
     bool transposes_row = transposed && task->out_height == 1;
     int64_t channels = max64(task->out_channels, transposed ? task->out_width : 1);
     ne->cores_log2 = transposes_row ? 4 : (uint32_t)min64(ceil_log2(channels), 4);
+    if (transposed && !target->deals_copies_in_groups && task->out_width <= SMALL_SIDE)
+        ne->cores_log2 = (uint32_t)min64(ne->cores_log2, 3); /* half the cores for narrow rows */
     set_unit(ne, 0, 0, unit_rows_log2(task));
     if (transposed && !target->deals_copies_in_groups && task->out_channels <= SMALL_SIDE &&
         task->out_width >= PASS_PIXELS)
@@ -128,15 +132,33 @@ static void divide_planar(const struct target *target, struct task *task)
     task->pe.patch_height_log2 = (uint32_t)height_log2;
 }
 
+/* Rows that no two windows share can pass through L2 a work unit at a time. Apple does that when
+ * they do not all fit. */
+static void tile_rows(struct task *task)
+{
+    struct extent source = {task->in_channels, task->in_height, task->in_width};
+    int64_t row = streamed_strides(task, source, false).depth + MOST_ROW_PADDING_BYTES;
+    if (task->kernel_height == 1 && !task->ports[PORT_RESULT].transposed &&
+        source.height * row > SOURCE_BUDGET_BYTES)
+        task->tile_height = (uint32_t)min64(1 << task->ne.unit_max, task->out_height);
+}
+
 void task_divide_work(const struct target *target, struct task *task)
 {
     task->tile_height = task->out_height;
-    if (task->type != TASK_NE)
+    if (task->type != TASK_NE) {
         divide_planar(target, task);
-    else if (task->ne.implicit_kernel)
+    } else if (task->ne.implicit_kernel) {
         divide_copy(target, task);
-    else
+    } else {
         divide_convolution(target, task);
+        tile_rows(task);
+    }
+}
+
+int64_t streamed_rows(const struct task *task, int64_t height)
+{
+    return task->tile_height < task->out_height ? task->tile_height * task->stride_y : height;
 }
 
 bool task_is_pointwise_in_width(const struct task *task)

@@ -17,6 +17,7 @@ enum { MOST_ROW_PADDING_BYTES = 144 };
 /* A convolution with constant weights, as far as the layout of those weights depends on it. */
 struct convolution {
     int64_t out_channels, in_channels; /* in_channels: those that one output reads */
+    int64_t groups;                    /* above 1 only if grouped and not depthwise */
     int64_t kernel_height, kernel_width, stride;
     int64_t out_height, out_width;
     bool depthwise, bias, table, transposed;
@@ -36,9 +37,10 @@ struct extent {
 /* Whether an NE task's source goes through L2 a patch of each row at a time. */
 bool task_is_pointwise_in_width(const struct task *task);
 
-/* The L2 strides of a port that is moved by DMA: a patch of each row, or with `whole` all of it.
- * It takes `height` rows. */
+/* The L2 strides of a port that is moved by DMA: a patch of a row, or with `whole` all of it. */
 struct strides streamed_strides(const struct task *task, struct extent extent, bool whole);
+/* The rows that such a port takes, of the `height` that it has. */
+int64_t streamed_rows(const struct task *task, int64_t height);
 
 /* The stride for rows of `bytes` at which the task finds those that it reads together in
  * different banks. It adds at most MOST_ROW_PADDING_BYTES. */

@@ -42,24 +42,35 @@ static int64_t pass_bytes(const struct kernel_layout *layout, int64_t channels)
     return bytes + SPARSE_COUNT_BYTES + align_up(slots, bits) / 8;
 }
 
+static int64_t group_channels(const struct kernel_layout *layout)
+{
+    return layout->out_channels / max64(layout->groups, 1);
+}
+
 static int64_t whole_rounds(const struct kernel_layout *layout)
 {
-    return layout->out_channels >> (layout->cores_log2 + layout->group_log2);
+    return group_channels(layout) >> (layout->cores_log2 + layout->group_log2);
 }
 
 static int64_t channels_left(const struct kernel_layout *layout)
 {
-    return layout->out_channels % (INT64_C(1) << (layout->cores_log2 + layout->group_log2));
+    return group_channels(layout) % (INT64_C(1) << (layout->cores_log2 + layout->group_log2));
 }
 
-int64_t stream_pass_count(const struct kernel_layout *layout, int core)
+static int64_t group_pass_count(const struct kernel_layout *layout, int core)
 {
     if (core >= 1 << layout->cores_log2)
         return 0;
     return whole_rounds(layout) + (core < channels_left(layout));
 }
 
-struct stream_pass stream_pass(const struct kernel_layout *layout, int core, int64_t index)
+int64_t stream_pass_count(const struct kernel_layout *layout, int core)
+{
+    return max64(layout->groups, 1) * group_pass_count(layout, core);
+}
+
+/* As if the stream were that of one group, without a table. */
+static struct stream_pass group_pass(const struct kernel_layout *layout, int core, int64_t index)
 {
     int64_t cores = INT64_C(1) << layout->cores_log2;
     int64_t group = INT64_C(1) << layout->group_log2;
@@ -69,9 +80,21 @@ struct stream_pass stream_pass(const struct kernel_layout *layout, int core, int
         .first_channel =
             index * cores * group + core * (round / cores) + min64(core, round % cores),
         .channels = channels,
-        .offset = (layout->table ? TABLE_BYTES : 0) + index * pass_bytes(layout, group),
+        .offset = index * pass_bytes(layout, group),
         .bytes = pass_bytes(layout, channels),
     };
+}
+
+struct stream_pass stream_pass(const struct kernel_layout *layout, int core, int64_t index)
+{
+    int64_t count = max64(group_pass_count(layout, core), 1);
+    int64_t group = index / count;
+    struct stream_pass pass = group_pass(layout, core, index % count);
+    struct stream_pass last = group_pass(layout, core, count - 1);
+    pass.first_channel += group * group_channels(layout);
+    pass.offset += (layout->table ? TABLE_BYTES : 0) +
+                   group * align_up(last.offset + last.bytes, DMA_ALIGNMENT);
+    return pass;
 }
 
 int64_t stream_bytes(const struct kernel_layout *layout, int core)

@@ -12,6 +12,7 @@ struct kernel_layout {
     bool bias;            /* a row of biases heads each pass */
     bool table;           /* an activation table heads each stream */
     int sparse_mask_bits; /* 0: dense. Else the stride-2 form, with every real tap present. */
+    int64_t groups;       /* above 1: the outputs fall into that many, each dealt out by itself */
 };
 
 /* Bytes in a core's stream, padded to 64; 0 for an idle core. Streams lie back to back. */
@@ -19,7 +20,7 @@ int64_t stream_bytes(const struct kernel_layout *layout, int core);
 
 /* The output channels that a core computes at once. A round gives each core in turn the next
  * 1 << group_log2 of them. What is left for a last round is shared as evenly as it can be, low
- * cores first, and such a pass is stored no wider than it is. */
+ * cores first, and such a pass is stored no wider than it is. A group's passes start on a line. */
 struct stream_pass {
     int64_t first_channel, channels;
     int64_t offset, bytes; /* in the core's stream, bias row included */

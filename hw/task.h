@@ -224,6 +224,7 @@ struct task {
     uint32_t out_width, out_height, out_channels; /* a reduction repeats its input's size */
     uint32_t groups, tile_height;
     uint32_t kernel_width, kernel_height, stride_x, stride_y, pad_left, pad_top;
+    uint32_t input_relu, second_relu; /* the PE takes that source's negative values as 0 */
 
     struct port ports[PORT_COUNT];
     struct ne_config ne;
@@ -231,11 +232,10 @@ struct task {
     struct kernel_dma kernel;
 
     /* Set by task_init; other values are on record from Apple's compiler only. */
-    uint32_t in_format, out_format;   /* enum element_format: fp16 */
-    uint32_t in_depth, out_depth;     /* 1; Apple reduces over three axes with more */
-    uint32_t depth_kernel;            /* DEPTH_KERNEL_PLAIN */
-    uint32_t outputs_x, outputs_y;    /* 1; a kernel 9 wide gives 2 outputs for each stride of 2 */
-    uint32_t input_relu, second_relu; /* 0; the PE takes a source's negative values as 0 */
+    uint32_t in_format, out_format; /* enum element_format: fp16 */
+    uint32_t in_depth, out_depth;   /* 1; Apple reduces over three axes with more */
+    uint32_t depth_kernel;          /* DEPTH_KERNEL_PLAIN */
+    uint32_t outputs_x, outputs_y;  /* 1; a kernel 9 wide gives 2 outputs for each stride of 2 */
 
     /* Conventional. */
     uint32_t second_format; /* enum element_format; H13 has 0 without a second source */

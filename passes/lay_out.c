@@ -69,8 +69,20 @@ static void wish_for_reduce(struct wishes *w, const struct node *node)
         wish(w, x, last, true);
 }
 
-/* A divisor of one value to a line is packed into a row as it is inverted, as Apple does. */
-static void pack_reciprocal(struct node *node)
+/* Apple packs an operand of one value to a line into a row as a table is applied to it: the
+ * reciprocal in a division, and the activation in a residual sum. */
+static bool packs_second_operand(const struct node *node)
+{
+    if (node->op != OP_MUL && node->op != OP_ADD)
+        return false;
+    const struct node *z = node->inputs[1];
+    bool is_residual = op_is_unary(z->op) && z->op != OP_RELU && z->op != OP_ABS &&
+                       z->inputs[0] == node->inputs[0];
+    return (node->op == OP_MUL ? z->op == OP_RECIPROCAL : is_residual) && z->attrs.laid_out &&
+           z->attrs.inner == NO_AXIS;
+}
+
+static void pack_into_row(struct node *node)
 {
     for (int axis = 0; axis < node->shape.rank; axis++)
         if (node->shape.dim[axis] == shape_elements(node->shape) && node->shape.dim[axis] > 1)
@@ -118,11 +130,8 @@ bool lay_out(struct rewriter *r)
         if (g->nodes[i]->input_count && !g->nodes[i]->constant)
             wish_for_inputs(&w, g->nodes[i]);
 
-    for (size_t i = 0; i < g->node_count; i++) {
-        const struct node *node = g->nodes[i];
-        if (node->op == OP_MUL && node->inputs[1]->op == OP_RECIPROCAL &&
-            node->inputs[1]->attrs.laid_out && node->inputs[1]->attrs.inner == NO_AXIS)
-            pack_reciprocal(node->inputs[1]);
-    }
+    for (size_t i = 0; i < g->node_count; i++)
+        if (packs_second_operand(g->nodes[i]))
+            pack_into_row(g->nodes[i]->inputs[1]);
     return true;
 }

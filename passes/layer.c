@@ -16,15 +16,17 @@ struct convolution convolution_of(const struct node *node)
     const int64_t *weight = node->inputs[1]->shape.dim;
     bool is_image = node->op == OP_CONV2D;
     enum op activation = node->attrs.activation;
+    bool depthwise = node->attrs.groups > 1 && node->attrs.groups == weight[0];
     return (struct convolution){
         .out_channels = weight[0],
         .in_channels = weight[1],
+        .groups = is_image && !depthwise ? node->attrs.groups : 1,
         .kernel_height = is_image ? weight[2] : 1,
         .kernel_width = is_image ? weight[3] : 1,
         .stride = is_image ? node->attrs.stride.at[1] : 1,
         .out_height = is_image ? node->shape.dim[2] : 1,
         .out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node)),
-        .depthwise = node->attrs.groups > 1,
+        .depthwise = depthwise,
         .bias = node->input_count > 2,
         .table = activation != OP_NONE && activation != OP_RELU,
     };
@@ -69,8 +71,11 @@ struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *b
         struct attrs attrs = node->attrs;
         struct node *x = node->inputs[0];
         if (attrs.groups > 1) {
-            attrs.groups = channels;
-            x = make_slice(g, x, channel_axis(node), first, channels);
+            const int64_t *kernel = node->inputs[1]->shape.dim;
+            int64_t outputs = kernel[0] / attrs.groups;
+            attrs.groups = channels / outputs;
+            x = make_slice(g, x, channel_axis(node), first / outputs * kernel[1],
+                           attrs.groups * kernel[1]);
         }
         struct node *weight = make_slice(g, node->inputs[1], 0, first, channels);
         struct node *bias = NULL;

@@ -23,7 +23,8 @@ void copy_activation(struct attrs *to, const struct attrs *from);
 /* Pieces of one size, but for the last. NULL after an error. */
 int64_t *even_bounds(struct graph *g, int64_t total, int64_t piece, size_t *count);
 
-/* Piece i has channels bounds[i] to bounds[i + 1]. `then` is applied to each piece. */
+/* Piece i has channels bounds[i] to bounds[i + 1]. `then` is applied to each piece.
+ * Outputs are cut between groups. */
 struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *bounds, size_t count,
                          rewrite_rule *then);
 struct node *cut_inputs(struct rewriter *r, struct node *node, const int64_t *bounds, size_t count,

@@ -112,6 +112,29 @@ static struct node *tile_outputs(struct rewriter *r, struct node *node, struct c
     return bounds ? cut_outputs(r, node, bounds, count, tile_node) : NULL;
 }
 
+/* A task takes whole groups whose weights fit kernel memory together, in near-equal numbers. A
+ * group that needs cutting itself is first made a layer of its own. */
+static struct node *tile_groups(struct rewriter *r, struct node *node, struct convolution c)
+{
+    int64_t groups = c.groups;
+    c.out_channels /= groups;
+    c.groups = 1;
+    int64_t room = KERNEL_MEMORY_BYTES - (c.table ? TABLE_BYTES : 0);
+    c.table = false;
+    int64_t most = min64(room / core_stream_bytes(r->options->target, &c),
+                         MAX_CHANNELS / max64(c.out_channels, c.in_channels));
+    if (most == 0 || c.in_channels > channels_in_l2(node, &c) ||
+        max64(node->inputs[0]->shape.dim[3], c.out_width) > MAX_EXTENT)
+        most = 1;
+    if (groups <= most)
+        return node;
+    size_t count;
+    int64_t piece = ceil_div(groups, ceil_div(groups, most));
+    const int64_t *bounds =
+        even_bounds(r->graph, groups * c.out_channels, piece * c.out_channels, &count);
+    return bounds ? cut_outputs(r, node, bounds, count, tile_node) : NULL;
+}
+
 static struct node *tile_layer(struct rewriter *r, struct node *node)
 {
     struct convolution c = convolution_of(node);
@@ -119,6 +142,8 @@ static struct node *tile_layer(struct rewriter *r, struct node *node)
         return node->op == OP_LINEAR && c.out_channels > MAX_EXTENT
                    ? tile_outputs(r, node, c, MAX_EXTENT)
                    : node;
+    if (c.groups > 1)
+        return tile_groups(r, node, c);
 
     int64_t most_inputs = channels_in_l2(node, &c);
     if (!is_pointwise_in_width(&c)) {

@@ -1,5 +1,5 @@
 /* Convolutions and pools, from the windows that the cores have: dense or depthwise, up to 8 by 8,
- * at stride 1 or 2 on both axes. */
+ * at stride 1 or 2 on both axes; or in groups, at stride 1. */
 #include "passes/forms.h"
 #include "support/fp16.h"
 
@@ -150,6 +150,17 @@ static bool is_native(const struct window *w, int side)
            (stride == 1 || (stride == 2 && attrs->stride.at[1 - side] == 2));
 }
 
+/* The groups on record give every core the same number of outputs. */
+static bool has_native_groups(const struct window *w)
+{
+    const int64_t *kernel = w->weight->shape.dim;
+    bool native = w->weight->constant && kernel[CHANNELS] > 1 &&
+                  kernel[0] / w->attrs.groups % CORE_COUNT == 0;
+    for (int side = 0; side < 2; side++)
+        native &= w->attrs.stride.at[side] == 1 && is_native(w, side);
+    return native;
+}
+
 struct node *legalize_convolution(struct graph *g, struct node *node)
 {
     struct window w = {node->inputs[0], node->inputs[1],
@@ -158,7 +169,7 @@ struct node *legalize_convolution(struct graph *g, struct node *node)
     const int64_t *outputs = &node->shape.dim[ROWS];
     bool depthwise = attrs->groups == node->shape.dim[CHANNELS] &&
                      w.weight->shape.dim[CHANNELS] == 1 && w.weight->constant;
-    if (attrs->groups > 1 && !depthwise)
+    if (attrs->groups > 1 && !depthwise && !has_native_groups(&w))
         return split_groups(g, w, node->shape);
 
     for (int side = 0; side < 2 && w.x; side++) {

@@ -30,7 +30,7 @@ static void add_program(struct fixture *f, struct plan *plan, int64_t inputs)
     *blob = (struct blob){.kind = BLOB_KERNEL,
                           .values = halves_constant(
                               f, "weights", halves_random(f->arena, 300 * inputs, 1), 300 * inputs),
-                          .layout = {300, inputs, 1, 1, 4, 3, false, false, 0}};
+                          .layout = {300, inputs, 1, 1, 4, 3, false, false, 0, 1}};
     struct program program = {.origins = NEW(f->arena, struct task_origin),
                               .constant_bytes = blob_bytes(blob),
                               .scratch_bytes = 192};

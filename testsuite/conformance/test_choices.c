@@ -101,6 +101,152 @@ static void an_image_is_divided_by_a_number_with_gains(void **state)
     assert_int_equal(c.tasks[0].type, TASK_PE_GAIN_OFFSET);
 }
 
+static struct node *convolve(struct trial *t, struct node *x, struct shape kernel, int64_t stride)
+{
+    struct attrs attrs = attrs_default(OP_CONV2D);
+    attrs.groups = x->shape.dim[1] / kernel.dim[1];
+    attrs.stride = LIST(stride, stride);
+    struct node *in[] = {x, trial_weights(t, kernel), trial_weights(t, SHAPE(kernel.dim[0]))};
+    return graph_add(t->graph, OP_CONV2D, in, 3, &attrs);
+}
+
+static void groups_share_a_task_while_their_weights_fit(void **state)
+{
+    static const struct {
+        int64_t groups, inputs, outputs, tasks, together;
+    } cases[] = {
+        {3, 5, 16, 1, 3},    {2, 7, 304, 1, 2}, {5, 144, 112, 2, 3},
+        {2, 160, 192, 2, 1}, {3, 5, 8, 3, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct trial *t = trial_begin(*state, i);
+        int64_t groups = cases[i].groups;
+        struct node *x = trial_input(t, SHAPE(1, groups * cases[i].inputs, 5, 11), -1, 1);
+        struct node *y = convolve(t, x, SHAPE(groups * cases[i].outputs, cases[i].inputs, 3, 3), 1);
+        struct compiled c = finish(t, "m1", y, true);
+        assert_int_equal(c.count, cases[i].tasks);
+        assert_int_equal(c.tasks[c.count - 1].groups, cases[i].together);
+        assert_int_equal(c.tasks[c.count - 1].out_channels, cases[i].outputs);
+        arena_destroy(t->arena);
+    }
+}
+
+/* With a table, a batch, and an image that stays in L2 between the layers or is too large to. */
+static void grouped_layers_chain(void **state)
+{
+    const struct shape images[] = {SHAPE(2, 12, 9, 7), SHAPE(1, 12, 3, 3), SHAPE(1, 12, 300, 210)};
+    for (size_t i = 0; i < COUNT_OF(images); i++) {
+        struct trial *t = trial_begin(*state, i);
+        struct node *y = convolve(t, trial_input(t, images[i], -1, 1), SHAPE(48, 4, 2, 3), 1);
+        y = graph_add(t->graph, OP_TANH, &y, 1, NULL);
+        trial_output(t, convolve(t, y, SHAPE(32, 24, 1, 1), 1));
+        trial_check(t, 0.01);
+        arena_destroy(t->arena);
+    }
+}
+
+static void grouped_layers_of_any_shape_are_right(void **state)
+{
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        struct trial *t = trial_begin(*state, seed);
+        struct attrs attrs = attrs_default(OP_CONV2D);
+        attrs.groups = 2 + trial_below(t, 4);
+        attrs.padding.count = 4;
+        struct shape kernel = {4, {attrs.groups * CORE_COUNT}}, image = {4, {1}};
+        kernel.dim[0] *= 1 + trial_below(t, 3);
+        kernel.dim[1] = 2 + trial_below(t, 9);
+        image.dim[0] += trial_below(t, 2);
+        image.dim[1] = attrs.groups * kernel.dim[1];
+        for (int side = 0; side < 2; side++) {
+            kernel.dim[2 + side] = 1 + trial_below(t, 4);
+            image.dim[2 + side] = kernel.dim[2 + side] + trial_below(t, seed % 2 ? 2 : 40);
+            attrs.padding.at[side] = attrs.padding.at[2 + side] = trial_below(t, 3);
+        }
+        struct node *in[] = {trial_input(t, image, -1, 1), trial_weights(t, kernel)};
+        trial_output(t, graph_add(t->graph, OP_CONV2D, in, 2, &attrs));
+        trial_check(t, 0.005);
+        arena_destroy(t->arena);
+    }
+}
+
+static void a_large_image_passes_through_l2_a_unit_at_a_time(void **state)
+{
+    for (int64_t stride = 1; stride <= 2; stride++) {
+        struct trial *t = trial_begin(*state, 1);
+        struct node *x = trial_input(t, SHAPE(1, 96, 171, 60), -1, 1);
+        struct compiled c = finish(t, "m1", convolve(t, x, SHAPE(16, 96, 1, 1), stride), true);
+        const struct port *ports = c.tasks[0].ports;
+        assert_int_equal(c.count, 1);
+        assert_int_equal(c.tasks[0].tile_height, 2 * stride);
+        assert_int_equal(ports[PORT_RESULT].l2.base,
+                         2 * stride * stride * ports[PORT_SOURCE1].l2.strides.row);
+        arena_destroy(t->arena);
+    }
+}
+
+static struct compiled residual(struct fixture *f, const char *target, enum op op, bool is_output)
+{
+    struct trial *t = trial_begin(f, 1);
+    struct node *x = trial_input(t, SHAPE(1, 200, 1, 1), -2, 2);
+    struct node *in[] = {x, graph_add(t->graph, op, &x, 1, NULL)};
+    if (is_output)
+        trial_output(t, in[1]);
+    return finish(t, target, graph_add(t->graph, OP_ADD, in, 2, NULL), true);
+}
+
+static void a_sum_rectifies_its_second_operand(void **state)
+{
+    struct compiled c = residual(*state, "m1", OP_RELU, false);
+    assert_int_equal(c.count, 1);
+    assert_true(c.tasks[0].second_relu);
+    assert_int_equal(residual(*state, "m1", OP_RELU, true).count, 2);
+    assert_int_equal(residual(*state, "m3", OP_RELU, false).count, 2);
+}
+
+static void a_table_packs_a_vector_into_a_row_on_half_the_cores(void **state)
+{
+    struct compiled c = residual(*state, "m1", OP_TANH, false);
+    assert_int_equal(c.count, 2);
+    assert_true(c.tasks[0].ports[PORT_RESULT].transposed);
+    assert_int_equal(c.tasks[0].ne.cores_log2, 3);
+
+    for (int on_m3 = 0; on_m3 < 2; on_m3++) {
+        struct trial *t = trial_begin(*state, 1);
+        struct node *in[] = {trial_input(t, SHAPE(1, 96, 1, 1), -1, 1),
+                             trial_input(t, SHAPE(1, 96, 1, 1), 1, 2)};
+        c = finish(t, on_m3 ? "m3" : "m1", graph_add(t->graph, OP_DIV, in, 2, NULL), true);
+        assert_int_equal(c.tasks[0].ne.cores_log2, 3 + on_m3);
+        assert_int_equal(c.tasks[0].header.debug_events & EVENTS_WORK,
+                         on_m3 ? EVENTS_EXPONENT_TABLE : EVENTS_WORK);
+    }
+}
+
+static void a_transposed_operand_beyond_l2_is_interleaved_too(void **state)
+{
+    struct trial *t = trial_begin(*state, 1);
+    struct node *in[] = {trial_input(t, SHAPE(4, 1024), -1, 1),
+                         trial_input(t, SHAPE(1088, 1024), -1, 1)};
+    struct attrs attrs = attrs_default(OP_PERMUTE);
+    attrs.dims = LIST(1, 0);
+    in[1] = graph_add(t->graph, OP_PERMUTE, &in[1], 1, &attrs);
+    struct compiled c = finish(t, "m1", graph_add(t->graph, OP_MATMUL, in, 2, NULL), true);
+    assert_int_equal(c.count, 2);
+    assert_int_equal(c.tasks[1].ports[PORT_SOURCE1].dma.interleave, 8);
+}
+
+static void the_depth_stride_stays_that_of_an_item(void **state)
+{
+    struct trial *t = trial_begin(*state, 1);
+    struct node *x = trial_input(t, SHAPE(1, 24, 5, 9), -1, 1);
+    struct attrs attrs = attrs_default(OP_AMAX);
+    attrs.dims = LIST(3);
+    attrs.keepdim = true;
+    struct compiled c = finish(t, "m1", graph_add(t->graph, OP_AMAX, &x, 1, &attrs), true);
+    assert_int_equal(c.tasks[0].groups, 5);
+    assert_int_equal(c.tasks[0].ports[PORT_SOURCE1].dma.strides.group, DMA_ALIGNMENT);
+    assert_int_equal(c.tasks[0].ports[PORT_SOURCE1].dma.strides.depth, 24 * 5 * DMA_ALIGNMENT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -109,6 +255,14 @@ int main(void)
         TEST(a_matrix_beyond_l2_is_interleaved_in_scratch),
         TEST(rows_are_padded_only_where_banks_would_clash),
         TEST(an_image_is_divided_by_a_number_with_gains),
+        TEST(groups_share_a_task_while_their_weights_fit),
+        TEST(grouped_layers_chain),
+        TEST(grouped_layers_of_any_shape_are_right),
+        TEST(a_large_image_passes_through_l2_a_unit_at_a_time),
+        TEST(a_sum_rectifies_its_second_operand),
+        TEST(a_table_packs_a_vector_into_a_row_on_half_the_cores),
+        TEST(a_transposed_operand_beyond_l2_is_interleaved_too),
+        TEST(the_depth_stride_stays_that_of_an_item),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

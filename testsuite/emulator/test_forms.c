@@ -1,4 +1,4 @@
-/* Forms of task that Apple's compiler emits and ours does not, each against plain arithmetic.
+/* Forms of Apple's that our compiler seldom or never emits, each against plain arithmetic.
  * Values are small integers, so that every result is exact. */
 #include <math.h>
 
