@@ -283,6 +283,19 @@ static int reduced_rows(const struct work *work)
     return NO_AXIS;
 }
 
+/* A task with a transposed port is cut no finer than a line of channels, and a reduction's rows
+ * are not cut at all. Whether L2 holds that much of the source. */
+static bool can_transpose_results(const struct lowering *l, const struct node *node, int inner)
+{
+    const struct node *x = node->inputs[0];
+    int64_t results = shape_elements(node->shape);
+    int64_t width = inner == NO_AXIS ? 1 : dim_at(x, inner);
+    int64_t rows = shape_elements(x->shape) / results / width;
+    int64_t patch = align_up(2 * min64(width, 1 << l->target->patch_area_log2), L2_ALIGNMENT);
+    return rows * (min64(results, LINE_ELEMENTS) * patch + MOST_ROW_PADDING_BYTES) <=
+           SOURCE_BUDGET_BYTES;
+}
+
 /* The engine reduces width and height, so the reduced axes, two at most, go there. */
 void lower_reduce(struct lowering *l, const struct node *node)
 {
@@ -316,10 +329,13 @@ void lower_reduce(struct lowering *l, const struct node *node)
     int inner = form ? view_inner(form) : last;
     int channels = NO_AXIS;
     step->views[paired ? PORT_SOURCE2 : PORT_SOURCE1] = value_as(l, x, inner);
+    bool may_turn = can_transpose_results(l, node, inner);
     if (paired)
-        step->views[PORT_SOURCE1] = operand_view(l, node->inputs[1], inner, &channels);
-    unsigned inners = channels == NO_AXIS ? ANY_INNER : INNER(channels) | INNER(NO_AXIS);
-    int natural = channels != NO_AXIS ? channels : inner == NO_AXIS ? NO_AXIS : kept;
+        step->views[PORT_SOURCE1] = may_turn ? operand_view(l, node->inputs[1], inner, &channels)
+                                             : value_as(l, node->inputs[1], NO_AXIS);
+    unsigned inners =
+        may_turn && channels == NO_AXIS ? ANY_INNER : INNER(channels) | INNER(NO_AXIS);
+    int natural = channels != NO_AXIS || !may_turn || inner == NO_AXIS ? channels : kept;
     step->views[PORT_RESULT] = value_place(l, node, value_wish(l, node, inners, natural));
     step->views[PORT_RESULT].buffer->statistic = true;
 

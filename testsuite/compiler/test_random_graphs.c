@@ -52,6 +52,21 @@ static void graphs_larger_than_l2_agree(void **state)
     for_seeds(*state, 3000, 8, 1500000, runs_on_both_targets);
 }
 
+/* L2 does not hold the values that a whole line of these results is made from. */
+static void long_reductions_into_a_row_fit_l2(void **state)
+{
+    const struct shape shapes[] = {SHAPE(67, 16411, 1), SHAPE(256, 256, 16)};
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        struct trial *t = trial_begin(*state, i);
+        struct node *x = trial_input(t, shapes[i], 0, 1);
+        struct attrs attrs = attrs_default(OP_MEAN);
+        attrs.dims = LIST(0, 1);
+        trial_output(t, graph_add(t->graph, OP_MEAN, &x, 1, &attrs));
+        trial_check(t, 0.002);
+        arena_destroy(t->arena);
+    }
+}
+
 /* Every pass keeps the graph's meaning in exact arithmetic, and leaves IR that parses back. */
 static void survives_each_pass(struct trial *t)
 {
@@ -92,6 +107,7 @@ int main(int argc, char **argv)
         TEST(tiny_graphs_agree),
         TEST(small_graphs_agree),
         TEST(graphs_larger_than_l2_agree),
+        TEST(long_reductions_into_a_row_fit_l2),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
