@@ -25,3 +25,7 @@ foreach(area ${areas})
   get_filename_component(folder "${area}" DIRECTORY)
   add_subdirectory("${folder}")
 endforeach()
+
+# No test program has these in it. They are compiled so that warnings and linters reach them.
+add_library(anecc_unlinked OBJECT ../examples/compile.c ../runtime/drm/absent.c)
+target_link_libraries(anecc_unlinked PRIVATE anecc_options anecc::libanecc)
