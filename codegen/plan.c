@@ -68,9 +68,10 @@ static void add_step(struct load *load, const struct lowering *l, size_t index, 
     double bytes = 0;
     for (const struct view *view = step->views; view < step->views + PORT_COUNT; view++) {
         add_buffer(load, view->buffer, index, program);
-        if (view->buffer)
-            bytes += (double)(view_elements(view) / view->dim[AXIS_W] *
-                              align_up(2 * view->dim[AXIS_W], DMA_ALIGNMENT));
+        if (!view->buffer)
+            continue;
+        int64_t rows = view_elements(view) / view->dim[AXIS_W];
+        bytes += (double)(rows * align_up(2 * view->dim[AXIS_W], DMA_ALIGNMENT));
     }
     add_buffer(load, step->kernel_buffer, index, program);
     add_constant(load, step->kernel, program);

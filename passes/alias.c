@@ -107,7 +107,7 @@ static struct node *pad_node(struct rewriter *r, struct node *node)
         return node;
     int64_t added = padding_for(r->options->target, c);
     note(r, &c,
-         arena_printf(r->lasting, "inputs padded to %lld", (long long)(c.in_channels + added)));
+         arena_printf(r->lasting, "inputs padded to %lld", (long long)c.in_channels + added));
 
     /* Layers that read the same tensor share its padded copy. */
     struct node **padded = (struct node **)r->state + r->origin->inputs[0]->id;
