@@ -48,6 +48,19 @@ for generator in Ninja "Unix Makefiles"; do
     test ! -e "$build/sub folder/net.mlpackage"
 done
 
+# A decoder that a YAML file names, cut into packages whose names the build does not know.
+write_model "$work/cut"
+echo 'checkpoint: my weights' >"$work/cut/model.yaml"
+echo '{}' >"$work/cut/my weights/config.json"
+printf '%s\n' 'h = linear(linear(embedding(random([9, 32], 1)), up), down)' \
+    'output y = linear(linear(h, random([80000, 8], 2)), random([9, 80000], 3))' >"$work/cut/own.ang"
+printf '%s\n' 'cmake_minimum_required(VERSION 3.20)' 'project(cut NONE)' \
+    'find_package(anecc REQUIRED)' 'anecc_add_model(net SOURCE model.yaml FAMILY own.ang' \
+    'OUTPUT net.mlpackage OPTIONS --package-size 2)' >"$work/cut/CMakeLists.txt"
+cmake -S "$work/cut" -B "$work/cut/build" -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
+check_incremental "$work/cut" "$work/cut/build/net-2of2.mlpackage/Manifest.json" \
+    cmake --build "$work/cut/build"
+
 cmake -S "$source_dir/examples/cmake" -B "$work/example" -DCMAKE_PREFIX_PATH="$prefix"
 cmake --build "$work/example"
 test -s "$work/example/mlp.html"
