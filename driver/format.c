@@ -61,6 +61,12 @@ static size_t utf8_decode(const unsigned char *text, uint32_t *code)
     return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
 }
 
+/* These reverse the text that follows a name, as well as the name. */
+static bool sets_direction(uint32_t code)
+{
+    return (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
 enum quoting { QUOTE_PLAIN, QUOTE_HTML, QUOTE_JSON };
 
 static char *quote(struct arena *arena, const char *name, enum quoting style)
@@ -74,6 +80,8 @@ static char *quote(struct arena *arena, const char *name, enum quoting style)
             text_printf(&out, "\xef\xbf\xbd");
         else if (code < 0x20 || (code >= 0x7f && code < 0xa0))
             text_printf(&out, style == QUOTE_JSON ? "\\u%04x" : "\\x%02x", code);
+        else if (sets_direction(code))
+            text_printf(&out, "\\u%04x", code);
         else if (style == QUOTE_JSON && (code == '"' || code == '\\'))
             text_printf(&out, "\\%c", *at);
         else if (style == QUOTE_HTML && strchr("<>&\"'", *at))

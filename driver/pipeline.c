@@ -223,7 +223,7 @@ static const char *summarize_core_ml(const struct compile *c, const struct pass_
                     result->packages[i].path, result->packages[i].operation_count,
                     (double)result->packages[i].weight_bytes / 1e6);
     for (size_t i = 0; i < result->note_count; i++)
-        text_printf(&text, "%s\n", result->notes[i]);
+        text_printf(&text, "%s\n", quote_plain(c->arena, result->notes[i]));
     if (c->report_text)
         text_printf(&text, "The report estimates anecc's own tasks; Core ML chooses its own.\n");
     return text.data;

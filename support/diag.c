@@ -73,6 +73,9 @@ static void report(struct diag *diag, enum severity severity, const struct loc *
         append_place(&m, loc->caller);
         append(&m, "note: in '%s', called from here", loc->function ? loc->function : "?");
     }
+    for (char *c = m.text; *c; c++) /* a name must not be able to drive the terminal */
+        if (((unsigned char)*c < ' ' && *c != '\n' && *c != '\t') || *c == '\x7f')
+            *c = '?';
     diag->sink(diag->context, severity, m.text);
 }
 

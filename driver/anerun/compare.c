@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "driver/format.h"
+
 /* A share of the largest value. The order of a chip's additions is not published, so the last
  * bits may differ; a wrong descriptor is off by far more. */
 #define TOLERANCE 0.01
@@ -53,7 +55,8 @@ static bool compare_output(struct session *s, ane_model *emulated, size_t index)
             worst = i;
         }
     }
-    printf("%s: %zu of %zu values identical", tensor->name, identical, tensor->count);
+    printf("%s: %zu of %zu values identical", quote_plain(s->arena, tensor->name), identical,
+           tensor->count);
     if (identical < tensor->count)
         printf("; worst at %zu: engine %.5g, emulator %.5g, largest value %.5g", worst, got[worst],
                expected[worst], largest);

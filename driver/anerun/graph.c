@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "driver/format.h"
 #include "support/fp16.h"
 #include "support/npy.h"
 #include "support/text.h"
@@ -38,7 +39,7 @@ void list_tensors(struct session *s)
                ane_vocabulary(s->model));
     const ane_tensor *tensor = NULL;
     for (size_t i = 0; (tensor = ane_tensor_at(s->model, i)); i++)
-        printf("%s %s: %s%s\n", role_name(tensor->role), tensor->name,
+        printf("%s %s: %s%s\n", role_name(tensor->role), quote_plain(s->arena, tensor->name),
                shape_text(s->arena, tensor->rank, tensor->shape), tensor->is_mask ? " mask" : "");
 }
 
@@ -242,7 +243,8 @@ static bool show_outputs(struct session *s)
         const uint16_t *halves = read_output(s, tensor);
         if (!halves)
             return false;
-        printf("%s %s:", tensor->name, shape_text(s->arena, tensor->rank, tensor->shape));
+        printf("%s %s:", quote_plain(s->arena, tensor->name),
+               shape_text(s->arena, tensor->rank, tensor->shape));
         for (size_t j = 0; j < tensor->count && j < VALUES_SHOWN; j++)
             printf(" %.5g", fp16_to_float(halves[j]));
         puts(tensor->count > VALUES_SHOWN ? " ..." : "");

@@ -38,6 +38,16 @@ static void files_go_in_and_come_out(void **state)
                RUN "--quiet -j0 -i left=- -i right=b.npy -o total=- <a.npy | cmp - t.npy");
 }
 
+static void names_cannot_drive_the_terminal(void **state)
+{
+    struct fixture *f = *state;
+    fixture_write(f, "m.yaml", "inputs: {&x \"a\\e[2J\\u202e\": [1]}\noutputs: [*x]\n");
+    assert_run(f, 0, "output 'a\\x1b[2J\\u202e' is called", "anecc m.yaml -o m.mlpackage");
+    assert_run(f, 0, "input a\\x1b[2J\\u202e: [1]", "anecc m.yaml -qo m.hwx && " RUN "--list");
+    assert_run(f, 0, "a\\x1b[2J\\u202e [1]:", RUN "--random-inputs");
+    assert_run(f, 1, "input 'a?[2J", RUN);
+}
+
 static void bad_usage_exits_2(void **state)
 {
     static const char *const cases[][2] = {
@@ -177,6 +187,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(files_go_in_and_come_out),
         TEST(bad_usage_exits_2),
+        TEST(names_cannot_drive_the_terminal),
         TEST(a_refusal_changes_no_file),
         TEST(masks_take_bools_and_huge_values_quietly),
         TEST(the_first_layer_that_overflows_is_named),
