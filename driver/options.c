@@ -126,6 +126,8 @@ static bool read_integer(const struct setting *s, int64_t least, int64_t most, i
     *number = strtoll(s->value, &end, 10);
     if (errno == 0 && *end == 0 && *number >= least && *number <= most)
         return true;
+    if (most == INT64_MAX) /* whoever uses it knows its limit */
+        return refuse(s, "a positive whole number", "");
     return refuse(
         s, arena_printf(s->arena, "a whole number from %" PRId64 " to %" PRId64, least, most), "");
 }
@@ -174,7 +176,7 @@ static bool apply(const struct setting *s, struct options *options)
         options->weights = value;
         return true;
     case OPTION_CONTEXT:
-        return read_integer(s, 1, INT32_MAX, &options->context);
+        return read_integer(s, 1, INT64_MAX, &options->context);
     case OPTION_FAMILY:
         options->family = value;
         return true;

@@ -100,6 +100,12 @@ static void name_inputs_and_outputs(struct model_plan *p)
             claim_user_name(p, &interface->output_names[i], "output", graph->outputs[i].name,
                             round);
     }
+    for (size_t i = 0; i < graph->node_count; i++)
+        if (graph->nodes[i]->op == OP_INPUT && graph->nodes[i]->attrs.is_mask)
+            add_note(p, arena_printf(p->arena,
+                                     "The mask '%s' is added to the scores: give 0 to keep a "
+                                     "position and -65504 to hide it, not true and false.",
+                                     interface->names[i]));
     if (graph->context)
         interface->position = mil_claim_name(&interface->taken, "position");
 }

@@ -36,7 +36,7 @@ static void bad_usage_exits_with_2_and_its_cause(void **state)
         {"m.yaml -o a --activations fast", "accurate|table"},
         {"m.yaml -o a --norms=", "needs a value"},
         {"m.yaml -o a --dry-run=yes", "takes no value"},
-        {"m.yaml -o a --context 0", "whole number"},
+        {"m.yaml -o a --context 0", "a positive whole number, not"},
         {"m.yaml -o a --context 99999999999999999999", "whole number"},
         {"m.yaml -o a -j -1", "whole number"},
         {"m.yaml -o a -j2x", "whole number"},
@@ -172,6 +172,11 @@ static void core_ml_splits_inputs_unless_told(void **state)
                                     "--report r.json && test -s m.mlpackage/Manifest.json"),
                      0);
     assert_contains(f->messages, "m.mlpackage: ");
+    fixture_write(f, "m.ang",
+                  "input x: [2, 2]; input keep: [2, 2]\n"
+                  "output y = scaled_dot_product_attention(x, x, x, keep)");
+    assert_int_equal(fixture_run(f, "anecc m.ang -o m.mlpackage"), 0);
+    assert_contains(f->messages, "The mask 'keep' is added to the scores");
 }
 
 static void a_depfile_escapes_odd_names(void **state)
