@@ -17,7 +17,7 @@ static bool refuse_quantised(struct reader *r, const struct document *config, co
         const json_t *settings = json_object_get(object, keys[i]);
         if (!json_object_size(settings))
             continue;
-        const char *method = json_string_value(json_object_get(settings, "quant_method"));
+        const char *method = json_to_text(json_object_get(settings, "quant_method"));
         struct loc loc = document_place(config, &(struct setting){parent, keys[i]});
         return diag_error(r->diag, &loc,
                           "the checkpoint is quantised ('%s': %s), which is not supported; use "
@@ -74,7 +74,7 @@ static const char *choose_family(struct reader *r, const struct document *config
 {
     if (r->options->family)
         return arena_strdup(r->arena, r->options->family);
-    const char *type = json_string_value(json_object_get(config->root, "model_type"));
+    const char *type = json_to_text(json_object_get(config->root, "model_type"));
     struct loc loc = document_place(config, &(struct setting){.key = "model_type"});
     if (!type) {
         diag_error(r->diag, &loc, "no 'model_type' names the model's family");

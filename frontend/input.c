@@ -142,6 +142,11 @@ char *reader_text(struct reader *r, struct arena *arena, const char *path, size_
     const unsigned char *at = (unsigned char *)file_read(arena, path, limit, &size, loc, r->diag);
     if (!at)
         return NULL;
+    if (strncmp((const char *)at, LFS_SIGNATURE, strlen(LFS_SIGNATURE)) == 0) {
+        diag_error(r->diag, IN_FILE(path),
+                   "this is a Git LFS pointer, not the file; fetch it with 'git lfs pull'");
+        return NULL;
+    }
     reader_note_file(r, path);
     const unsigned char *end = at + size;
     struct encoding encoding = find_encoding(at, size);

@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { MAX_JSON_VALUES = 300000 };
+/* Between quotes, one byte is all that fits in the place of NaN. */
+#define NAN_MARK "\x7f"
 
 /* The length of the string or comment that starts here; 0 if none does. */
 static size_t opaque_length(const char *at)
@@ -27,7 +29,7 @@ static size_t opaque_length(const char *at)
 static void quote_python_word(char *at)
 {
     static const char *const words[][2] = {
-        {"Infinity", "\"inf\"   "}, {"-Infinity", "\"-inf\"   "}, {"NaN", "\"?\""}};
+        {"Infinity", "\"inf\"   "}, {"-Infinity", "\"-inf\"   "}, {"NaN", "\"" NAN_MARK "\""}};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         if (*at == words[i][0][0] && strncmp(at, words[i][0], strlen(words[i][0])) == 0)
             memcpy(at, words[i][1], strlen(words[i][1]));
@@ -124,6 +126,12 @@ struct loc document_place(const struct document *document, const struct setting 
     const char *at = setting ? find_setting(document->text, setting) : NULL;
     return at ? text_place(document->path, document->text, at)
               : (struct loc){.file = document->path};
+}
+
+const char *json_to_text(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return text && strcmp(text, NAN_MARK) == 0 ? "NaN" : text;
 }
 
 bool json_to_number(const json_t *value, double *number)

@@ -27,6 +27,8 @@ bool document_read(struct reader *r, struct arena *arena, const char *path, cons
 
 struct loc document_place(const struct document *document, const struct setting *setting);
 
+/* A string, or the name of a number that is not finite; otherwise NULL. */
+const char *json_to_text(const json_t *value);
 /* A finite number, or a string that spells one. */
 bool json_to_number(const json_t *value, double *number);
 bool json_to_integer(const json_t *value, int64_t *integer);

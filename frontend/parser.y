@@ -37,6 +37,10 @@ static void ang_error(const struct loc *loc, struct scan *scan, const char *mess
         message = "nesting is deeper than the parser's limit of 512 open constructs";
     else if (strncmp(message, prefix, sizeof prefix - 1) == 0)
         message += sizeof prefix - 1;
+    /* At the top level bison has closed the program by the time that it sees the mistake. */
+    if (ends_with(message, "expecting end of file"))
+        message = arena_printf(scan->r->arena, "%.*sline", (int)(strlen(message) - strlen("file")),
+                               message);
     if (reader_errors(scan->r) < MAX_ERRORS)
         diag_error(scan->r->diag, loc, "%s", message);
     scan->recovering = true;
@@ -100,8 +104,8 @@ static struct syntax *update(struct scan *scan, enum infix infix, struct loc loc
 }
 }
 
-%token NAME "a name" MEMBER "'.' and a word" NUMBER "a number" STRING "a string"
-%token END_OF_LINE "the end of the line"
+%token NAME "name" MEMBER "'.' and word" NUMBER "number" STRING "string"
+%token END_OF_LINE "end of line"
 %token FN "`fn`" FOR "`for`" IN "`in`" IF "`if`" ELSE "`else`" RETURN "`return`"
 %token AND "`and`" OR "`or`" NOT "`not`" TRUE "`true`" FALSE "`false`" NONE "`none`"
 %token INPUT "`input`" OUTPUT "`output`" PARAM "`param`"

@@ -18,6 +18,8 @@ enum {
     MAX_CONTEXT = 16384,
 };
 
+#define LFS_SIGNATURE "version https://git-lfs"
+
 struct reader {
     struct arena *arena;
     struct diag *diag;

@@ -12,8 +12,6 @@
 
 enum { LENGTH_BYTES = 8, FIRST_BYTES = 32 };
 
-static const char lfs_signature[] = "version https://git-lfs";
-
 struct shard {
     const char *path;
     int fd;
@@ -27,18 +25,18 @@ static bool starts_with(const char *text, const char *prefix)
 
 bool is_lfs_pointer(const char *path)
 {
-    char first[sizeof lfs_signature] = "";
+    char first[sizeof LFS_SIGNATURE] = "";
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return false;
     int error = file_read_at(fd, first, sizeof first - 1, 0);
     (void)close(fd);
-    return !error && starts_with(first, lfs_signature);
+    return !error && starts_with(first, LFS_SIGNATURE);
 }
 
 static const char *guess_contents(const char *first)
 {
-    if (starts_with(first, lfs_signature))
+    if (starts_with(first, LFS_SIGNATURE))
         return "this is a Git LFS pointer, not the weights; fetch them with 'git lfs pull'";
     if (starts_with(first, "GGUF"))
         return "this is a GGUF file; quantised checkpoints are not supported, only safetensors";
@@ -121,7 +119,7 @@ static struct tensor *read_tensor(struct reader *r, const struct shard *shard, c
                                   const json_t *entry)
 {
     const struct loc loc = {.file = shard->path};
-    const char *type = json_string_value(json_object_get(entry, "dtype"));
+    const char *type = json_to_text(json_object_get(entry, "dtype"));
     const json_t *shape = json_object_get(entry, "shape");
     const json_t *offsets = json_object_get(entry, "data_offsets");
     int64_t *dims = read_sizes(r->arena, shape);

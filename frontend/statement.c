@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "frontend/ang.h"
 #include "frontend/store.h"
@@ -99,12 +100,14 @@ static struct value read_definition(struct interpreter *in, const struct syntax 
         return make_integer(number);
     if (parse_bool(text, &truth))
         return make_bool(truth);
-    if (strcmp(text, "none") == 0)
+    if (strcasecmp(text, "none") == 0)
         return NO_VALUE;
-    if (*text != '[')
+    if (*text != '[' && *text != '(')
         return make_string(in, s, arena_strdup(in->arena, text));
     const struct syntax *block =
         syntax_parse(in->r, "-D", arena_printf(in->arena, "%s=%s", s->text, text));
+    if (block && block->count > 1)
+        return fail(in, s, "-D %s=%s: expected one value", s->text, text);
     return block ? evaluate(in, block->items[0]->a) : FAILED;
 }
 
@@ -149,7 +152,11 @@ static void run_for(struct interpreter *in, const struct syntax *s)
     struct turn turn = {in->frame->turn, s->b ? (int64_t)from.number : 0};
     int64_t end = s->b ? (int64_t)to.number : from.count;
     if (end - turn.index > MAX_TURNS) {
-        fail(in, s, "the loop has more than the limit of %d turns", MAX_TURNS);
+        if (to.setting)
+            mismatch(in, s->b, "a loop's bound",
+                     arena_printf(in->arena, "within the limit of %d", MAX_TURNS), to);
+        else
+            fail(in, s, "the loop has more than the limit of %d turns", MAX_TURNS);
         skip(in, s->c);
         return;
     }

@@ -74,7 +74,7 @@ static bool open_shards(struct reader *r, const struct document *document, bool 
     size_t shard_count = 0;
     for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
         const char *name = json_object_iter_key(at);
-        char *file = (char *)json_string_value(json_object_iter_value(at));
+        char *file = (char *)json_to_text(json_object_iter_value(at));
         if (!file || strchr(file, '/')) {
             struct loc loc = document_place(document, &(struct setting){&map_key, name});
             return diag_error(r->diag, &loc, "a shard must be a file beside its index");

@@ -1,6 +1,7 @@
 /* The values of .ang, its messages, and the limits on a run. */
 #include "frontend/interpreter.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "frontend/ang.h"
@@ -136,7 +137,7 @@ struct value from_json(struct interpreter *in, const struct syntax *s, const jso
                (json_is_string(json) && parse_bool(json_string_value(json), &truth))) {
         value = make_bool(truth);
     } else if (json_is_string(json)) {
-        value = make_string(in, s, json_string_value(json));
+        value = make_string(in, s, json_to_text(json));
     } else if (json_is_object(json)) {
         value = (struct value){VALUE_SETTINGS, .object = json};
     } else if (json_is_array(json)) {
@@ -174,7 +175,11 @@ static void show_into(struct text *text, struct value value)
         text_printf(text, "%lld", (long long)value.number);
         break;
     case VALUE_NUMBER:
-        text_printf(text, "%g", value.number);
+        /* "2.0", or a message that asks for an integer would seem to have been given one. */
+        if (value.number == floor(value.number) && fabs(value.number) <= 0x1p53)
+            text_printf(text, "%lld.0", (long long)value.number);
+        else
+            text_printf(text, "%.15g", value.number);
         break;
     case VALUE_STRING:
     case VALUE_PATH:

@@ -500,6 +500,11 @@ bool read_yaml_graph(struct reader *r, const char *path)
     if (decoder)
         return read_decoder(r, path, root);
     struct yaml_model model = {.r = r, .path = path, .by_name.arena = r->arena};
-    return reader_check_definitions(r, &(struct names){.arena = r->arena}) &&
-           read_graph(&model, root);
+    if (!reader_check_definitions(r, &(struct names){.arena = r->arena}) ||
+        !read_graph(&model, root))
+        return false;
+    const struct item *context = item_get(root, "context");
+    return !context || r->graph->context ||
+           diag_error(r->diag, &context->loc,
+                      "'context' is for decoders, and this model is not one");
 }

@@ -105,12 +105,14 @@ static void params_are_set_from_outside(void **state)
     static const char *const wrong[][2] = {{"sise=2", "no param 'sise'; did you mean 'size'?"},
                                            {"size=big", "expected a value like 4"},
                                            {"size", "NAME=VALUE"},
-                                           {"size=[1,", "-D:1:"}};
+                                           {"size=[1,", "-D:1:"},
+                                           {"size=[1]; a = 2", "expected one value"},
+                                           {"size=None", "a size must be an integer, not none"}};
     struct fixture *f = *state;
     const char *path = fixture_write(f, "m.ang",
                                      "param size = 4; param rest; param word = 'a'\n"
                                      "input x: [size, 1 if word == '7' else 2] + rest\noutput x");
-    const char *definitions[] = {"rest=[2, 3]", "size=5", "word=7"};
+    const char *definitions[] = {"rest=(2, 3)", "size=5", "word=7"};
     struct frontend_options options = {.definitions = definitions, .definition_count = 3};
     assert_true(shape_equal(read_path(f, path, &options)->nodes[0]->shape,
                             (struct shape){4, {5, 1, 2, 3}}));
@@ -161,6 +163,10 @@ static void mistakes_are_refused(void **state)
         {X X, "2:7: error: input 'x' is declared twice"},
         {"a = 'open\n", "1:5: error: this string has no closing quote"},
         {"a = 1 < 2 < 3", "1:11: error: unexpected '<'"},
+        {"a = 1 b\nc = 2", "1:7: error: unexpected name, expecting end of line"},
+        {"input x\n", "unexpected end of line, expecting ':'"},
+        {"for i in 0..4 / 2 { }", "must be an integer, not 2.0"},
+        {"a = [1][1 + 1e-9]", "must be an integer, not 1.000000001"},
         {"fn f() {", "unexpected end of file"},
         {"wieghts 'a'", "did you mean 'weights'?"},
         {"weights 'gone.safetensors'", "1:1: error: cannot read"},

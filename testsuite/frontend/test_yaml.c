@@ -177,6 +177,7 @@ static void mistakes_are_refused_with_their_place(void **state)
         {"a: *b", "no anchor"},
         {"<<: 3", "'<<' takes a mapping"},
         {"checkpoint: d\n" X, "stands in place of a graph"},
+        {X "outputs: [x]\ncontext: 8", "3:10: error: 'context' is for decoders"},
         {"checkpoint: d\ncontext: 99999", "2:10: error: a context of 99999"},
     };
     assert_refusals(*state, "m.yaml", cases, COUNT_OF(cases));
