@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "driver/format.h"
-#include "support/file.h"
+#include "frontend/frontend.h"
 #include "support/text.h"
 
 enum { TIME_DECIMALS = 3, MAX_BASELINE_BYTES = 128 << 20, MAX_LAYERS_NAMED = 10 };
@@ -137,13 +137,13 @@ static const char *find_lack(const json_t *root)
 
 static const json_t *read_baseline(struct arena *arena, const char *path, struct diag *diag)
 {
-    size_t size;
-    const char *text = file_read(arena, path, MAX_BASELINE_BYTES, &size, NULL, diag);
+    const char *text = text_file_read(arena, path, MAX_BASELINE_BYTES, NULL, diag);
     if (!text)
         return NULL;
-    size_t mark = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_error_t error;
-    json_t *root = json_loadb(text + mark, size - mark, JSON_DECODE_INT_AS_REAL, &error);
+    json_t *root = json_loads(text, JSON_DECODE_INT_AS_REAL, &error);
+    if (!root && error.line < 0)
+        arena_exhausted(arena);
     if (!root) {
         struct loc loc = {.file = path, .line = error.line, .column = error.column};
         diag_error(diag, &loc, "the baseline is not a JSON report: %s",

@@ -134,20 +134,19 @@ static char *put_utf8(char *out, uint32_t code)
     return out;
 }
 
-char *reader_text(struct reader *r, struct arena *arena, const char *path, size_t limit,
-                  const struct loc *loc)
+char *text_file_read(struct arena *arena, const char *path, size_t limit, const struct loc *loc,
+                     struct diag *diag)
 {
     enum { BYTE_ORDER_MARK = 0xfeff, NO_BREAK_SPACE = 0xa0 };
     size_t size;
-    const unsigned char *at = (unsigned char *)file_read(arena, path, limit, &size, loc, r->diag);
+    const unsigned char *at = (unsigned char *)file_read(arena, path, limit, &size, loc, diag);
     if (!at)
         return NULL;
     if (strncmp((const char *)at, LFS_SIGNATURE, strlen(LFS_SIGNATURE)) == 0) {
-        diag_error(r->diag, IN_FILE(path),
+        diag_error(diag, IN_FILE(path),
                    "this is a Git LFS pointer, not the file; fetch it with 'git lfs pull'");
         return NULL;
     }
-    reader_note_file(r, path);
     const unsigned char *end = at + size;
     struct encoding encoding = find_encoding(at, size);
     char *text = NEW_ARRAY(arena, char, 3 * size + 1);
@@ -157,11 +156,18 @@ char *reader_text(struct reader *r, struct arena *arena, const char *path, size_
         if (code == 0 || code >= NOT_A_CHARACTER) {
             struct loc place = text_place(path, text, out);
             place.line_text = NULL;
-            diag_error(r->diag, &place, "this is not text in UTF-8, UTF-16 or UTF-32");
+            diag_error(diag, &place, "this is not text in UTF-8, UTF-16 or UTF-32");
             return NULL;
         }
         if (code != BYTE_ORDER_MARK && !(code == '\n' && previous == '\r'))
             out = put_utf8(out, code == '\r' ? '\n' : code == NO_BREAK_SPACE ? ' ' : code);
     }
     return text;
+}
+
+char *reader_text(struct reader *r, struct arena *arena, const char *path, size_t limit,
+                  const struct loc *loc)
+{
+    reader_note_file(r, path);
+    return text_file_read(arena, path, limit, loc, r->diag);
 }

@@ -87,7 +87,8 @@ bool document_parse(struct reader *r, struct arena *arena, struct document *docu
                       arena_printf(arena, "past the limits of %d levels of nesting and %d values",
                                    MAX_NESTING, MAX_JSON_VALUES));
     json_error_t error;
-    document->root = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
+    document->root =
+        json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &error);
     if (!document->root)
         return refuse(r, document, what, (size_t)max64(error.position - 1, 0),
                       arena_printf(arena, "not valid JSON: %s", error.text));

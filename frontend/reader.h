@@ -37,7 +37,7 @@ struct reader {
 int reader_errors(const struct reader *r);
 /* Lists a file among those that the result depends on. */
 void reader_note_file(struct reader *r, const char *path);
-/* A file as UTF-8 with plain line ends, whatever its encoding. Its bytes are kept in `arena`. */
+/* text_file_read, of a file that the result depends on. */
 char *reader_text(struct reader *r, struct arena *arena, const char *path, size_t limit,
                   const struct loc *loc);
 /* suggestion_offer, until so many names were compared that a refusal would become slow. */

@@ -68,6 +68,7 @@ static void configs_are_read_as_people_save_them(void **state)
     const char *other = "\xef\xbb\xbf// edited\r\n" LLAMA(
         "\"rms_norm_eps\": \"1e-5\", /* \"a\": */ \"tie_word_embeddings\": \"True\",\r\n"
         "\"unused\": [Infinity, -Infinity, NaN, 1000000000000000019884624838656, \"NaN // \\\"\"],"
+        "\"pad\": \"\\u0000\", "
         "\"rope_scaling\": null, \"quantization_config\": null, \"mlp_bias\": false,");
     assert_string_equal(graph_print(dry_run(f, other)), expected);
 }
