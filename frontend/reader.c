@@ -123,25 +123,17 @@ struct node *reader_constant(struct reader *r, const struct source *source, stru
     return graph_constant(r->graph, shape, source);
 }
 
-static bool streams_from_file(const struct npy *npy, enum dtype *dtype)
+static enum dtype npy_dtype(const struct npy *npy)
 {
-    static const struct {
-        enum npy_kind kind;
-        int bytes;
-        enum dtype dtype;
-    } types[] = {{NPY_FLOAT, 2, DTYPE_F16},  {NPY_FLOAT, 4, DTYPE_F32},
-                 {NPY_SIGNED, 1, DTYPE_I8},  {NPY_SIGNED, 2, DTYPE_I16},
-                 {NPY_SIGNED, 4, DTYPE_I32}, {NPY_UNSIGNED, 1, DTYPE_U8},
-                 {NPY_BOOL, 1, DTYPE_BOOL}};
-    *dtype = npy->kind == NPY_BOOL ? DTYPE_BOOL : DTYPE_F32;
-    /* Eight-byte types take one road in every order, so that they round the same way. */
-    for (size_t i = 0; i < COUNT_OF(types) && !npy->big_endian && !npy->fortran_order; i++) {
-        if (types[i].kind == npy->kind && types[i].bytes == npy->item_bytes) {
-            *dtype = types[i].dtype;
-            return true;
-        }
-    }
-    return false;
+    /* For 1, 2, 4, 8 and 16 bytes; npy_open takes only those that are listed. */
+    static const enum dtype floats[] = {[1] = DTYPE_F16, DTYPE_F32, DTYPE_F64, DTYPE_LONG_DOUBLE};
+    static const enum dtype integers[] = {DTYPE_I8, DTYPE_I16, DTYPE_I32, DTYPE_I64};
+    static const enum dtype naturals[] = {DTYPE_U8, DTYPE_U16, DTYPE_U32, DTYPE_U64};
+    int size = __builtin_ctz((unsigned)npy->item_bytes);
+    return npy->kind == NPY_FLOAT      ? floats[size]
+           : npy->kind == NPY_SIGNED   ? integers[size]
+           : npy->kind == NPY_UNSIGNED ? naturals[size]
+                                       : DTYPE_BOOL;
 }
 
 struct node *reader_npy(struct reader *r, const char *name, const char *path, const struct loc *loc)
@@ -155,12 +147,9 @@ struct node *reader_npy(struct reader *r, const char *name, const char *path, co
         return NULL;
     reader_note_file(r, path);
     source.offset = npy->data_offset;
-    if (!streams_from_file(npy, &source.dtype)) {
-        source.kind = SOURCE_VALUES;
-        source.values = npy_read(r->arena, npy, loc, r->diag);
-        if (!source.values)
-            return NULL;
-    }
+    source.dtype = npy_dtype(npy);
+    source.big_endian = npy->big_endian;
+    source.column_major = npy->fortran_order;
     return reader_constant(r, &source, shape, loc);
 }
 

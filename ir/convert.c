@@ -19,7 +19,10 @@ static float load(enum dtype dtype, const unsigned char *bytes)
         int32_t i32;
         int64_t i64;
         float f32;
+        uint32_t u32;
+        uint64_t u64;
         double f64;
+        long double extended;
     } as;
     switch (dtype) {
     case DTYPE_F16:
@@ -34,6 +37,9 @@ static float load(enum dtype dtype, const unsigned char *bytes)
     case DTYPE_F64:
         memcpy(&as, bytes, 8);
         return (float)as.f64;
+    case DTYPE_LONG_DOUBLE:
+        memcpy(&as, bytes, sizeof as.extended);
+        return (float)as.extended;
     case DTYPE_I8:
         return (float)(int8_t)*bytes;
     case DTYPE_I16:
@@ -47,6 +53,15 @@ static float load(enum dtype dtype, const unsigned char *bytes)
         return (float)as.i64;
     case DTYPE_U8:
         return *bytes;
+    case DTYPE_U16:
+        memcpy(&as, bytes, 2);
+        return as.u16;
+    case DTYPE_U32:
+        memcpy(&as, bytes, 4);
+        return (float)as.u32;
+    case DTYPE_U64:
+        memcpy(&as, bytes, 8);
+        return (float)as.u64;
     default:
         return *bytes ? 1 : 0;
     }

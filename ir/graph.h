@@ -14,18 +14,22 @@ enum dtype {
     DTYPE_BF16,
     DTYPE_F32,
     DTYPE_F64,
+    DTYPE_LONG_DOUBLE, /* the host's, in 16 bytes, as NumPy writes it */
     DTYPE_I8,
     DTYPE_I16,
     DTYPE_I32,
     DTYPE_I64,
     DTYPE_U8,
+    DTYPE_U16,
+    DTYPE_U32,
+    DTYPE_U64,
     DTYPE_BOOL,
 };
 
 int64_t dtype_bytes(enum dtype dtype);
 
 enum source_kind {
-    SOURCE_FILE,   /* little-endian and row-major, at any alignment */
+    SOURCE_FILE,   /* at any alignment */
     SOURCE_VALUES, /* floats in memory */
     SOURCE_FILL,
     /* From `seed`, the same on every machine: uniform, with mean 0 and variance 1 / fan-in, where
@@ -41,6 +45,7 @@ struct source {
     const char *path;
     int fd; /* -1 if the file is not at hand, which only a dry run allows */
     int64_t offset;
+    bool big_endian, column_major; /* of a file */
     const float *values;
     double fill;
     uint64_t seed;

@@ -20,9 +20,13 @@
 #include "support/text.h"
 
 static const char *const dtype_names[] = {
-    [DTYPE_F16] = "f16", [DTYPE_BF16] = "bf16", [DTYPE_F32] = "f32", [DTYPE_F64] = "f64",
-    [DTYPE_I8] = "i8",   [DTYPE_I16] = "i16",   [DTYPE_I32] = "i32", [DTYPE_I64] = "i64",
-    [DTYPE_U8] = "u8",   [DTYPE_BOOL] = "bool",
+    [DTYPE_F16] = "f16",   [DTYPE_BF16] = "bf16",
+    [DTYPE_F32] = "f32",   [DTYPE_F64] = "f64",
+    [DTYPE_I8] = "i8",     [DTYPE_I16] = "i16",
+    [DTYPE_I32] = "i32",   [DTYPE_I64] = "i64",
+    [DTYPE_U8] = "u8",     [DTYPE_U16] = "u16",
+    [DTYPE_U32] = "u32",   [DTYPE_U64] = "u64",
+    [DTYPE_BOOL] = "bool", [DTYPE_LONG_DOUBLE] = "long_double",
 };
 
 static void print_string(struct text *out, const char *prefix, const char *string)
@@ -93,7 +97,9 @@ static void print_source(struct text *out, const struct source *source, int64_t 
     switch (source->kind) {
     case SOURCE_FILE:
         print_string(out, " file=", source->path ? source->path : "");
-        text_printf(out, " offset=%lld", (long long)source->offset);
+        text_printf(out, " offset=%lld%s%s", (long long)source->offset,
+                    source->big_endian ? " endian=big" : "",
+                    source->column_major ? " order=fortran" : "");
         break;
     case SOURCE_VALUES:
         for (int64_t i = 0; i < elements; i++)
@@ -340,6 +346,10 @@ static bool set_source(struct parser *p, struct source *source, const char *key,
         return to_integer(p, word, &source->offset) &&
                ((source->offset >= 0 && source->offset < INT64_MAX / 2) ||
                 fail(p, "the offset is out of range"));
+    if (strcmp(key, "endian") == 0 && strcmp(word, "big") == 0)
+        return source->big_endian = true;
+    if (strcmp(key, "order") == 0 && strcmp(word, "fortran") == 0)
+        return source->column_major = true;
     if (strcmp(key, "fill") == 0)
         return to_number(p, word, &source->fill);
     if (strcmp(key, "random") == 0) {

@@ -36,7 +36,11 @@ static struct view dense_view(struct arena *arena, struct store store)
 struct view view_of_source(struct arena *arena, const struct node *node,
                            const struct source *source)
 {
-    return dense_view(arena, (struct store){STORE_SOURCE, node, node->shape, .source = source});
+    struct view view =
+        dense_view(arena, (struct store){STORE_SOURCE, node, node->shape, .source = source});
+    for (int axis = 0; source->column_major && axis < node->shape.rank; axis++)
+        view.strides[axis] = node->shape.dim[axis] > 1 ? shape_span(node->shape, 0, axis) : 0;
+    return view;
 }
 
 static struct view wrap(struct opener *o, struct store store, const struct view *parts,

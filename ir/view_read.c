@@ -44,6 +44,15 @@ static void deliver(enum dtype dtype, const void *in, int64_t count, struct sink
         sink.reading->suspect = true;
 }
 
+static void reverse_bytes(char *bytes, int64_t size)
+{
+    for (char *last = bytes + size - 1; bytes < last; bytes++, last--) {
+        char byte = *bytes;
+        *bytes = *last;
+        *last = byte;
+    }
+}
+
 static void read_file(const struct source *source, int64_t first, int64_t count, struct sink sink)
 {
     char buffer[BUFFER_FLOATS * sizeof(float)];
@@ -65,6 +74,8 @@ static void read_file(const struct source *source, int64_t first, int64_t count,
             sink.reading->failed = source;
             return;
         }
+        for (int64_t i = 0; source->big_endian && i < step; i++)
+            reverse_bytes(bytes + i * size, size);
         deliver(source->dtype, bytes, step, here);
     }
 }

@@ -68,17 +68,20 @@ static bool report_value(struct arena *arena, const struct weights *weights, int
 {
     float value = value_at(&weights->view, element);
     const struct store *store = view_trace(&weights->view, &element);
-    struct shape index = store->shape;
-    int64_t rest = element;
-    for (int axis = index.rank; axis-- > 0; rest /= store->shape.dim[axis])
-        index.dim[axis] = rest % store->shape.dim[axis];
-
     const struct source *source = store->source;
+    struct view whole = {.shape = store->shape};
+    shape_strides(whole.shape, whole.strides);
+    if (source)
+        whole = view_of_source(arena, store->node, source);
+    struct shape index = whole.shape;
+    for (int axis = 0; axis < index.rank; axis++)
+        index.dim[axis] = element / max64(whole.strides[axis], 1) % whole.shape.dim[axis];
+
     const char *file = source && source->path ? arena_printf(arena, " in '%s'", source->path) : "";
     const char *what = isnan(value) ? "NaN" : arena_printf(arena, "%g", value);
     if (source && !isnan(value)) {
-        struct view whole = view_of_source(arena, store->node, source);
-        float stored = value_at(&whole, element);
+        whole.offset = element;
+        float stored = value_at(&whole, 0);
         if (stored != value)
             what = arena_printf(arena, "%g, scaled to %g,", stored, value);
     }

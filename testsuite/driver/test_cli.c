@@ -1,5 +1,5 @@
 /* The anecc command: its options, its exit statuses and what it prints. */
-#include "testsuite/common/testing.h"
+#include "testsuite/common/running.h"
 
 #include <string.h>
 
@@ -139,6 +139,8 @@ static void a_worse_estimate_fails_against_a_baseline(void **state)
     const char *command = "anecc " MLP " --target m3 --dry-run";
     assert_int_equal(fixture_run(f, "%s --report old.json", command), 0);
     assert_int_equal(fixture_run(f, "%s --baseline old.json --tolerance 0", command), 0);
+    assert_run(f, 0, "", "iconv -f UTF-8 -t UTF-16 old.json >wide.json && %s --baseline wide.json",
+               command);
     assert_int_equal(fixture_run(f, "%s --baseline old.json --alias off --report r.json", command),
                      1);
     assert_contains(f->messages, "down_proj");
@@ -196,6 +198,29 @@ static void a_depfile_escapes_odd_names(void **state)
     assert_contains(f->messages, "a depfile cannot name");
 }
 
+#define TO_FORTRAN "LC_ALL=C sed 's/False/True /' c.npy >f.npy && mv f.npy c.npy && "
+
+static void an_npy_constant_is_the_same_in_any_type_and_order(void **state)
+{
+    struct fixture *f = *state;
+    fixture_write(f, "m.ang",
+                  "input x: [1, 3]; c = load('c.npy')\noutput y = linear(x, c)\n"
+                  "output z = x * slice(reshape(c, [6]), 0, 1, 2)\noutput s = x + c");
+    npy_save(f, "c.npy", "<f4", "(2, 3)", (float[]){1, 2, 3, 4, 5, 6}, 6 * sizeof(float));
+    assert_run(f, 0, "", "anecc m.ang -o clean.hwx");
+    const char *same = "anecc m.ang -o m.hwx && cmp m.hwx clean.hwx";
+    npy_save(f, "c.npy", "<u8", "(2, 3)", (uint64_t[]){1, 2, 3, 4, 5, 6}, 6 * sizeof(uint64_t));
+    assert_run(f, 0, "", "%s", same);
+    npy_save(f, "c.npy", ">u2", "(2, 3)", (uint8_t[]){0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6}, 12);
+    assert_run(f, 0, "", TO_FORTRAN "%s", same);
+
+    fixture_write(f, "m.ang", "input x: [1, 3]; output y = x + load('c.npy')");
+    npy_save(f, "c.npy", "<f8", "(2, 3)", (double[]){1, 1e9, 2, 5, 3, 6}, 6 * sizeof(double));
+    assert_run(f, 1, "has 1e+09 at [1, 0], which", TO_FORTRAN "anecc m.ang -o m.hwx");
+    assert_run(f, 0, "dtype=f64",
+               "anecc m.ang --emit-ir $(anecc --list-passes | head -1 | cut -d' ' -f1)");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -210,6 +235,7 @@ int main(void)
         TEST(an_hwx_converts_to_the_anec_of_its_source),
         TEST(core_ml_splits_inputs_unless_told),
         TEST(a_depfile_escapes_odd_names),
+        TEST(an_npy_constant_is_the_same_in_any_type_and_order),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

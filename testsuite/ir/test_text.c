@@ -31,7 +31,8 @@ static void names_and_numbers_survive(void **state)
         "graph \"caf\xc3\xa9 \\22\\0a\\5c\"\n"
         "%0 = constant() values=[0.1, -inf, 16777216, 1.1754944e-38] -> [4] in \"#\"\n"
         "%1 = constant() fill=0.30000000000000004 -> [4] in \"\"\n"
-        "%2 = constant() file=\"gone.npy\" offset=4294967297 dtype=bf16 name=\"w\" -> [4] in "
+        "%2 = constant() file=\"gone.npy\" offset=4294967297 endian=big order=fortran "
+        "dtype=bf16 name=\"w\" -> [4] in "
         "\"w\"\n"
         "%3 = layer_norm(%0, %1, %2) eps=1e-300 -> [4] in \"y\"\n"
         "output \"a b\" %3\n";
