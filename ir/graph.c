@@ -32,9 +32,7 @@ bool node_is_number(const struct node *node)
 
 bool node_is_bool(const struct node *node)
 {
-    while (node->op >= OP_PAD && node->op <= OP_CAT)
-        node = node->inputs[0];
-    return node->op == OP_CONSTANT && node->source->dtype == DTYPE_BOOL;
+    return node->holds_bools;
 }
 
 struct graph *graph_create(struct arena *arena, struct diag *diag)

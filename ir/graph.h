@@ -65,7 +65,7 @@ struct node {
     size_t input_count;
     struct attrs attrs;
     const struct source *source; /* OP_CONSTANT */
-    bool constant;
+    bool constant, holds_bools;
     const struct layer *layer; /* an input's name is its layer's */
 };
 
@@ -73,7 +73,8 @@ struct node {
 const char *node_name(const struct node *node);
 /* One value, known without reading a file: `source->fill`. */
 bool node_is_number(const struct node *node);
-/* A constant of DTYPE_BOOL, perhaps rearranged. As an attention mask it means "keep". */
+/* Constants of DTYPE_BOOL, perhaps rearranged, or joined by mul, minimum or maximum, which in
+ * PyTorch give bools again. As an attention mask it means "keep". */
 bool node_is_bool(const struct node *node);
 
 struct graph_output {

@@ -603,6 +603,14 @@ static bool check_common_attrs(const struct check *c)
            REFUSE(c, "cannot fuse %s into %s", op_name(attrs->activation), op_name(op));
 }
 
+static bool keeps_bools(const struct node *node)
+{
+    if (node->source)
+        return node->source->dtype == DTYPE_BOOL;
+    return (node->op >= OP_PAD && node->op <= OP_CAT) || node->op == OP_MUL ||
+           node->op == OP_MINIMUM || node->op == OP_MAXIMUM;
+}
+
 bool infer_node(const struct graph *graph, struct node *node)
 {
     const struct check c = {graph, node, &node->attrs, node->inputs};
@@ -613,8 +621,11 @@ bool infer_node(const struct graph *graph, struct node *node)
         return REFUSE(&c, "uses %s, which only a decoder can", spec->name);
 
     node->constant = node->op != OP_INPUT && !spec->decoder_only;
-    for (size_t i = 0; i < node->input_count; i++)
+    node->holds_bools = keeps_bools(node);
+    for (size_t i = 0; i < node->input_count; i++) {
         node->constant = node->constant && node->inputs[i]->constant;
+        node->holds_bools = node->holds_bools && node->inputs[i]->holds_bools;
+    }
     if (node->input_count > 0) {
         node->shape = node->inputs[0]->shape;
         if (!infer_shape(&c, &node->shape) || !check_common_attrs(&c))

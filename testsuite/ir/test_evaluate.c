@@ -37,6 +37,10 @@ static void operations_give_known_results(void **state)
          "[2, 3], [1, 2, 3, 2.5, 3.5, 4.5]"},
         {"scaled_dot_product_attention(m, keys, m, log(constant([2], [1, 2])))",
          "[2, 3], [3, 4, 5, 3, 4, 5]"},
+        {"scaled_dot_product_attention(m, keys, m, fill([2], true) * constant([2], [true, false]))",
+         "[2, 3], [1, 2, 3, 1, 2, 3]"},
+        {"scaled_dot_product_attention(m, keys, m, cat([fill([1], false), fill([1], log(2))]))",
+         "[2, 3], [3, 4, 5, 3, 4, 5]"},
     };
     struct fixture *f = *state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
