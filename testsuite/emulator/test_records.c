@@ -71,12 +71,17 @@ static void next_table(struct filler *filler, const struct task *task, uint16_t 
     while (!table_for(filler->graph->nodes[filler->next_table++], table));
 }
 
+static bool is_fused_bias(const struct node *node)
+{
+    return node->op == OP_ADD && node->inputs[0]->op == OP_LINEAR && is_values(node->inputs[1]);
+}
+
 static const struct node *current_layer(struct filler *filler)
 {
     for (;; filler->next_layer++) {
         assert_true(filler->next_layer < filler->graph->node_count);
         const struct node *node = filler->graph->nodes[filler->next_layer];
-        if (node->input_count >= 2 && is_values(node->inputs[1]))
+        if (node->input_count >= 2 && is_values(node->inputs[1]) && !is_fused_bias(node))
             return node;
     }
 }
@@ -88,7 +93,7 @@ static const struct node *bias_of(const struct graph *graph, const struct node *
         return layer->inputs[2];
     for (size_t i = layer->id; i < graph->node_count; i++) {
         const struct node *node = graph->nodes[i];
-        if (node->op == OP_ADD && node->inputs[0] == layer && is_values(node->inputs[1]))
+        if (is_fused_bias(node) && node->inputs[0] == layer)
             return node->inputs[1];
     }
     return NULL;
@@ -146,18 +151,21 @@ static void fill_streams(struct filler *filler, const struct task *task)
     }
 }
 
-/* A constant for each channel is a row of offsets and a row of gains, or just itself. */
-static void fill_operand(struct filler *filler)
+/* A constant is a row of offsets and a row of gains, or just itself, as its reader has it. */
+static void fill_operand(struct filler *filler, const struct task *reader)
 {
     const struct node *node = current_layer(filler);
     const float *values = node->inputs[1]->source->values;
     int64_t count = shape_elements(node->inputs[1]->shape);
     int64_t gains = align_up(2 * count, DMA_ALIGNMENT);
     for (int64_t i = 0; i < count; i++) {
+        if (reader->type != TASK_PE_GAIN_OFFSET) {
+            put_half(filler->constants, 2 * i, values[i]);
+            continue;
+        }
         double offset = node->op == OP_SUB ? -values[i] : values[i];
         put_half(filler->constants, 2 * i, node->op == OP_MUL ? 0 : offset);
-        if (node->op != OP_MAXIMUM && node->op != OP_MINIMUM)
-            put_half(filler->constants, gains + 2 * i, node->op == OP_MUL ? values[i] : 1);
+        put_half(filler->constants, gains + 2 * i, node->op == OP_MUL ? values[i] : 1);
     }
 }
 
@@ -191,7 +199,7 @@ static uint8_t *fill_constants(const struct record *record, const struct graph *
             fill_streams(&filler, task);
         for (enum port_index port = 0; port < PORT_RESULT; port++)
             if (task->ports[port].dma.enabled && task->ports[port].dma.slot == SLOT_CONSTANTS)
-                fill_operand(&filler);
+                fill_operand(&filler, task->type == TASK_NE ? task + 1 : task);
     }
     *has_table = filler.next_table > 0;
     return filler.constants;
