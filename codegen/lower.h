@@ -57,7 +57,8 @@ void lower_reduce(struct lowering *l, const struct node *node);
 void lower_convolution(struct lowering *l, const struct node *node);
 void lower_matmul(struct lowering *l, const struct node *node);
 
-/* Whether it is a ReLU that the sum which reads it applies, so that it needs no task. */
+/* Whether it is a ReLU that a sum applies, as it reads or as it writes, so that it needs no task.
+ */
 bool is_left_to_sum(const struct lowering *l, const struct node *node);
 
 /* Reports at the node being lowered, once. */

@@ -28,6 +28,31 @@ static int vector_axis(const struct node *node)
     return NO_AXIS;
 }
 
+static bool is_rectified_operand(const struct lowering *l, const struct node *node)
+{
+    if (!l->target->rectifies_sums || node->op != OP_RELU || node->constant)
+        return false;
+    const struct node *sum = value_only_user(l, node);
+    return sum && sum->op == OP_ADD && sum->inputs[1] == node && !sum->inputs[0]->constant &&
+           shape_equal(sum->inputs[0]->shape, node->shape);
+}
+
+/* What a task for `node` writes: the ReLU that alone reads a sum of two tensors, or else `node`. */
+static const struct node *result_of(const struct lowering *l, const struct node *node)
+{
+    if (!l->target->rectifies_sums || node->op != OP_ADD || node->inputs[0]->constant ||
+        node->inputs[1]->constant)
+        return node;
+    const struct node *user = value_only_user(l, node);
+    return user && user->op == OP_RELU && !is_rectified_operand(l, user) ? user : node;
+}
+
+bool is_left_to_sum(const struct lowering *l, const struct node *node)
+{
+    return node->op == OP_RELU &&
+           (is_rectified_operand(l, node) || result_of(l, node->inputs[0]) == node);
+}
+
 /* The engine does not transpose, so the result is laid out as a full-sized operand already is. */
 static int choose_inner(struct lowering *l, const struct node *node)
 {
@@ -42,7 +67,7 @@ static int choose_inner(struct lowering *l, const struct node *node)
             present |= INNER(view_inner(&forms[j]));
         natural = count ? view_inner(&forms[0]) : natural;
     }
-    return value_wish(l, node, present ? present : ANY_INNER, natural);
+    return value_wish(l, result_of(l, node), present ? present : ANY_INNER, natural);
 }
 
 /* An operand that is constant along the width can be read transposed, with its own inner axis
@@ -183,15 +208,6 @@ static void emit_per_channel(struct lowering *l, const struct node *node, const 
     emit_gain_offset(l, node, x, inner, gains, vector_axis(z), AXIS_LOOP, false);
 }
 
-bool is_left_to_sum(const struct lowering *l, const struct node *node)
-{
-    if (!l->target->rectifies_operands || node->op != OP_RELU || node->constant)
-        return false;
-    const struct node *sum = value_only_user(l, node);
-    return sum && sum->op == OP_ADD && sum->inputs[1] == node && !sum->inputs[0]->constant &&
-           shape_equal(sum->inputs[0]->shape, node->shape);
-}
-
 void lower_binary(struct lowering *l, const struct node *node)
 {
     static const enum pe_operation operations[OP_COUNT] = {
@@ -229,14 +245,15 @@ void lower_binary(struct lowering *l, const struct node *node)
     pe->operation = operations[node->op];
     pe->second = node->op == OP_SUB ? PE_SECOND_NEGATED : PE_SECOND_PLAIN;
     pe->scale = scalar_bits(node->attrs.scale);
-    if (is_left_to_sum(l, b)) {
+    pe->relu = result_of(l, node) != node;
+    if (is_rectified_operand(l, b)) {
         work.step.task.second_relu = 1;
         b = b->inputs[0];
     }
     int channels = NO_AXIS;
     work.step.views[PORT_SOURCE1] = operand_view(l, a, inner, &channels);
     work.step.views[PORT_SOURCE2] = operand_view(l, b, inner, &channels);
-    work.step.views[PORT_RESULT] = value_place(l, node, inner);
+    work.step.views[PORT_RESULT] = value_place(l, result_of(l, node), inner);
     orient(&work, inner);
     emit_elementwise(l, &work);
 }

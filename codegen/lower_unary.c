@@ -121,6 +121,10 @@ void lower_unary(struct lowering *l, const struct node *node)
     const struct node *x = node->inputs[0];
     int natural = view_inner(value_find(l, x, ANY_INNER));
     int inner = value_wish(l, node, ANY_INNER, natural);
+    /* Apple's activations exchange no two axes; they only pack or unpack a row. */
+    if (node->op != OP_COPY && inner != NO_AXIS && natural != NO_AXIS &&
+        !value_find(l, x, INNER(inner)))
+        inner = natural;
     struct view from = value_as(l, x, value_find(l, x, INNER(inner)) ? inner : natural);
 
     struct work work;

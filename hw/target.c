@@ -13,7 +13,7 @@ static const struct target targets[GENERATION_COUNT] = {
         .sparse_mask_bits = 8,
         .parks_broadcasts = true,
         .spills_staging = true,
-        .rectifies_operands = true,
+        .rectifies_sums = true,
         .folds_rows = true,
     },
     {

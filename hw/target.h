@@ -43,7 +43,7 @@ struct target {
     bool spills_staging;         /* a staged matrix names a place in scratch, to allow a switch */
     bool marks_small_kernels;    /* small-source mode follows the weights' size, not the image's */
     bool deals_copies_in_groups; /* a transposing copy gives each core several channels a pass */
-    bool rectifies_operands;     /* a sum takes the ReLU of its second operand as it reads it */
+    bool rectifies_sums;         /* a sum applies a ReLU to its second operand, or to its result */
     bool folds_rows;             /* chained layers on 64 rows run as an 8 by 8 image */
 };
 

@@ -203,6 +203,41 @@ static void a_sum_rectifies_its_second_operand(void **state)
     assert_int_equal(residual(*state, "m3", OP_RELU, false).count, 2);
 }
 
+static struct node *rectified_sum(struct trial *t, struct node *a, struct node *b)
+{
+    struct node *sum = graph_add(t->graph, OP_ADD, (struct node *[]){a, b}, 2, NULL);
+    return graph_add(t->graph, OP_RELU, &sum, 1, NULL);
+}
+
+static void a_sum_rectifies_its_result(void **state)
+{
+    enum { ALONE, SUM_IS_OUTPUT, FEEDS_A_SUM, ON_M3, CASES };
+    for (int i = ALONE; i < CASES; i++) {
+        struct trial *t = trial_begin(*state, 1);
+        struct node *x = trial_input(t, SHAPE(1, 24, 7, 9), -2, 2);
+        struct node *y = rectified_sum(t, x, trial_input(t, x->shape, -2, 2));
+        if (i == SUM_IS_OUTPUT)
+            trial_output(t, y->inputs[0]);
+        if (i == FEEDS_A_SUM)
+            y = rectified_sum(t, x, y);
+        struct compiled c = finish(t, i == ON_M3 ? "m3" : "m1", y, true);
+        assert_int_equal(c.count, i == ALONE ? 1 : 2);
+        assert_int_equal(c.tasks[c.count - 1].pe.relu, i == ALONE || i == FEEDS_A_SUM);
+    }
+}
+
+static void an_activation_leaves_transposing_to_a_copy(void **state)
+{
+    struct trial *t = trial_begin(*state, 1);
+    struct node *x = trial_input(t, SHAPE(40, 96), -2, 2);
+    struct node *in[] = {graph_add(t->graph, OP_TANH, &x, 1, NULL),
+                         trial_weights(t, SHAPE(48, 96))};
+    struct compiled c = finish(t, "m1", graph_add(t->graph, OP_LINEAR, in, 2, NULL), true);
+    assert_int_equal(c.count, 3);
+    assert_false(c.tasks[0].ports[PORT_RESULT].transposed);
+    assert_int_equal(c.tasks[1].ne.nonlinearity, NONLINEAR_NONE);
+}
+
 static void a_table_packs_a_vector_into_a_row_on_half_the_cores(void **state)
 {
     struct compiled c = residual(*state, "m1", OP_TANH, false);
@@ -260,6 +295,8 @@ int main(void)
         TEST(grouped_layers_of_any_shape_are_right),
         TEST(a_large_image_passes_through_l2_a_unit_at_a_time),
         TEST(a_sum_rectifies_its_second_operand),
+        TEST(a_sum_rectifies_its_result),
+        TEST(an_activation_leaves_transposing_to_a_copy),
         TEST(a_table_packs_a_vector_into_a_row_on_half_the_cores),
         TEST(a_transposed_operand_beyond_l2_is_interleaved_too),
         TEST(the_depth_stride_stays_that_of_an_item),
