@@ -47,6 +47,8 @@ static bool h15_is_recorded(const struct task *task)
         if (port->dma.enabled && (port->dma.slot == SLOT_SCRATCH || port->dma.wait_writes))
             return false;
     }
+    if (task->ports[PORT_RESULT].dma.enabled && !task->ports[PORT_RESULT].l2.unbuffered)
+        return false;
     if (task->type != TASK_NE)
         return !task_reduces(task) && !task->ports[PORT_SOURCE1].broadcast &&
                !task->ports[PORT_SOURCE1].transposed &&

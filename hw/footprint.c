@@ -120,6 +120,15 @@ static bool has_ragged_rows(const struct task *task)
            2 * task->out_width % DMA_ALIGNMENT;
 }
 
+/* The planar engine takes such rows a line at a time, and gathers its results in L2. */
+static bool takes_single_lines(const struct task *task)
+{
+    for (int port = 0; port < PORT_COUNT; port++)
+        if (task->ports[port].transposed)
+            return false;
+    return !task_reduces(task) && has_ragged_rows(task);
+}
+
 static void divide_planar(const struct target *target, struct task *task)
 {
     int64_t area_log2 = target->patch_area_log2;
@@ -128,6 +137,10 @@ static void divide_planar(const struct target *target, struct task *task)
     /* Rows of more than a pass's pixels are taken one at a time on every chip. */
     if (task->in_width > PASS_PIXELS)
         height_log2 = 0;
+    if (takes_single_lines(task)) {
+        width_log2 = ceil_log2(DMA_ALIGNMENT / 2);
+        height_log2 = min64(3, ceil_log2(task->in_height));
+    }
     task->pe.patch_width_log2 = (uint32_t)width_log2;
     task->pe.patch_height_log2 = (uint32_t)height_log2;
 }
@@ -222,11 +235,13 @@ struct strides streamed_strides(const struct task *task, struct extent extent, b
 
 bool result_is_buffered(const struct task *task)
 {
-    if (task->type != TASK_NE || !task->ne.implicit_kernel)
+    if (task->type != TASK_NE)
+        return takes_single_lines(task);
+    if (!task->ne.implicit_kernel)
         return false;
     if (task->ports[PORT_RESULT].transposed)
         return task->out_channels > DMA_ALIGNMENT / 2 && 2 * task->out_channels % DMA_ALIGNMENT;
-    return has_ragged_rows(task);
+    return task->ne.nonlinearity != NONLINEAR_TABLE && has_ragged_rows(task);
 }
 
 int64_t unbuffered_result_bytes(const struct task *task)

@@ -269,6 +269,47 @@ static void a_transposed_operand_beyond_l2_is_interleaved_too(void **state)
     assert_int_equal(c.tasks[1].ports[PORT_SOURCE1].dma.interleave, 8);
 }
 
+static void long_ragged_rows_are_summed_a_line_at_a_time(void **state)
+{
+    for (int64_t width = 192; width <= 193; width++) {
+        bool ragged = width % 32;
+        struct trial *t = trial_begin(*state, 1);
+        struct node *x = trial_input(t, SHAPE(1, 3, 21, width), -1, 1);
+        struct node *in[] = {x, trial_input(t, x->shape, -1, 1)};
+        struct compiled c = finish(t, "m1", graph_add(t->graph, OP_ADD, in, 2, NULL), true);
+        assert_int_equal(c.tasks[0].pe.patch_width_log2, ragged ? 5 : 8);
+        assert_int_equal(c.tasks[0].pe.patch_height_log2, ragged ? 3 : 0);
+        assert_int_equal(c.tasks[0].ports[PORT_RESULT].l2.unbuffered, !ragged);
+
+        t = trial_begin(*state, 1);
+        x = trial_input(t, x->shape, -1, 1);
+        c = finish(t, "m1", graph_add(t->graph, OP_TANH, &x, 1, NULL), true);
+        assert_true(c.tasks[0].ports[PORT_RESULT].l2.unbuffered);
+    }
+}
+
+/* With operands that are broadcast or constant, and tensors that L2 cannot hold. */
+static void arithmetic_on_long_ragged_rows_is_right(void **state)
+{
+    for (uint64_t seed = 0; seed < 32; seed++) {
+        struct trial *t = trial_begin(*state, seed);
+        struct shape whole = SHAPE(1, 1, 2, 129);
+        for (int axis = 0; axis < whole.rank; axis++)
+            whole.dim[axis] += trial_below(t, SHAPE(2, 9, 20, 300).dim[axis]);
+        if (seed % 16 == 15)
+            whole = SHAPE(1, 40, 330, 131);
+        struct shape part = whole;
+        for (int axis = 0; axis < part.rank; axis++)
+            part.dim[axis] = seed >> axis & 1 ? whole.dim[axis] : 1;
+        struct node *in[2] = {trial_input(t, whole, -1, 1)};
+        in[1] = seed < 16 ? trial_input(t, part, -1, 1) : trial_weights(t, part);
+        in[0] = graph_add(t->graph, OP_MUL, in, 2, NULL);
+        trial_output(t, graph_add(t->graph, OP_SUB, in, 2, NULL));
+        trial_check(t, 0.002);
+        arena_destroy(t->arena);
+    }
+}
+
 static void the_depth_stride_stays_that_of_an_item(void **state)
 {
     struct trial *t = trial_begin(*state, 1);
@@ -299,6 +340,8 @@ int main(void)
         TEST(an_activation_leaves_transposing_to_a_copy),
         TEST(a_table_packs_a_vector_into_a_row_on_half_the_cores),
         TEST(a_transposed_operand_beyond_l2_is_interleaved_too),
+        TEST(long_ragged_rows_are_summed_a_line_at_a_time),
+        TEST(arithmetic_on_long_ragged_rows_is_right),
         TEST(the_depth_stride_stays_that_of_an_item),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
