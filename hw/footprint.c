@@ -131,16 +131,12 @@ static bool takes_single_lines(const struct task *task)
 
 static void divide_planar(const struct target *target, struct task *task)
 {
-    int64_t area_log2 = target->patch_area_log2;
-    int64_t width_log2 = min64(max64(ceil_log2(task->in_width), 4), area_log2);
-    int64_t height_log2 = min64(area_log2 - width_log2, ceil_log2(task->in_height));
-    /* Rows of more than a pass's pixels are taken one at a time on every chip. */
-    if (task->in_width > PASS_PIXELS)
-        height_log2 = 0;
-    if (takes_single_lines(task)) {
+    int64_t width_log2 = min64(max64(ceil_log2(task->in_width), 4), target->patch_area_log2);
+    if (takes_single_lines(task))
         width_log2 = ceil_log2(DMA_ALIGNMENT / 2);
-        height_log2 = min64(3, ceil_log2(task->in_height));
-    }
+    /* A patch goes beyond 256 elements only as one row, or where it is narrowest. */
+    int64_t area_log2 = width_log2 == 4 ? target->patch_area_log2 : 8;
+    int64_t height_log2 = min64(max64(area_log2 - width_log2, 0), ceil_log2(task->in_height));
     task->pe.patch_width_log2 = (uint32_t)width_log2;
     task->pe.patch_height_log2 = (uint32_t)height_log2;
 }

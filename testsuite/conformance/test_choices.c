@@ -269,6 +269,18 @@ static void a_transposed_operand_beyond_l2_is_interleaved_too(void **state)
     assert_int_equal(c.tasks[1].ports[PORT_SOURCE1].dma.interleave, 8);
 }
 
+static void a_patch_of_several_rows_holds_256_elements(void **state)
+{
+    for (int width_log2 = 5; width_log2 <= 8; width_log2++) {
+        struct trial *t = trial_begin(*state, 1);
+        struct node *x = trial_input(t, SHAPE(1, 3, 40, 1 << width_log2), -1, 1);
+        struct node *in[] = {x, trial_input(t, x->shape, -1, 1)};
+        struct compiled c = finish(t, "m1", graph_add(t->graph, OP_MUL, in, 2, NULL), true);
+        assert_int_equal(c.tasks[0].pe.patch_width_log2, width_log2);
+        assert_int_equal(c.tasks[0].pe.patch_height_log2, 8 - width_log2);
+    }
+}
+
 static void long_ragged_rows_are_summed_a_line_at_a_time(void **state)
 {
     for (int64_t width = 192; width <= 193; width++) {
@@ -340,6 +352,7 @@ int main(void)
         TEST(an_activation_leaves_transposing_to_a_copy),
         TEST(a_table_packs_a_vector_into_a_row_on_half_the_cores),
         TEST(a_transposed_operand_beyond_l2_is_interleaved_too),
+        TEST(a_patch_of_several_rows_holds_256_elements),
         TEST(long_ragged_rows_are_summed_a_line_at_a_time),
         TEST(arithmetic_on_long_ragged_rows_is_right),
         TEST(the_depth_stride_stays_that_of_an_item),

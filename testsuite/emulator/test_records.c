@@ -152,15 +152,18 @@ static void fill_streams(struct filler *filler, const struct task *task)
 }
 
 /* A constant is a row of offsets and a row of gains, or just itself, as its reader has it. */
-static void fill_operand(struct filler *filler, const struct task *reader)
+static void fill_operand(struct filler *filler, const struct port *port, const struct task *reader)
 {
     const struct node *node = current_layer(filler);
     const float *values = node->inputs[1]->source->values;
     int64_t count = shape_elements(node->inputs[1]->shape);
     int64_t gains = align_up(2 * count, DMA_ALIGNMENT);
+    int64_t lines = port->dma.interleave, width = reader->in_width;
     for (int64_t i = 0; i < count; i++) {
         if (reader->type != TASK_PE_GAIN_OFFSET) {
-            put_half(filler->constants, 2 * i, values[i]);
+            int64_t line = i / width;
+            int64_t at = (line / lines * width + i % width) * lines + line % lines;
+            put_half(filler->constants, 2 * at, values[i]);
             continue;
         }
         double offset = node->op == OP_SUB ? -values[i] : values[i];
@@ -199,7 +202,7 @@ static uint8_t *fill_constants(const struct record *record, const struct graph *
             fill_streams(&filler, task);
         for (enum port_index port = 0; port < PORT_RESULT; port++)
             if (task->ports[port].dma.enabled && task->ports[port].dma.slot == SLOT_CONSTANTS)
-                fill_operand(&filler, task->type == TASK_NE ? task + 1 : task);
+                fill_operand(&filler, &task->ports[port], task->type == TASK_NE ? task + 1 : task);
     }
     *has_table = filler.next_table > 0;
     return filler.constants;
