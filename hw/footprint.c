@@ -229,6 +229,11 @@ struct strides streamed_strides(const struct task *task, struct extent extent, b
     return (struct strides){(uint32_t)channel, (uint32_t)row, (uint32_t)depth, (uint32_t)depth};
 }
 
+static bool ends_within_a_later_line(int64_t elements)
+{
+    return 2 * elements > DMA_ALIGNMENT && 2 * elements % DMA_ALIGNMENT;
+}
+
 bool result_is_buffered(const struct task *task)
 {
     if (task->type != TASK_NE)
@@ -236,7 +241,8 @@ bool result_is_buffered(const struct task *task)
     if (!task->ne.implicit_kernel)
         return false;
     if (task->ports[PORT_RESULT].transposed)
-        return task->out_channels > DMA_ALIGNMENT / 2 && 2 * task->out_channels % DMA_ALIGNMENT;
+        return ends_within_a_later_line(task->out_channels) ||
+               ends_within_a_later_line(task->out_width);
     return task->ne.nonlinearity != NONLINEAR_TABLE && has_ragged_rows(task);
 }
 

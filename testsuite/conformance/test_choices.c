@@ -300,6 +300,18 @@ static void long_ragged_rows_are_summed_a_line_at_a_time(void **state)
     }
 }
 
+static void a_transposition_is_buffered_if_either_side_is_ragged(void **state)
+{
+    for (int i = 0; i < 4; i++) {
+        int64_t rows = i & 1 ? 70 : 96, columns = i & 2 ? 150 : 160;
+        struct trial *t = trial_begin(*state, 1);
+        struct node *x = trial_input(t, SHAPE(1, rows, columns), -1, 1);
+        struct attrs swap = {.dims = {3, {0, 2, 1}}};
+        struct compiled c = finish(t, "m1", graph_add(t->graph, OP_PERMUTE, &x, 1, &swap), true);
+        assert_int_equal(c.tasks[0].ports[PORT_RESULT].l2.unbuffered, i == 0);
+    }
+}
+
 /* With operands that are broadcast or constant, and tensors that L2 cannot hold. */
 static void arithmetic_on_long_ragged_rows_is_right(void **state)
 {
@@ -354,6 +366,7 @@ int main(void)
         TEST(a_transposed_operand_beyond_l2_is_interleaved_too),
         TEST(a_patch_of_several_rows_holds_256_elements),
         TEST(long_ragged_rows_are_summed_a_line_at_a_time),
+        TEST(a_transposition_is_buffered_if_either_side_is_ragged),
         TEST(arithmetic_on_long_ragged_rows_is_right),
         TEST(the_depth_stride_stays_that_of_an_item),
     };
