@@ -8,11 +8,13 @@
 enum { MOST_PLAIN_KEYS = 64 };
 #define MAX_CAUSAL_ELEMENTS (INT64_C(1) << 28)
 
-/* What is large and negative in a file may be a mask; what is large and positive is an error. */
-struct node *make_saturated(struct graph *g, struct node *constant)
+/* A large value in a file may be a mask if it lowers the result; if it raises it, it is an error.
+ */
+struct node *make_saturated(struct graph *g, struct node *constant, bool subtracted)
 {
     if (constant->op != OP_CONSTANT || constant->source->kind == SOURCE_FILE)
-        return make_clamp(g, constant, -FP16_MAX, INFINITY);
+        return subtracted ? make_clamp(g, constant, -INFINITY, FP16_MAX)
+                          : make_clamp(g, constant, -FP16_MAX, INFINITY);
     return is_known_to_exceed(constant, FP16_MAX) ? make_clamp(g, constant, -FP16_MAX, FP16_MAX)
                                                   : constant;
 }
@@ -71,7 +73,7 @@ static struct node *additive_mask(struct graph *g, struct node *mask)
     if (node_is_bool(mask))
         return make_binary(g, OP_MUL, make_binary(g, OP_SUB, mask, make_number(g, 1)),
                            make_number(g, FP16_MAX));
-    return mask->constant ? make_saturated(g, mask) : mask;
+    return mask->constant ? make_saturated(g, mask, false) : mask;
 }
 
 /* The queries that share a key head become further rows of that head. */

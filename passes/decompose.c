@@ -7,8 +7,10 @@
 
 struct decomposition {
     struct decoder_rows rows; /* first, for decoder.c */
-    size_t *other_uses;       /* of each old node: those that do not end as an attention mask */
+    uint8_t *roles;           /* of each old node, through any rearranging */
 };
+
+enum { AS_MASK = 1, AS_VALUE = 2 };
 
 /* Apple divides an image by a number with a gain for each channel. */
 static struct node *divide_by_gains(struct graph *g, struct node *image, double divisor)
@@ -25,7 +27,7 @@ static struct node *decompose_division(struct rewriter *r, struct node *a, struc
         return divide_by_gains(g, a, b->source->fill);
     if (node_is_number(b))
         return make_multiple(g, a, 1 / b->source->fill);
-    return make_binary(g, OP_MUL, a->constant ? make_saturated(g, a) : a,
+    return make_binary(g, OP_MUL, a->constant ? make_saturated(g, a, false) : a,
                        make_unary(g, OP_RECIPROCAL, b));
 }
 
@@ -62,8 +64,8 @@ static struct node *decompose_binary(struct rewriter *r, struct node *node)
     else if (node_is_number(a))
         result = apply_number(g, node->op, b, a->source->fill, true);
     else if (node->op != OP_MUL && (a->constant || b->constant))
-        result = make_binary(g, node->op, a->constant ? make_saturated(g, a) : a,
-                             b->constant ? make_saturated(g, b) : b);
+        result = make_binary(g, node->op, a->constant ? make_saturated(g, a, false) : a,
+                             b->constant ? make_saturated(g, b, node->op == OP_SUB) : b);
     return make_reshape(g, result, node->shape);
 }
 
@@ -100,14 +102,24 @@ static struct node *decompose_product(struct graph *g, struct node *node)
     return decompose_matmul(g, a, b);
 }
 
+static struct node *mark_mask(struct graph *g, struct node *input, int roles)
+{
+    input->attrs.is_mask = roles == AS_MASK;
+    if (roles == (AS_MASK | AS_VALUE))
+        diag_warning(g->diag, g->layer->loc,
+                     "'%s' is an attention mask and has other uses, so it is added to the scores "
+                     "even if it is given as bool; for a bool mask, declare an input of its own",
+                     g->layer->name);
+    return input;
+}
+
 static struct node *decompose_node(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
     const struct decomposition *state = r->state;
     switch (node->op) {
     case OP_INPUT:
-        node->attrs.is_mask = r->uses[r->origin->id] && !state->other_uses[r->origin->id];
-        return node;
+        return mark_mask(g, node, state->roles[r->origin->id]);
     case OP_LINEAR:
         return decompose_linear(g, node);
     case OP_CONV1D:
@@ -139,24 +151,25 @@ static struct node *decompose_node(struct rewriter *r, struct node *node)
     }
 }
 
-static size_t *count_other_uses(struct arena *arena, const struct graph *graph)
+static uint8_t *find_roles(struct arena *arena, const struct graph *graph)
 {
-    size_t *uses = NEW_ARRAY(arena, size_t, graph->node_count);
+    uint8_t *roles = NEW_ARRAY(arena, uint8_t, graph->node_count);
     for (size_t i = 0; i < graph->output_count; i++)
-        uses[graph->outputs[i].node->id]++;
+        roles[graph->outputs[i].node->id] = AS_VALUE;
     for (size_t i = graph->node_count; i-- > 0;) {
         const struct node *node = graph->nodes[i];
         bool rearranges = node->op == OP_RESHAPE || node->op == OP_PERMUTE || node->op == OP_SLICE;
-        for (size_t j = 0; j < node->input_count; j++)
-            uses[node->inputs[j]->id] +=
-                rearranges ? uses[i] > 0 : node->op != OP_ATTENTION || j < 3;
+        for (size_t j = 0; j < node->input_count; j++) {
+            uint8_t role = node->op == OP_ATTENTION && j == 3 ? AS_MASK : AS_VALUE;
+            roles[node->inputs[j]->id] |= rearranges ? roles[i] : role;
+        }
     }
-    return uses;
+    return roles;
 }
 
 bool decompose(struct rewriter *r)
 {
-    struct decomposition state = {.other_uses = count_other_uses(r->graph->arena, r->old)};
+    struct decomposition state = {.roles = find_roles(r->graph->arena, r->old)};
     r->state = &state;
     bool done = rewrite_graph(r, decompose_node, false);
     r->state = NULL;

@@ -20,7 +20,7 @@ struct node *decompose_attention(struct rewriter *r, struct node *node);
 /* softmax(scores) * values */
 struct node *make_weighted_values(struct graph *g, struct node *scores, struct node *values);
 /* A constant that may be a mask, with values beyond fp16 brought within it. */
-struct node *make_saturated(struct graph *g, struct node *constant);
+struct node *make_saturated(struct graph *g, struct node *constant, bool subtracted);
 
 /* decoder.c; the pass's state must be a struct decoder_rows. */
 struct decoder_rows {

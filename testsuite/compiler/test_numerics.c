@@ -116,7 +116,26 @@ static void masks_beyond_fp16_saturate(void **state)
     struct node *scores = trial_input(t, SHAPE(3, 5), -50, 50);
     struct node *bias = make_binary(g, OP_MUL, hidden, make_number(g, -1e9));
     trial_output(t, apply(t, OP_SOFTMAX, make_binary(g, OP_ADD, scores, bias), NULL));
+
+    static const float drop[] = {0, 1, 1, 0, 0};
+    struct node *penalty =
+        make_binary(g, OP_MUL, make_values(g, SHAPE(5), drop), make_number(g, 1e9));
+    trial_output(t, apply(t, OP_SOFTMAX, make_binary(g, OP_SUB, scores, penalty), NULL));
     trial_check(t, 0.01);
+}
+
+static void a_mask_with_other_uses_draws_a_warning(void **state)
+{
+    struct fixture *f = *state;
+    struct trial *t = trial_begin(f, 1);
+    struct node *x = trial_input(t, SHAPE(4, 4), -1, 1);
+    struct node *mask = trial_input(t, SHAPE(4, 4), -1, 0);
+    trial_output(t, graph_add(t->graph, OP_ATTENTION, (struct node *[]){x, x, x, mask}, 4, NULL));
+    trial_check(t, 0.01);
+    assert_string_equal(f->messages, "");
+    trial_output(t, apply(t, OP_ABS, mask, NULL));
+    trial_check(t, 0.01);
+    assert_contains(f->messages, "is an attention mask and has other uses");
 }
 
 /* Every finite half, in rows of neighbours, so that each row is judged by values of its own size.
@@ -243,6 +262,7 @@ int main(void)
         TEST(means_of_large_values_fit),
         TEST(thousands_of_faint_keys_count),
         TEST(masks_beyond_fp16_saturate),
+        TEST(a_mask_with_other_uses_draws_a_warning),
         TEST(functions_hold_over_the_whole_range),
         TEST(softplus_of_eleven_is_eleven),
         TEST(small_gates_keep_their_precision),
