@@ -34,20 +34,15 @@ MEMORY_LIMIT_MIB = 256
 PLANNING_RATIO_LIMIT = 12
 
 
-def race(bench: Bench, model: Path, output: Path, copied: Path) -> None:
+def race(bench: Bench, model: Path, copied: Path) -> None:
     """Takes turns at compiling and copying, each into a new file. The first round is a warm-up."""
-    copy = bench.folder / "copy"
+    output = bench.folder / "output.hwx"
     compiles, copies = [], []
     for _ in range(bench.rounds + 1):
-        output.unlink(missing_ok=True)
         compiles.append(run(bench.programs / "anecc", model, "-o", output, "-q"))
-        if copied != output:
-            output.unlink()
-        else:  # so that the disk is as idle during the copy as it was during the compile
-            with output.open("rb") as file:
-                os.fsync(file.fileno())
-        copies.append(run("dd", f"if={copied}", f"of={copy}", "bs=1M", "status=none"))
-        copy.unlink()
+        output.unlink()
+        copies.append(run("dd", f"if={copied}", f"of={output}", "bs=1M", "status=none"))
+        output.unlink()
     ours = statistics.median(r.seconds for r in compiles[1:])
     theirs = statistics.median(r.seconds for r in copies[1:])
     ratios = [a.seconds / b.seconds for a, b in zip(compiles[1:], copies[1:], strict=True)]
@@ -76,7 +71,7 @@ def linear(bench: Bench) -> None:
         "outputs": [f"h{len(shapes)}"],
     }
     model.write_text(json.dumps(graph, indent=1))
-    race(bench, model, bench.folder / "linear.hwx", weights)
+    race(bench, model, weights)
 
 
 def write_llama_config(folder: Path, layers: int) -> Path:
@@ -129,7 +124,9 @@ def llama(bench: Bench) -> None:
     checkpoint = write_llama_config(bench.folder / "llama", LAYERS).parent
     write_safetensors(checkpoint / "model.safetensors", shapes)
     output, logits = bench.folder / "llama.hwx", bench.folder / "logits.npy"
-    race(bench, checkpoint, output, output)
+    run(bench.programs / "anecc", checkpoint, "-o", output, "-q")
+    os.sync()
+    race(bench, checkpoint, output)
 
     anerun = bench.programs / "anerun"
     step = run(anerun, output, "--device", "emulator", "--tokens", "1,2", "--logits", logits)
