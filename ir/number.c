@@ -1,13 +1,9 @@
 #include "ir/number.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#ifdef __APPLE__
-#include <xlocale.h>
-#endif
 
 static bool is_digit(char c)
 {
@@ -29,14 +25,8 @@ bool parse_number(const char *text, double *number)
     }
     plain[length] = '\0';
 
-    /* The program that links this library may have chosen a decimal comma. */
-    locale_t neutral = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    locale_t previous = uselocale(neutral);
     char *end;
     *number = strtod(plain, &end);
-    uselocale(previous);
-    if (neutral)
-        freelocale(neutral);
     return end > plain && end[strspn(end, " ")] == '\0';
 }
 
