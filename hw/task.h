@@ -231,7 +231,7 @@ struct task {
     struct pe_config pe;
     struct kernel_dma kernel;
 
-    /* Set by task_init; other values are on record from Apple's compiler only. */
+    /* Set by task_init; of other values, we emit only a `second_relu` of 1. */
     uint32_t in_format, out_format; /* enum element_format: fp16 */
     uint32_t in_depth, out_depth;   /* 1; Apple reduces over three axes with more */
     uint32_t depth_kernel;          /* DEPTH_KERNEL_PLAIN */
