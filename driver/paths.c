@@ -43,8 +43,7 @@ static struct identity identify(struct arena *arena, const char *path)
         return identity;
     const char *linked = file_follow_links(arena, path);
     path = linked ? linked : path;
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = path + file_folder_length(path);
     const char *folder = real_path(arena, arena_printf(arena, "%.*s.", (int)(name - path), path));
     identity.resolved = folder ? arena_printf(arena, "%s/%s", folder, name) : path;
     return identity;

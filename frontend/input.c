@@ -20,8 +20,7 @@ char *path_join(struct arena *arena, const char *folder, const char *name)
 
 const char *path_base(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    return path + file_folder_length(path);
 }
 
 bool path_exists(const char *path)

@@ -100,7 +100,7 @@ int file_write_at(int fd, const void *data, size_t size, int64_t offset)
     return 0;
 }
 
-static int folder_length(const char *path)
+int file_folder_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? (int)(slash + 1 - path) : 0;
@@ -113,8 +113,8 @@ const char *file_follow_links(struct arena *arena, const char *path)
         ssize_t length = readlink(path, target, sizeof target);
         if (length <= 0)
             return path;
-        path = arena_printf(arena, "%.*s%.*s", target[0] == '/' ? 0 : folder_length(path), path,
-                            (int)length, target);
+        path = arena_printf(arena, "%.*s%.*s", target[0] == '/' ? 0 : file_folder_length(path),
+                            path, (int)length, target);
     }
     errno = ELOOP;
     return NULL;
@@ -155,8 +155,9 @@ static void create_temporary(struct output *output, const struct stat *old)
     const char *destination = output->destination = file_follow_links(output->arena, output->path);
     mode_t mode = old ? old->st_mode & PERMISSIONS : 0666;
     for (unsigned attempt = 0; destination && output->fd < 0; attempt++) {
-        char *name = arena_printf(output->arena, "%.*s.anecc-%ld-%u.tmp",
-                                  folder_length(destination), destination, (long)getpid(), attempt);
+        char *name =
+            arena_printf(output->arena, "%.*s.anecc-%ld-%u.tmp", file_folder_length(destination),
+                         destination, (long)getpid(), attempt);
         output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (output->fd >= 0)
             output->temporary = name;

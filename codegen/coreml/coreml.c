@@ -245,8 +245,7 @@ static size_t count_in_name(const char *name, const char *whole)
 /* An earlier compile may have been cut otherwise, and its packages would pass for this one's. */
 static void warn_of_leftovers(const struct model_plan *p, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    const char *whole = slash ? slash + 1 : path;
+    const char *whole = path + file_folder_length(path);
     const char *folder = arena_printf(p->arena, "%.*s", (int)(whole - path), path);
     DIR *listing = opendir(*folder ? folder : ".");
     if (!listing)

@@ -52,9 +52,7 @@ static void remove_tree(void *path)
 static bool make_staging(struct writer *w)
 {
     const char *path = w->package->path;
-    const char *slash = strrchr(path, '/');
-    char *staging =
-        arena_printf(w->arena, "%.*s.anecc-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
+    char *staging = arena_printf(w->arena, "%.*s.anecc-XXXXXX", file_folder_length(path), path);
     if (!mkdtemp(staging))
         return failed(w, errno);
     arena_defer(w->arena, remove_tree, staging);

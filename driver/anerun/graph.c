@@ -168,8 +168,7 @@ static bool same_destination(struct arena *arena, const struct output *a, const 
     if (!a->temporary || !b->temporary)
         return false;
     for (int i = 0; i < 2; i++) {
-        const char *slash = strrchr(names[i], '/');
-        int length = slash ? (int)(slash + 1 - names[i]) : 0;
+        int length = file_folder_length(names[i]);
         if (stat(arena_printf(arena, "%.*s.", length, names[i]), &folders[i]) != 0)
             return false;
         names[i] += length;
