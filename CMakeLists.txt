@@ -51,16 +51,20 @@ target_compile_options(anecc_options INTERFACE -Wall -Wextra -Wconversion -ffp-c
                        $<$<BOOL:${ANECC_WERROR}>:-Werror>)
 target_link_libraries(anecc_options INTERFACE Threads::Threads m)
 
-# anecc_component(NAME [USES lib...]): the C files of the current folder as anecc_NAME.
+# anecc_component(NAME [USES lib...] [EXCEPT folder...]): the C files in and below the current
+# folder as anecc_NAME.
 function(anecc_component name)
-  cmake_parse_arguments(arg "" "" "USES" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*.[ch]")
+  cmake_parse_arguments(arg "" "" "USES;EXCEPT" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" "*.[ch]")
+  foreach(folder ${arg_EXCEPT})
+    list(FILTER sources EXCLUDE REGEX "^${folder}/")
+  endforeach()
   add_library(anecc_${name} STATIC ${sources})
   set_target_properties(anecc_${name} PROPERTIES LINKER_LANGUAGE C)
   target_link_libraries(anecc_${name} PUBLIC anecc_options ${arg_USES})
 endfunction()
 
-foreach(folder support hw ir frontend passes codegen runtime driver)
+foreach(folder support hw container ir frontend passes codegen runtime driver)
   add_subdirectory(${folder})
 endforeach()
 

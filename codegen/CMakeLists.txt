@@ -1,4 +1,4 @@
-anecc_component(codegen USES anecc_ir anecc_hw)
+anecc_component(codegen USES anecc_ir anecc_container)
 
 # The Core ML writer, and the C that protobuf-c makes of its schema.
 pkg_check_modules(ANECC_PROTOBUF REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c)
@@ -8,7 +8,6 @@ add_custom_command(OUTPUT "${schema}.c" "${schema}.h"
   COMMAND "${ANECC_PROTOC}" "--c_out=${CMAKE_CURRENT_BINARY_DIR}" schema.proto
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/coreml" DEPENDS coreml/schema.proto VERBATIM)
 
-file(GLOB coreml_sources CONFIGURE_DEPENDS coreml/*.[ch])
-target_sources(anecc_codegen PRIVATE ${coreml_sources} "${schema}.c" "${schema}.h")
+target_sources(anecc_codegen PRIVATE "${schema}.c" "${schema}.h")
 target_include_directories(anecc_codegen SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(anecc_codegen PUBLIC PkgConfig::ANECC_PROTOBUF)

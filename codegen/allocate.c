@@ -147,7 +147,7 @@ static int64_t lowest_free_address(struct allocator *a, const struct buffer *buf
     return address;
 }
 
-static int64_t stream_bytes_of(const struct target *target, const struct step *step)
+static int64_t stream_bytes_of(const struct chip *target, const struct step *step)
 {
     int64_t bytes = 0;
     for (int port = 0; port < PORT_COUNT; port++)
@@ -185,8 +185,7 @@ static int by_worth(const void *left, const void *right)
     return compare((int64_t)a->first_step, (int64_t)b->first_step); /* a step writes one buffer */
 }
 
-static int port_reading(const struct target *target, const struct step *step,
-                        const struct view *view)
+static int port_reading(const struct chip *target, const struct step *step, const struct view *view)
 {
     for (int port = PORT_SOURCE1; port < PORT_RESULT; port++)
         if (view_equal(&step->views[port], view) && !step->task.ports[port].transposed &&
@@ -199,7 +198,7 @@ static int port_reading(const struct target *target, const struct step *step,
  * Returns the last of those steps. */
 static size_t keep_source(struct allocator *a, size_t first)
 {
-    const struct target *target = a->l->target;
+    const struct chip *target = a->l->target;
     struct step **steps = a->l->steps;
     const struct view *view = &steps[first]->views[PORT_SOURCE1];
     const struct buffer *second = steps[first]->views[PORT_SOURCE2].buffer;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "codegen/write.h"
-#include "hw/index.h"
+#include "container/index.h"
 
 enum {
     ANEC_PAYLOAD_BYTES = 0x00,
@@ -51,7 +51,7 @@ static void renumber(uint32_t *slot, const uint32_t new_slots[SLOT_COUNT])
 
 /* Encoding a task again could order its records otherwise than its compiler did. So only the bits
  * of its header that differ between two encodings, with the old slots and the new, are changed. */
-static bool renumber_tasks(struct arena *arena, const struct target *target,
+static bool renumber_tasks(struct arena *arena, const struct chip *target,
                            struct task_stream *stream, const uint32_t new_slots[SLOT_COUNT],
                            struct diag *diag)
 {

@@ -53,7 +53,7 @@ struct extent view_extent(const struct view *view)
     return (struct extent){view->dim[AXIS_C], view->dim[AXIS_H], view->dim[AXIS_W]};
 }
 
-bool step_port_is_parked(const struct target *target, const struct step *step, enum port_index port)
+bool step_port_is_parked(const struct chip *target, const struct step *step, enum port_index port)
 {
     const struct port *source = &step->task.ports[port];
     bool holds_gains = step->task.type == TASK_PE_GAIN_OFFSET && port == PORT_SOURCE2;
@@ -61,7 +61,7 @@ bool step_port_is_parked(const struct target *target, const struct step *step, e
            (source->broadcast || source->transposed || holds_gains);
 }
 
-int64_t step_port_bytes(const struct target *target, const struct step *step, enum port_index port)
+int64_t step_port_bytes(const struct chip *target, const struct step *step, enum port_index port)
 {
     const struct task *task = &step->task;
     if (!step->views[port].buffer)
@@ -78,7 +78,7 @@ int64_t step_port_bytes(const struct target *target, const struct step *step, en
     return 2 * extent.height * (strides.depth + MOST_ROW_PADDING_BYTES);
 }
 
-static int64_t step_bytes(const struct target *target, const struct step *step)
+static int64_t step_bytes(const struct chip *target, const struct step *step)
 {
     int64_t bytes = 0;
     for (int port = 0; port < PORT_COUNT; port++)
@@ -87,7 +87,7 @@ static int64_t step_bytes(const struct target *target, const struct step *step)
 }
 
 /* Gives a step its sizes from its views, and turns the views of transposed ports. */
-static void finish_step(const struct target *target, struct step *step)
+static void finish_step(const struct chip *target, struct step *step)
 {
     struct task *task = &step->task;
     const struct view *source = &step->views[PORT_SOURCE1];
@@ -137,7 +137,7 @@ static void append(struct lowering *l, const struct step *step)
         PUSH(l->arena, l->steps, l->step_count, arena_copy(l->arena, step, sizeof *step));
 }
 
-static struct step elementwise_tile(const struct target *target, const struct work *work,
+static struct step elementwise_tile(const struct chip *target, const struct work *work,
                                     const int64_t *start, const int64_t *size)
 {
     struct step step = work->step;
@@ -173,7 +173,7 @@ static bool starts_on_lines(const struct task *task, int axis)
 }
 
 /* The last tile of an axis can take another form than the first, so every corner is tried. */
-static bool tiles_fit(const struct target *target, const struct work *work, const int64_t *size)
+static bool tiles_fit(const struct chip *target, const struct work *work, const int64_t *size)
 {
     for (int corner = 0; corner < 8; corner++) {
         int64_t start[VIEW_RANK] = {0};
@@ -211,7 +211,7 @@ static bool shrink(const struct work *work, int64_t *size)
 }
 
 /* The cores are known to take groups only with weights, and a parked operand has none. */
-static int64_t most_groups(const struct target *target, const struct work *work)
+static int64_t most_groups(const struct chip *target, const struct work *work)
 {
     if (work->step.task.type == TASK_NE)
         return 1;
@@ -263,7 +263,7 @@ static void view_groups(struct view *view, int64_t groups)
 }
 
 /* Output rows from `y` and columns from `x` of one image, with the input that they need. */
-static struct step convolution_tile(const struct target *target, const struct work *work,
+static struct step convolution_tile(const struct chip *target, const struct work *work,
                                     int64_t image, int64_t y, int64_t rows, int64_t x,
                                     int64_t columns)
 {
@@ -295,7 +295,7 @@ static struct step convolution_tile(const struct target *target, const struct wo
     return step;
 }
 
-static bool convolution_fits(const struct target *target, const struct work *work, int64_t rows,
+static bool convolution_fits(const struct chip *target, const struct work *work, int64_t rows,
                              int64_t columns)
 {
     const struct task *task = &work->step.task;

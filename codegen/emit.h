@@ -30,8 +30,7 @@ void emit_convolution(struct lowering *l, const struct work *work);
 
 struct extent view_extent(const struct view *view);
 /* What a port that is not resident takes in L2, with the copy that may have to park it there. */
-int64_t step_port_bytes(const struct target *target, const struct step *step, enum port_index port);
-bool step_port_is_parked(const struct target *target, const struct step *step,
-                         enum port_index port);
+int64_t step_port_bytes(const struct chip *target, const struct step *step, enum port_index port);
+bool step_port_is_parked(const struct chip *target, const struct step *step, enum port_index port);
 
 #endif

@@ -32,7 +32,7 @@ struct value;
 struct lowering {
     struct arena *arena;
     struct graph *graph;
-    const struct target *target;
+    const struct chip *target;
     struct plan *plan; /* gets the surfaces, tensors, lookups, stores and layers */
     struct value *values;
     size_t value_count;

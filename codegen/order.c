@@ -393,7 +393,7 @@ static void order_all(struct orderer *o)
     hint_repeated_reads(o);
 }
 
-bool tasks_order(struct arena *arena, const struct target *target, struct task *tasks, size_t count,
+bool tasks_order(struct arena *arena, const struct chip *target, struct task *tasks, size_t count,
                  bool serial, struct diag *diag)
 {
     if (count > MAX_TASKS)

@@ -3,7 +3,7 @@
 #define CODEGEN_PACK_H
 
 #include "codegen/plan.h"
-#include "ir/weights.h"
+#include "ir/constant/weights.h"
 
 /* A piece and the weights that it is made from stay in a core's cache. */
 enum {

@@ -169,7 +169,7 @@ static bool finish_program(struct lowering *l, size_t index, bool serial)
            tasks_encode(l->arena, l->target, tasks, count, &program->stream, diag);
 }
 
-struct plan *plan_create(struct graph *graph, const struct target *target, bool serial)
+struct plan *plan_create(struct graph *graph, const struct chip *target, bool serial)
 {
     struct plan *plan = NEW(graph->arena, struct plan);
     struct model *model = &plan->model;

@@ -3,7 +3,7 @@
 #ifndef CODEGEN_PLAN_H
 #define CODEGEN_PLAN_H
 
-#include "hw/model.h"
+#include "container/model.h"
 #include "hw/stream.h"
 #include "ir/graph.h"
 
@@ -38,6 +38,6 @@ struct plan {
 
 /* `graph` has been through every pass; constant nodes may be appended to it. The tasks come back
  * checked and encoded; `serial` makes each wait for all before it. NULL after an error. */
-struct plan *plan_create(struct graph *graph, const struct target *target, bool serial);
+struct plan *plan_create(struct graph *graph, const struct chip *target, bool serial);
 
 #endif

@@ -157,8 +157,8 @@ static void drop_unused_spills(struct task *task)
             task->ports[p].dma.bound = 0;
 }
 
-void mark_switches(struct arena *arena, const struct target *target, struct task *tasks,
-                   size_t count, bool allow_spills)
+void mark_switches(struct arena *arena, const struct chip *target, struct task *tasks, size_t count,
+                   bool allow_spills)
 {
     struct liveness *live = NEW_ARRAY(arena, struct liveness, count);
     find_writers(arena, tasks, count, live);

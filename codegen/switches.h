@@ -7,7 +7,7 @@
 
 /* Sets every task's `switches`. A spill that is not allowed, or that would not save all that is
  * live, is taken out of its two tasks. Every buffer must lie inside L2. */
-void mark_switches(struct arena *arena, const struct target *target, struct task *tasks,
-                   size_t count, bool allow_spills);
+void mark_switches(struct arena *arena, const struct chip *target, struct task *tasks, size_t count,
+                   bool allow_spills);
 
 #endif

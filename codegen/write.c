@@ -3,7 +3,7 @@
 #include "codegen/write.h"
 
 #include "codegen/pack.h"
-#include "hw/index.h"
+#include "container/index.h"
 
 struct layout {
     struct arena *arena;

@@ -1,4 +1,5 @@
-anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen)
+anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen
+                EXCEPT anecc anerun anedump)
 
 # anecc_driver is for our own programs and tests; libanecc is the same code for everyone else,
 # who include <anecc.h> from a folder that has none of our other headers.

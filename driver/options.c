@@ -159,7 +159,7 @@ static bool apply(const struct setting *s, struct options *options)
     int64_t number = 0;
     switch ((enum option_id)(s->option - table)) {
     case OPTION_TARGET:
-        options->target = target_find(value);
+        options->target = chip_find(value);
         return options->target || read_choice(s) >= 0;
     case OPTION_ALIAS:
         number = read_choice(s);

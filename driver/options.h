@@ -6,7 +6,7 @@
 #include "passes/passes.h"
 
 struct options {
-    const struct target *target; /* NULL: the model's own, or the default */
+    const struct chip *target; /* NULL: the model's own, or the default */
     enum alias_fix alias;
     bool alias_given; /* the default depends on the kind of output */
     bool table_activations, fast_norms, serial;

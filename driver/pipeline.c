@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 
 #include "codegen/coreml/coreml.h"
+#include "container/index.h"
+#include "container/macho.h"
 #include "driver/format.h"
 #include "driver/paths.h"
 #include "driver/report.h"
-#include "hw/index.h"
-#include "hw/macho.h"
 #include "support/bytes.h"
 #include "support/text.h"
 
@@ -108,10 +108,10 @@ static void choose_format(struct compile *c)
     c->writes_program = !c->options->dry_run;
 }
 
-static const struct target *choose_target(const struct compile *c,
-                                          const struct frontend_result *model)
+static const struct chip *choose_target(const struct compile *c,
+                                        const struct frontend_result *model)
 {
-    const struct target *own = target_find(model->target ? model->target : "m1");
+    const struct chip *own = chip_find(model->target ? model->target : "m1");
     if (c->options->target || own)
         return c->options->target ? c->options->target : own;
     diag_error(c->diag, model->target_loc, "unknown target '%s'; the targets are m1 and m3",

@@ -251,7 +251,7 @@ struct mark {
     size_t count;
 };
 
-typedef bool locator(const struct target *target, const struct cost *cost, double *x, double *y);
+typedef bool locator(const struct chip *target, const struct cost *cost, double *x, double *y);
 
 static void put_marks(const struct chart *chart, const struct report *report, locator *locate,
                       bool before)
@@ -291,15 +291,14 @@ static void end_chart(const struct chart *chart, const struct report *report, lo
     text_printf(chart->out, "</svg>\n");
 }
 
-static double task_gb_per_s(const struct target *target, int64_t core_bytes)
+static double task_gb_per_s(const struct chip *target, int64_t core_bytes)
 {
     double microseconds =
         cost_constant(target, COST_TASK_US)->value + stream_us(target, core_bytes);
     return (double)core_bytes * CORE_COUNT / microseconds / 1e3;
 }
 
-static bool locate_stream(const struct target *target, const struct cost *cost, double *x,
-                          double *y)
+static bool locate_stream(const struct chip *target, const struct cost *cost, double *x, double *y)
 {
     *x = (double)cost->core_bytes / MIB;
     *y = task_gb_per_s(target, cost->core_bytes);
@@ -308,7 +307,7 @@ static bool locate_stream(const struct target *target, const struct cost *cost, 
 
 static void put_bandwidth(struct text *out, const struct report *report)
 {
-    const struct target *target = report->model->target;
+    const struct chip *target = report->model->target;
     int64_t longest = max64(max64(report->cost.core_bytes, report->unfixed.core_bytes), 2 * MIB);
     double step = 0.25;
     while ((double)longest / MIB / step > MAX_TICKS)
@@ -339,7 +338,7 @@ static void put_bandwidth(struct text *out, const struct report *report)
 }
 
 /* A layer that stays in L2 moves no bytes, and has no place on the roofline. */
-static bool locate_work(const struct target *target, const struct cost *cost, double *x, double *y)
+static bool locate_work(const struct chip *target, const struct cost *cost, double *x, double *y)
 {
     (void)target;
     double bytes = cost->weight_bytes + cost->activation_bytes;
@@ -352,7 +351,7 @@ static bool locate_work(const struct target *target, const struct cost *cost, do
 
 static void put_roofline(struct text *out, const struct report *report)
 {
-    const struct target *target = report->model->target;
+    const struct chip *target = report->model->target;
     double peak = cost_constant(target, COST_TERA_OPS)->value, ridge = roofline_ridge(target);
     double slope = cost_constant(target, COST_ROOF_GBPS)->value;
     struct chart chart = {
@@ -386,7 +385,7 @@ static void put_host_work(struct text *out, const struct report *report)
     text_printf(out, "</ul>\n");
 }
 
-static void put_constants(struct text *out, const struct target *target)
+static void put_constants(struct text *out, const struct chip *target)
 {
     text_printf(out, "<h2>Constants of the cost model</h2>\n<div class=\"scroll\"><table>\n"
                      "<tr><th>Constant<th class=\"n\">Value<th>Source\n");

@@ -54,7 +54,7 @@ static void put_layer(struct text *out, const struct report_layer *layer)
                 layer->rewrite ? quote_json(out->arena, layer->rewrite) : "null");
 }
 
-static void put_constants(struct text *out, const struct target *target)
+static void put_constants(struct text *out, const struct chip *target)
 {
     text_printf(out, "\"cost_model\": {");
     for (enum cost_constant_index i = 0; i < COST_CONSTANT_COUNT; i++) {
@@ -239,7 +239,7 @@ bool report_check_baseline(const struct report *report, const char *path, double
     if (!baseline)
         return false;
     const char *target = string_of(baseline, "target");
-    if (target_find(target) != report->model->target)
+    if (chip_find(target) != report->model->target)
         return diag_error(diag, IN_FILE(path), "the baseline is for target '%s', not '%s'",
                           quote_plain(arena, target), report->model->target->name);
     double old_us = time_of(baseline), new_us = report->cost.total_us;

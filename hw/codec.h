@@ -19,19 +19,19 @@ struct task_stream {
 };
 
 /* A value that does not fit its field is an error that names the task and the field. */
-bool tasks_encode(struct arena *arena, const struct target *target, const struct task *tasks,
+bool tasks_encode(struct arena *arena, const struct chip *target, const struct task *tasks,
                   size_t count, struct task_stream *stream, struct diag *diag);
 
 /* Safe on any bytes. Returns stream->task_count tasks, or NULL after an error that names the
  * task and the register: an unknown register, a bit that no field explains, a broken chain. */
-struct task *tasks_decode(struct arena *arena, const struct target *target,
+struct task *tasks_decode(struct arena *arena, const struct chip *target,
                           const struct task_stream *stream, struct diag *diag);
 
 /* The register that holds `member`, a pointer into `task`, as "src1.dma.row_stride (0x1380c)". */
 struct register_name {
     char text[80];
 };
-struct register_name task_register(const struct target *target, const struct task *task,
+struct register_name task_register(const struct chip *target, const struct task *task,
                                    const uint32_t *member);
 
 enum field_evidence {
@@ -60,7 +60,7 @@ struct register_view {
 
 /* Visits the header words, then the registers that encoding writes for `task`, block by block.
  * A value that does not fit is cut to its field. */
-void task_walk(const struct target *target, const struct task *task,
+void task_walk(const struct chip *target, const struct task *task,
                void (*visit)(void *context, const struct register_view *view), void *context);
 
 #endif

@@ -213,7 +213,7 @@ static void complete_h15(struct task *task)
     task->closing.hint = HINT_READ_AGAIN;
 }
 
-void tasks_complete(const struct target *target, struct task *tasks, size_t count)
+void tasks_complete(const struct chip *target, struct task *tasks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct task *task = &tasks[i];

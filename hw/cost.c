@@ -37,8 +37,7 @@ static const struct cost_constant constants[GENERATION_COUNT][COST_CONSTANT_COUN
         },
 };
 
-const struct cost_constant *cost_constant(const struct target *target,
-                                          enum cost_constant_index index)
+const struct cost_constant *cost_constant(const struct chip *target, enum cost_constant_index index)
 {
     return &constants[target->generation][index];
 }
@@ -54,20 +53,20 @@ const char *cost_constant_name(enum cost_constant_index index)
     return names[index];
 }
 
-static double transfer_us(const struct target *target, enum cost_constant_index rate, double bytes)
+static double transfer_us(const struct chip *target, enum cost_constant_index rate, double bytes)
 {
     return bytes / (cost_constant(target, rate)->value * 1e3);
 }
 
 /* A stream takes as long with one core active as with sixteen. The published ramp into the notch
  * contradicts itself, so all of the window is charged the slow rate. */
-double stream_us(const struct target *target, int64_t bytes)
+double stream_us(const struct chip *target, int64_t bytes)
 {
     return transfer_us(target, stream_in_notch(bytes) ? COST_NOTCH_GBPS : COST_WEIGHT_GBPS,
                        (double)bytes * CORE_COUNT);
 }
 
-double roofline_ridge(const struct target *target)
+double roofline_ridge(const struct chip *target)
 {
     return cost_constant(target, COST_TERA_OPS)->value * 1e3 /
            cost_constant(target, COST_ROOF_GBPS)->value;
@@ -81,7 +80,7 @@ static void count_bytes(struct cost *cost, uint32_t slot, double bytes)
         cost->activation_bytes += bytes;
 }
 
-static void add_kernel(const struct target *target, const struct kernel_dma *kernel,
+static void add_kernel(const struct chip *target, const struct kernel_dma *kernel,
                        struct cost *cost)
 {
     for (int core = 0; core < CORE_COUNT; core++) {
@@ -115,7 +114,7 @@ static double count_operations(const struct task *task)
     return outputs * taps * (task->ne.operation == NE_MAC ? 2 : 1);
 }
 
-struct cost task_cost(const struct target *target, const struct task *task)
+struct cost task_cost(const struct chip *target, const struct task *task)
 {
     struct cost cost = {.tasks = 1, .operations = count_operations(task)};
     add_kernel(target, &task->kernel, &cost);
@@ -149,7 +148,7 @@ void cost_add(struct cost *sum, const struct cost *part)
     sum->total_us += part->total_us;
 }
 
-struct cost program_cost(const struct target *target, const struct task *tasks, size_t count)
+struct cost program_cost(const struct chip *target, const struct task *tasks, size_t count)
 {
     struct cost sum = {.total_us = cost_constant(target, COST_DISPATCH_US)->value};
     for (size_t i = 0; i < count; i++) {

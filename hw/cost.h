@@ -21,7 +21,7 @@ enum cost_constant_index {
     COST_CONSTANT_COUNT,
 };
 
-const struct cost_constant *cost_constant(const struct target *target,
+const struct cost_constant *cost_constant(const struct chip *target,
                                           enum cost_constant_index index);
 /* "dispatch_us" and so on: the name with its unit. */
 const char *cost_constant_name(enum cost_constant_index index);
@@ -38,14 +38,14 @@ struct cost {
 };
 
 /* Safe on any task that decodes. */
-struct cost task_cost(const struct target *target, const struct task *task);
+struct cost task_cost(const struct chip *target, const struct task *task);
 void cost_add(struct cost *sum, const struct cost *part);
 /* The sum of a program's tasks, with its dispatch added to total_us. */
-struct cost program_cost(const struct target *target, const struct task *tasks, size_t count);
+struct cost program_cost(const struct chip *target, const struct task *tasks, size_t count);
 
 /* Microseconds for one core to read a stream of that length in one task. */
-double stream_us(const struct target *target, int64_t bytes);
+double stream_us(const struct chip *target, int64_t bytes);
 /* Operations for each byte from memory at which arithmetic becomes the limit. */
-double roofline_ridge(const struct target *target);
+double roofline_ridge(const struct chip *target);
 
 #endif

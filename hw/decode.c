@@ -11,7 +11,7 @@ enum {
 };
 
 struct decoder {
-    const struct target *target;
+    const struct chip *target;
     const struct layout *layout;
     const struct task_stream *stream;
     struct diag *diag;
@@ -221,7 +221,7 @@ static void find_type_field(struct decoder *d)
     }
 }
 
-struct task *tasks_decode(struct arena *arena, const struct target *target,
+struct task *tasks_decode(struct arena *arena, const struct chip *target,
                           const struct task_stream *stream, struct diag *diag)
 {
     struct decoder d = {

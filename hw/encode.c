@@ -3,7 +3,7 @@
 #include "support/text.h"
 
 struct encoder {
-    const struct target *target;
+    const struct chip *target;
     const struct layout *layout;
     size_t header_registers;
     struct text out;
@@ -91,7 +91,7 @@ static bool encode_task(struct encoder *e, const struct task *task, size_t index
     return true;
 }
 
-bool tasks_encode(struct arena *arena, const struct target *target, const struct task *tasks,
+bool tasks_encode(struct arena *arena, const struct chip *target, const struct task *tasks,
                   size_t count, struct task_stream *stream, struct diag *diag)
 {
     *stream = (struct task_stream){.task_count = count};

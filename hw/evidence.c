@@ -61,7 +61,7 @@ static bool h15_is_recorded(const struct task *task)
            task->ports[PORT_RESULT].transposed && task->out_channels % (16 * CORE_COUNT) == 0;
 }
 
-enum evidence task_evidence(const struct target *target, const struct task *task)
+enum evidence task_evidence(const struct chip *target, const struct task *task)
 {
     bool recorded =
         target->generation == GENERATION_H13 ? h13_is_recorded(task) : h15_is_recorded(task);

@@ -2,9 +2,14 @@
 #ifndef HW_EVIDENCE_H
 #define HW_EVIDENCE_H
 
-#include "hw/model.h"
+#include "hw/task.h"
+
+enum evidence {
+    EVIDENCE_RECORDED, /* Apple's compiler was seen to emit this form for this chip */
+    EVIDENCE_INFERRED,
+};
 
 /* A form is the task's type, modes and routes; its sizes follow by formula. */
-enum evidence task_evidence(const struct target *target, const struct task *task);
+enum evidence task_evidence(const struct chip *target, const struct task *task);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "support/fp16.h"
 
-const struct layout *layout_of(const struct target *target)
+const struct layout *layout_of(const struct chip *target)
 {
     static const struct layout *const layouts[GENERATION_COUNT] = {
         [GENERATION_H13] = &h13_layout,
@@ -97,7 +97,7 @@ const struct field *image_fill(const struct layout *layout, const struct task *t
     return misfit;
 }
 
-struct register_name task_register(const struct target *target, const struct task *task,
+struct register_name task_register(const struct chip *target, const struct task *task,
                                    const uint32_t *member)
 {
     const struct layout *layout = layout_of(target);
@@ -157,7 +157,7 @@ static struct field_view view_field(const struct field *field, uint64_t value)
     return view;
 }
 
-void task_walk(const struct target *target, const struct task *task,
+void task_walk(const struct chip *target, const struct task *task,
                void (*visit)(void *context, const struct register_view *view), void *context)
 {
     const struct layout *layout = layout_of(target);

@@ -95,7 +95,7 @@ struct layout {
 
 extern const struct layout h13_layout, h15_layout;
 
-const struct layout *layout_of(const struct target *target);
+const struct layout *layout_of(const struct chip *target);
 bool field_applies(enum only only, const struct task *task);
 /* `value` is the register's, and `previous` whether the one before it in the layout is written. */
 bool register_is_written(const struct reg *reg, const struct task *task, uint64_t value,

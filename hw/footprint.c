@@ -13,7 +13,7 @@ static bool is_small(int64_t height, int64_t width)
     return height <= SMALL_SIDE && width <= SMALL_SIDE;
 }
 
-struct kernel_layout convolution_layout(const struct target *target, const struct convolution *c)
+struct kernel_layout convolution_layout(const struct chip *target, const struct convolution *c)
 {
     int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed ? 5 : 4;
     int64_t channels = c->out_channels / max64(c->groups, 1);
@@ -55,7 +55,7 @@ static int64_t unit_rows_log2(const struct task *task)
     return task->out_height == 1 ? 0 : min64(max64(7 - ceil_log2(width), 0), 4);
 }
 
-static void divide_copy(const struct target *target, struct task *task)
+static void divide_copy(const struct chip *target, struct task *task)
 {
     struct ne_config *ne = &task->ne;
     bool transposed = task->ports[PORT_RESULT].transposed;
@@ -87,7 +87,7 @@ static bool needs_half_patches(const struct task *task)
            (int64_t)task->in_channels * NE_PATCH_BYTES > SOURCE_BUDGET_BYTES;
 }
 
-static void divide_convolution(const struct target *target, struct task *task)
+static void divide_convolution(const struct chip *target, struct task *task)
 {
     struct ne_config *ne = &task->ne;
     bool transposed = task->ports[PORT_RESULT].transposed;
@@ -129,7 +129,7 @@ static bool takes_single_lines(const struct task *task)
     return !task_reduces(task) && has_ragged_rows(task);
 }
 
-static void divide_planar(const struct target *target, struct task *task)
+static void divide_planar(const struct chip *target, struct task *task)
 {
     int64_t width_log2 = min64(max64(ceil_log2(task->in_width), 4), target->patch_area_log2);
     if (takes_single_lines(task))
@@ -152,7 +152,7 @@ static void tile_rows(struct task *task)
         task->tile_height = (uint32_t)min64(1 << task->ne.unit_max, task->out_height);
 }
 
-void task_divide_work(const struct target *target, struct task *task)
+void task_divide_work(const struct chip *target, struct task *task)
 {
     task->tile_height = task->out_height;
     if (task->type != TASK_NE) {

@@ -23,11 +23,11 @@ struct convolution {
     bool depthwise, bias, table, transposed;
 };
 
-struct kernel_layout convolution_layout(const struct target *target, const struct convolution *c);
+struct kernel_layout convolution_layout(const struct chip *target, const struct convolution *c);
 
 /* Sets the tile height, the planar engine's patch and the cores' work unit from the task's sizes.
  * Tasks with an implicit kernel also get their number of cores. */
-void task_divide_work(const struct target *target, struct task *task);
+void task_divide_work(const struct chip *target, struct task *task);
 
 /* The size of what a port stores, after broadcasting and transposing. */
 struct extent {

@@ -23,7 +23,7 @@ enum {
 };
 
 struct subject {
-    const struct target *target;
+    const struct chip *target;
     const int64_t *slot_bytes;
     const struct task *tasks, *task;
     size_t index, count;
@@ -607,7 +607,7 @@ static bool check_task(struct subject *s, struct diag *diag)
     return true;
 }
 
-bool tasks_check(const struct target *target, const struct task *tasks, size_t count,
+bool tasks_check(const struct chip *target, const struct task *tasks, size_t count,
                  const int64_t slot_bytes[SLOT_COUNT], struct diag *diag)
 {
     if (count == 0 || count > MAX_TASKS)

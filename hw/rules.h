@@ -8,7 +8,7 @@
 /* Checks known modes, limits, settings known to hang, and that every access lies inside L2 or
  * inside its slot (size 0: not bound). Reports "task N: register: sentence [rule]" and returns
  * false. Whether the waits suffice is not checked here. */
-bool tasks_check(const struct target *target, const struct task *tasks, size_t count,
+bool tasks_check(const struct chip *target, const struct task *tasks, size_t count,
                  const int64_t slot_bytes[SLOT_COUNT], struct diag *diag);
 
 struct rule_text {

@@ -2,7 +2,7 @@
 #ifndef HW_STREAM_H
 #define HW_STREAM_H
 
-#include "hw/target.h"
+#include "hw/chip.h"
 
 struct kernel_layout {
     int64_t out_channels;

@@ -5,7 +5,7 @@
 #ifndef HW_TABLE_H
 #define HW_TABLE_H
 
-#include "hw/target.h"
+#include "hw/chip.h"
 
 enum { TABLE_HALVES = TABLE_BYTES / 2 };
 

@@ -11,7 +11,7 @@
 #ifndef HW_TASK_H
 #define HW_TASK_H
 
-#include "hw/target.h"
+#include "hw/chip.h"
 
 enum task_type {
     TASK_NE = 0,
@@ -298,6 +298,6 @@ void task_init(struct task *task, enum task_type type);
 /* Fills in what follows from the members above and from a task's place in its program: numbers,
  * event masks, formats, idle values and links. Call it after the ordering bits are set. The
  * engine that a task does not use is reset, so its members mean nothing. */
-void tasks_complete(const struct target *target, struct task *tasks, size_t count);
+void tasks_complete(const struct chip *target, struct task *tasks, size_t count);
 
 #endif

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/constant/view.h"
 #include "ir/kernels.h"
-#include "ir/view.h"
 
 static bool read_floats(const struct node *node, const struct view *view, float *out,
                         struct diag *diag)

@@ -25,7 +25,7 @@ static void note(struct rewriter *r, const struct convolution *c, const char *ac
 
 /* Two pieces are the fewest, and unequal ones will do: 2 MiB is 1.25 and 0.75. Returns the cut
  * that is safest, then nearest the middle. `channels` points into `c`. */
-static int64_t best_cut(const struct target *target, struct convolution *c, int64_t *channels,
+static int64_t best_cut(const struct chip *target, struct convolution *c, int64_t *channels,
                         int64_t unit)
 {
     int64_t total = *channels;
@@ -60,7 +60,7 @@ static struct node *clear_node(struct rewriter *r, struct node *node)
 {
     if (!is_weighted(node) || node->attrs.groups > 1)
         return node;
-    const struct target *target = r->options->target;
+    const struct chip *target = r->options->target;
     struct convolution c = convolution_of(node);
     if (!stream_in_notch(core_stream_bytes(target, &c)))
         return node;
@@ -86,7 +86,7 @@ bool avoid_alias(struct rewriter *r)
 }
 
 /* A line of zeros; or more, up to a sixteenth, if that takes the stream out of the notch. */
-static int64_t padding_for(const struct target *target, struct convolution c)
+static int64_t padding_for(const struct chip *target, struct convolution c)
 {
     int64_t inputs = c.in_channels;
     for (int64_t added = LINE_CHANNELS; added <= inputs / 16; added += LINE_CHANNELS) {

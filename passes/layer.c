@@ -32,7 +32,7 @@ struct convolution convolution_of(const struct node *node)
     };
 }
 
-int64_t core_stream_bytes(const struct target *target, const struct convolution *convolution)
+int64_t core_stream_bytes(const struct chip *target, const struct convolution *convolution)
 {
     struct kernel_layout layout = convolution_layout(target, convolution);
     return stream_bytes(&layout, 0);

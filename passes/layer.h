@@ -11,7 +11,7 @@ int channel_axis(const struct node *node);
 /* A linear layer is a 1x1 convolution over one row, of all its input's rows. */
 struct convolution convolution_of(const struct node *node);
 /* The stream of the busiest core. */
-int64_t core_stream_bytes(const struct target *target, const struct convolution *convolution);
+int64_t core_stream_bytes(const struct chip *target, const struct convolution *convolution);
 
 /* The same layer with other operands; `bias` may be NULL. */
 struct node *make_like(struct graph *g, const struct node *node, struct node *x,

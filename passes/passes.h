@@ -2,13 +2,13 @@
 #ifndef PASSES_PASSES_H
 #define PASSES_PASSES_H
 
-#include "hw/target.h"
+#include "hw/chip.h"
 #include "ir/graph.h"
 
 enum alias_fix { ALIAS_SPLIT, ALIAS_SPLIT_INPUT, ALIAS_PAD, ALIAS_OFF };
 
 struct pass_options {
-    const struct target *target;
+    const struct chip *target;
     bool core_ml; /* for Core ML, which tiles and lays out for itself */
     enum alias_fix alias;
     bool table_activations; /* Apple's one table, in place of the accurate forms */

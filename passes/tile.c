@@ -17,7 +17,7 @@ static struct node *tile_node(struct rewriter *r, struct node *node);
 
 /* The largest near-equal piece, of at most `most`, that leaves every stream out of the notch.
  * `channels` points into `c`. */
-static int64_t clear_piece(const struct target *target, struct convolution *c, int64_t *channels,
+static int64_t clear_piece(const struct chip *target, struct convolution *c, int64_t *channels,
                            int64_t most, int64_t unit)
 {
     int64_t total = *channels;

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_DEVICE_H
 #define RUNTIME_DEVICE_H
 
-#include "hw/target.h"
+#include "hw/chip.h"
 #include "support/arena.h"
 #include "support/diag.h"
 
@@ -38,7 +38,7 @@ struct device {
 typedef void overflow_watcher(void *context, size_t task);
 
 struct emulator_options {
-    const struct target *target;
+    const struct chip *target;
     int threads;               /* 0: one for each processor */
     int64_t window_bytes;      /* 0: the driver's 3.5 GiB */
     overflow_watcher *watcher; /* may be NULL */

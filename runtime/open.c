@@ -56,7 +56,7 @@ static void keep_message(void *context, enum severity severity, const char *mess
 static struct device *open_device(ane_model *model)
 {
     const char *name = model->options.device ? model->options.device : "auto";
-    const struct target *target = model->file->target;
+    const struct chip *target = model->file->target;
     bool automatic = strcmp(name, "auto") == 0;
 
     if (!automatic && strcmp(name, "emulator") != 0) {

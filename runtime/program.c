@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "hw/container.h"
+#include "container/container.h"
 #include "hw/rules.h"
 #include "runtime/runtime.h"
 #include "support/file.h"

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_RUNTIME_H
 #define RUNTIME_RUNTIME_H
 
-#include "hw/model.h"
+#include "container/model.h"
 #include "runtime/ane_rt.h"
 #include "runtime/device.h"
 

@@ -11,7 +11,7 @@ const char *task_layer(const struct model *model, size_t program, size_t task)
     return origins ? model->layer_names[origins[task].layer] : NULL;
 }
 
-static const char *task_evidence(const struct model *model, size_t program, size_t task)
+static const char *evidence_word(const struct model *model, size_t program, size_t task)
 {
     const struct task_origin *origins = model->programs[program].origins;
     return origins && origins[task].evidence == EVIDENCE_INFERRED ? "inferred" : "recorded";
@@ -93,7 +93,7 @@ static void print_task(const struct dump *dump, struct arena *arena, size_t prog
     fprintf(dump->out, "  task %zu: %s", index, task_kind(task));
     if (layer)
         fprintf(dump->out, ", layer '%s', %s", quote_plain(arena, layer),
-                task_evidence(dump->model, program, index));
+                evidence_word(dump->model, program, index));
     if (cost.core_bytes > 0)
         fprintf(dump->out, ", %" PRId64 " bytes a core%s", cost.core_bytes,
                 cost.tasks_in_notch ? " (in the DMA notch)" : "");
@@ -197,7 +197,7 @@ static void put_task(const struct dump *dump, struct arena *arena, size_t progra
     const char *layer = task_layer(dump->model, program, index);
     fprintf(dump->out, "%s\n      {\"kind\": \"%s\", \"layer\": %s, \"evidence\": \"%s\", ",
             index > 0 ? "," : "", task_kind(task), layer ? quote_json(arena, layer) : "null",
-            task_evidence(dump->model, program, index));
+            evidence_word(dump->model, program, index));
     put_cost(dump->out, task_cost(dump->model->target, task));
     if (!dump->brief) {
         fputs(", \"registers\": [", dump->out);

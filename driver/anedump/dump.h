@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
+#include "container/model.h"
 #include "hw/cost.h"
-#include "hw/model.h"
 
 struct dump {
     struct arena *arena;

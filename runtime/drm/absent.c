@@ -1,7 +1,7 @@
 /* Stands in for linux.c on systems that have no driver. */
 #include "runtime/drm/drm.h"
 
-struct device *drm_open(struct arena *arena, const char *path, const struct target *target,
+struct device *drm_open(struct arena *arena, const char *path, const struct chip *target,
                         struct diag *diag)
 {
     (void)arena, (void)target;
@@ -10,7 +10,7 @@ struct device *drm_open(struct arena *arena, const char *path, const struct targ
     return NULL;
 }
 
-struct device *drm_find(struct arena *arena, const struct target *target, struct diag *diag)
+struct device *drm_find(struct arena *arena, const struct chip *target, struct diag *diag)
 {
     (void)arena, (void)target, (void)diag;
     return NULL;

@@ -7,10 +7,10 @@
 #define DRM_NODE "/dev/accel/accel" /* and a number */
 
 /* NULL after an error, which it is too if the engine cannot run programs for `target`. */
-struct device *drm_open(struct arena *arena, const char *path, const struct target *target,
+struct device *drm_open(struct arena *arena, const char *path, const struct chip *target,
                         struct diag *diag);
 
 /* The first engine that can run them, or NULL. Warns of each engine that it passes over. */
-struct device *drm_find(struct arena *arena, const struct target *target, struct diag *diag);
+struct device *drm_find(struct arena *arena, const struct chip *target, struct diag *diag);
 
 #endif

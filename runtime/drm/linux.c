@@ -155,7 +155,7 @@ static void close_engine(void *resource)
 enum verdict { USABLE, NO_ENGINE, UNUSABLE };
 
 /* Opens the node and asks what it is. Unless it is usable, `*problem` says why. */
-static enum verdict probe(struct engine *engine, const struct target *target, const char **problem)
+static enum verdict probe(struct engine *engine, const struct chip *target, const char **problem)
 {
     engine->fd = open(engine->device.name, O_RDWR | O_CLOEXEC);
     if (engine->fd < 0) {
@@ -201,7 +201,7 @@ static struct engine *create_engine(struct arena *arena, const char *path)
     return engine;
 }
 
-struct device *drm_open(struct arena *arena, const char *path, const struct target *target,
+struct device *drm_open(struct arena *arena, const char *path, const struct chip *target,
                         struct diag *diag)
 {
     struct engine *engine = create_engine(arena, path);
@@ -212,7 +212,7 @@ struct device *drm_open(struct arena *arena, const char *path, const struct targ
     return NULL;
 }
 
-struct device *drm_find(struct arena *arena, const struct target *target, struct diag *diag)
+struct device *drm_find(struct arena *arena, const struct chip *target, struct diag *diag)
 {
     for (int node = 0; node < NODE_COUNT; node++) {
         struct arena *attempt = arena_child(arena);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "runtime/emulator/chip.h"
+#include "runtime/emulator/manager.h"
 
 enum { QUEUE = 4, NETWORK = 0x40, MOST_FIRST_TASK_BYTES = 0x40000 };
 
@@ -11,9 +11,9 @@ static const uint32_t priorities[QUEUE_COUNT] = {1, 2, 3, 4, 5, 6, 0x1e, 0x1f};
 
 struct emulator {
     struct device device; /* first, so that the two convert */
-    const struct target *target;
+    const struct chip *target;
     struct address_space space;
-    struct chip *chip;
+    struct manager *manager;
 };
 
 static int allocate(struct device *device, int64_t bytes, struct device_buffer *buffer,
@@ -38,7 +38,7 @@ static void release(struct device *device, struct device_buffer *buffer)
     struct emulator *emulator = (struct emulator *)device;
     struct mapping *mapping = space_by_handle(&emulator->space, buffer->handle);
     if (mapping) {
-        chip_forget(emulator->chip, mapping);
+        manager_forget(emulator->manager, mapping);
         space_unmap(&emulator->space, mapping);
     }
     *buffer = (struct device_buffer){0};
@@ -52,13 +52,15 @@ static void written(struct device *device, const struct device_buffer *buffer, i
         mapping_mark_written(mapping, offset, min64(bytes, mapping->bytes - offset));
 }
 
-static void power_up(struct chip *chip, struct diag *diag)
+static void power_up(struct manager *manager, struct diag *diag)
 {
-    chip_write(chip, MANAGER_CONTROL, chip_read(chip, MANAGER_CONTROL) | CONTROL_QUEUES_ON, diag);
+    manager_write(manager, MANAGER_CONTROL,
+                  manager_read(manager, MANAGER_CONTROL) | CONTROL_QUEUES_ON, diag);
     for (uint32_t queue = 0; queue < QUEUE_COUNT; queue++)
-        chip_write(chip, QUEUES + queue * QUEUE_BYTES + QUEUE_PRIORITY, priorities[queue], diag);
-    chip_write(chip, MANAGER_EVENT_MASK, 0x04000000, diag);
-    chip_write(chip, MANAGER_LINE_MASK, 6, diag);
+        manager_write(manager, QUEUES + queue * QUEUE_BYTES + QUEUE_PRIORITY, priorities[queue],
+                      diag);
+    manager_write(manager, MANAGER_EVENT_MASK, 0x04000000, diag);
+    manager_write(manager, MANAGER_LINE_MASK, 6, diag);
 }
 
 /* Why the driver would refuse the submission, or NULL. */
@@ -95,68 +97,68 @@ static uint32_t address_of(const struct emulator *emulator, uint32_t handle)
 static void start(const struct emulator *emulator, const struct submission *submission,
                   struct diag *diag)
 {
-    struct chip *chip = emulator->chip;
+    struct manager *manager = emulator->manager;
     uint32_t queue = QUEUES + QUEUE * QUEUE_BYTES;
     uint32_t tasks = address_of(emulator, submission->handles[SLOT_TASKS]);
-    chip_write(chip, queue + QUEUE_STATUS, 1, diag);
+    manager_write(manager, queue + QUEUE_STATUS, 1, diag);
     for (uint32_t slot = 0; slot < SLOT_COUNT; slot++) {
         uint32_t base = slot == SLOT_CONSTANTS
                             ? tasks + (uint32_t)align_up((int64_t)submission->task_bytes, 16)
                             : address_of(emulator, submission->handles[slot]);
-        chip_write(chip, queue + QUEUE_SLOTS + 4 * slot, base, diag);
+        manager_write(manager, queue + QUEUE_SLOTS + 4 * slot, base, diag);
     }
     /* An H15 stream is read from its start, and each task gives its own length. */
     bool bootstraps = emulator->target->generation == GENERATION_H13;
-    chip_write(chip, queue + QUEUE_SIZE,
-               bootstraps ? (submission->first_task_bytes / 4 - 1) << 16 : 0, diag);
-    chip_write(chip, queue + QUEUE_ADDRESS,
-               bootstraps ? address_of(emulator, submission->bootstrap) : tasks, diag);
-    chip_write(chip, queue + QUEUE_NETWORK, NETWORK << 8 | 1, diag);
+    manager_write(manager, queue + QUEUE_SIZE,
+                  bootstraps ? (submission->first_task_bytes / 4 - 1) << 16 : 0, diag);
+    manager_write(manager, queue + QUEUE_ADDRESS,
+                  bootstraps ? address_of(emulator, submission->bootstrap) : tasks, diag);
+    manager_write(manager, queue + QUEUE_NETWORK, NETWORK << 8 | 1, diag);
 
-    chip_write(chip, MANAGER_ADDRESS, chip_read(chip, queue + QUEUE_ADDRESS), diag);
-    chip_write(chip, MANAGER_INFO, chip_read(chip, queue + QUEUE_SIZE) | submission->task_count,
-               diag);
-    chip_write(chip, MANAGER_DOORBELL, QUEUE << 8 | priorities[QUEUE], diag);
+    manager_write(manager, MANAGER_ADDRESS, manager_read(manager, queue + QUEUE_ADDRESS), diag);
+    manager_write(manager, MANAGER_INFO,
+                  manager_read(manager, queue + QUEUE_SIZE) | submission->task_count, diag);
+    manager_write(manager, MANAGER_DOORBELL, QUEUE << 8 | priorities[QUEUE], diag);
 }
 
 /* Takes every event. True if both lines reported the end of the last task. */
-static bool collect_events(struct chip *chip, uint32_t task_count, struct diag *diag)
+static bool collect_events(struct manager *manager, uint32_t task_count, struct diag *diag)
 {
     int lines_finished = 0;
     for (uint32_t line = 0; line < EVENT_LINES; line++) {
         uint32_t events = MANAGER_EVENTS + line * EVENT_LINE_BYTES;
         bool finished = false;
-        while (chip_read(chip, events) > 0) {
-            finished |=
-                chip_read(chip, events + 4) == (EVENT_FINISHED | NETWORK << 16 | (task_count - 1));
+        while (manager_read(manager, events) > 0) {
+            finished |= manager_read(manager, events + 4) ==
+                        (EVENT_FINISHED | NETWORK << 16 | (task_count - 1));
             for (uint32_t word = 8; word < EVENT_LINE_BYTES; word += 4)
-                chip_read(chip, events + word);
+                manager_read(manager, events + word);
         }
         lines_finished += finished;
     }
-    chip_write(chip, MANAGER_ACKNOWLEDGE, ACKNOWLEDGE_EVENTS, diag);
+    manager_write(manager, MANAGER_ACKNOWLEDGE, ACKNOWLEDGE_EVENTS, diag);
     return lines_finished == EVENT_LINES;
 }
 
 static int submit(struct device *device, const struct submission *submission, struct diag *diag)
 {
     struct emulator *emulator = (struct emulator *)device;
-    struct chip *chip = emulator->chip;
+    struct manager *manager = emulator->manager;
     const char *reason = refusal(emulator, submission);
     if (reason) {
         diag_error(diag, NULL, "the emulator refuses the submission: %s", reason);
         return EINVAL;
     }
     start(emulator, submission, diag);
-    if (!(chip_read(chip, MANAGER_STATUS) & STATUS_IDLE)) {
+    if (!(manager_read(manager, MANAGER_STATUS) & STATUS_IDLE)) {
         diag_error(diag, NULL,
                    "the program timed out: it is more work than fits the driver's one second");
-        chip_reset(chip);
-        power_up(chip, diag);
+        manager_reset(manager);
+        power_up(manager, diag);
         return ETIMEDOUT;
     }
-    bool finished = collect_events(chip, submission->task_count, diag);
-    chip_write(chip, QUEUES + QUEUE * QUEUE_BYTES + QUEUE_STATUS, 0, diag);
+    bool finished = collect_events(manager, submission->task_count, diag);
+    manager_write(manager, QUEUES + QUEUE * QUEUE_BYTES + QUEUE_STATUS, 0, diag);
     return finished ? 0 : EIO;
 }
 
@@ -180,7 +182,7 @@ struct device *emulator_open(struct arena *arena, const struct emulator_options 
     emulator->space.window_bytes =
         options->window_bytes ? options->window_bytes : ADDRESS_WINDOW_BYTES;
     arena_defer(arena, unmap_all, &emulator->space);
-    emulator->chip = chip_create(arena_child(arena), options, &emulator->space);
-    power_up(emulator->chip, diag);
+    emulator->manager = manager_create(arena_child(arena), options, &emulator->space);
+    power_up(emulator->manager, diag);
     return &emulator->device;
 }

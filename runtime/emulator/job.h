@@ -30,7 +30,7 @@ struct step {
 
 struct job {
     struct arena *arena;
-    const struct target *target;
+    const struct chip *target;
     struct binding slots[SLOT_COUNT];
     struct task *tasks;
     struct step *steps;

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "hw/target.h"
+#include "hw/chip.h"
 #include "runtime/emulator/loops.h"
 
 static int64_t mapping_end(const struct mapping *mapping)

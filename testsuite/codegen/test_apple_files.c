@@ -4,7 +4,7 @@
 
 #include "codegen/pack.h"
 #include "codegen/write.h"
-#include "hw/macho.h"
+#include "container/macho.h"
 #include "testsuite/common/halves.h"
 #include "testsuite/common/record.h"
 

@@ -12,7 +12,7 @@ enum { TASKS = 48, BUFFERS = 7, INPUT = 6, OUTPUT = 7 };
 
 static void order(struct fixture *f, enum generation g, struct task *tasks, size_t count)
 {
-    assert_true(tasks_order(f->arena, target_of(g), tasks, count, false, &f->diag));
+    assert_true(tasks_order(f->arena, chip_of(g), tasks, count, false, &f->diag));
 }
 
 /* Buffers lie on a grid of half their size, so that they also overlap in part. */
@@ -152,12 +152,12 @@ static void random_programs_have_no_race(void **state)
         enum generation g = (enum generation)(round % GENERATION_COUNT);
         struct task tasks[TASKS];
         random_program(&seed, tasks, TASKS);
-        assert_true(tasks_order(f->arena, target_of(g), tasks, TASKS, round % 5 == 0, &f->diag));
+        assert_true(tasks_order(f->arena, chip_of(g), tasks, TASKS, round % 5 == 0, &f->diag));
         check_l2(tasks);
         check_memory(tasks);
         check_switches(tasks, g);
-        tasks_complete(target_of(g), tasks, TASKS);
-        if (!tasks_check(target_of(g), tasks, TASKS, slot_bytes, &f->diag))
+        tasks_complete(chip_of(g), tasks, TASKS);
+        if (!tasks_check(chip_of(g), tasks, TASKS, slot_bytes, &f->diag))
             fail_msg("%s", f->messages);
     }
 }
@@ -243,14 +243,14 @@ static void a_buffer_beyond_l2_is_an_error(void **state)
     struct fixture *f = *state;
     struct task task = sample_task(TASK_NE);
     task.ports[PORT_RESULT].l2.base = L2_BYTES - 16;
-    assert_false(tasks_order(f->arena, target_of(GENERATION_H13), &task, 1, false, &f->diag));
+    assert_false(tasks_order(f->arena, chip_of(GENERATION_H13), &task, 1, false, &f->diag));
     assert_contains(f->messages, "task 0: a buffer is empty or goes beyond L2");
 }
 
 static void the_longest_program_is_ordered_encoded_and_decoded(void **state)
 {
     struct fixture *f = *state;
-    const struct target *target = target_of(GENERATION_H15);
+    const struct chip *target = chip_of(GENERATION_H15);
     struct task *tasks = NEW_ARRAY(f->arena, struct task, MAX_TASKS);
     uint64_t seed = 4;
     random_program(&seed, tasks, MAX_TASKS);

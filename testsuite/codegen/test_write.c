@@ -4,7 +4,7 @@
 
 #include "codegen/pack.h"
 #include "codegen/write.h"
-#include "hw/index.h"
+#include "container/index.h"
 #include "support/fp16.h"
 #include "testsuite/common/halves.h"
 
@@ -50,7 +50,7 @@ static struct plan *plain_plan(struct fixture *f, enum generation generation, in
 {
     struct plan *plan = NEW(f->arena, struct plan);
     struct model *model = &plan->model;
-    model->target = target_of(generation);
+    model->target = chip_of(generation);
     model->name = "made by hand";
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         PUSH(f->arena, model->surfaces, model->surface_count,

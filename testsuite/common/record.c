@@ -55,7 +55,7 @@ static void read_line(struct arena *arena, struct record *record, const char *ke
     if (strcmp(key, "case") == 0) {
         record->name = rest;
     } else if (strcmp(key, "target") == 0) {
-        record->target = target_find(rest);
+        record->target = chip_find(rest);
     } else if (strcmp(key, "graph") == 0) {
         record->graph = rest;
     } else if (strcmp(key, "tensor") == 0) {
@@ -94,7 +94,7 @@ static void lay_out_stream(struct arena *arena, struct record *record)
     stream->first_task_size = 4 * record->tasks[0].word_count;
 }
 
-struct record_write *record_writes(struct arena *arena, const struct target *target,
+struct record_write *record_writes(struct arena *arena, const struct chip *target,
                                    const struct record_task *task, size_t *count)
 {
     struct record_write *writes = NULL;
@@ -233,13 +233,13 @@ struct record *record_read(struct arena *arena, const char *path)
     return record;
 }
 
-struct record *record_named(struct arena *arena, const struct target *target, const char *name)
+struct record *record_named(struct arena *arena, const struct chip *target, const char *name)
 {
     return record_read(
         arena, arena_printf(arena, SHARED_DIR "/apple/records/%s/%s.td", target->chip_name, name));
 }
 
-struct record **record_list(struct arena *arena, const struct target *target, size_t *count)
+struct record **record_list(struct arena *arena, const struct chip *target, size_t *count)
 {
     const char *folder = getenv("ANECC_RECORDS");
     const char *pattern = arena_printf(

@@ -2,7 +2,7 @@
 #ifndef TESTSUITE_RECORD_H
 #define TESTSUITE_RECORD_H
 
-#include "hw/model.h"
+#include "container/model.h"
 
 struct record_tensor {
     const char *name; /* as in the graph line, where the output is always "y" */
@@ -20,7 +20,7 @@ struct record_task {
 
 struct record {
     const char *name; /* "binary_add_1x64x8x8" */
-    const struct target *target;
+    const struct chip *target;
     const char *graph;
     struct record_tensor *tensors; /* the inputs by name, then the output */
     size_t tensor_count;
@@ -37,10 +37,10 @@ struct record {
 
 /* These fail the running test on a file that they cannot read. */
 struct record *record_read(struct arena *arena, const char *path);
-struct record *record_named(struct arena *arena, const struct target *target, const char *name);
+struct record *record_named(struct arena *arena, const struct chip *target, const char *name);
 /* Every record of a target, by name. ANECC_RECORDS names another folder to take them from, which
  * holds h13/ and h15/. */
-struct record **record_list(struct arena *arena, const struct target *target, size_t *count);
+struct record **record_list(struct arena *arena, const struct chip *target, size_t *count);
 
 /* NULL if there is none. */
 const struct record_tensor *record_tensor(const struct record *record, const char *name);
@@ -52,7 +52,7 @@ struct record_write {
     int slot;    /* of an H15 slot-relative record, else -1 */
     size_t word; /* index of the value in the task's words */
 };
-struct record_write *record_writes(struct arena *arena, const struct target *target,
+struct record_write *record_writes(struct arena *arena, const struct chip *target,
                                    const struct record_task *task, size_t *count);
 
 /* SHA-256 as 64 hexadecimal digits. */

@@ -228,7 +228,7 @@ static void pack_pass(struct pack *p, int64_t first, int64_t channels)
         count[byte] = (uint8_t)((p->at - count - 3) >> 8 * byte);
 }
 
-uint32_t pack_core(const struct target *target, const struct task *task,
+uint32_t pack_core(const struct chip *target, const struct task *task,
                    const struct layer_weights *layer, int64_t core, uint8_t *stream)
 {
     struct pack p = {task, layer, stream, target->sparse_mask_bits, 0, NULL};

@@ -9,7 +9,7 @@
 struct rig {
     struct fixture *f;
     struct arena *arena; /* destroy it to free the device early */
-    const struct target *target;
+    const struct chip *target;
     struct device *device;
     struct device_buffer slots[SLOT_COUNT], bootstrap;
     struct submission submission;
@@ -54,7 +54,7 @@ struct layer_weights {
     const uint16_t *table;
 };
 /* Writes the stream that `task` has `core` read, and returns its size in whole lines. */
-uint32_t pack_core(const struct target *target, const struct task *task,
+uint32_t pack_core(const struct chip *target, const struct task *task,
                    const struct layer_weights *layer, int64_t core, uint8_t *stream);
 /* Lays the streams out back to back, and loads the task with them. */
 void rig_load_layer(struct rig *rig, struct task *task, const struct layer_weights *layer);

@@ -24,7 +24,7 @@ struct streams {
 static struct streams weight_streams(struct trial *t, enum generation chip, enum alias_fix fix)
 {
     const struct plan *plan =
-        trial_plan(t, &(struct pass_options){.target = target_of(chip), .alias = fix});
+        trial_plan(t, &(struct pass_options){.target = chip_of(chip), .alias = fix});
     struct streams streams = {0};
     for (size_t i = 0; i < plan->model.program_count; i++) {
         for (size_t j = 0; j < plan->model.programs[i].stream.task_count; j++) {
@@ -132,7 +132,7 @@ static void a_split_changes_no_bit_and_the_other_fixes_little(void **state)
 {
     struct trial *t = one_layer(*state, 3, 2048, 4096, true, OP_TANH);
     for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-        struct pass_options options = {.target = target_of(chip), .alias = ALIAS_OFF};
+        struct pass_options options = {.target = chip_of(chip), .alias = ALIAS_OFF};
         trial_run(t, &options);
         const float *whole = t->results[0];
         for (options.alias = ALIAS_SPLIT; options.alias < ALIAS_OFF; options.alias++) {

@@ -21,7 +21,7 @@ struct contents {
 static struct coreml_result write_packages(struct trial *t, int64_t package_bytes)
 {
     struct pass_options passes = {
-        .target = target_find("m3"), .core_ml = true, .alias = ALIAS_SPLIT_INPUT};
+        .target = chip_find("m3"), .core_ml = true, .alias = ALIAS_SPLIT_INPUT};
     struct coreml_options options = {package_bytes, .write = {.threads = 2}};
     struct coreml_result result = {0};
     const struct graph *graph = passes_run(t->graph, &passes, NULL, NULL);

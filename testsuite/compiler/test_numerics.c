@@ -167,7 +167,7 @@ static void functions_hold_over_the_whole_range(void **state)
         trial_output(t, apply(t, functions[i].op,
                               halves_between(t, functions[i].low, functions[i].high), NULL));
         for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-            trial_run(t, &(struct pass_options){.target = target_of(chip)});
+            trial_run(t, &(struct pass_options){.target = chip_of(chip)});
             trial_compare(t, true, 0.007, functions[i].allowance);
         }
         arena_destroy(t->arena);
@@ -179,8 +179,7 @@ static void softplus_of_eleven_is_eleven(void **state)
     struct trial *t = trial_begin(*state, 1);
     trial_output(t, apply(t, OP_SOFTPLUS, trial_input(t, SHAPE(1), 11, 11), NULL));
     for (int table = 0; table < 2; table++) {
-        trial_run(t,
-                  &(struct pass_options){.target = target_find("m1"), .table_activations = table});
+        trial_run(t, &(struct pass_options){.target = chip_find("m1"), .table_activations = table});
         assert_true(t->results[0][0] == 11);
     }
 }
@@ -250,7 +249,7 @@ static void the_first_overflow_is_named(void **state)
     struct trial *t = trial_begin(*state, 1);
     struct node *x = apply(t, OP_RELU, trial_input(t, SHAPE(8), 20, 30), NULL);
     trial_output(t, apply(t, OP_ABS, apply(t, OP_EXP, x, NULL), NULL));
-    trial_run(t, &(struct pass_options){.target = target_find("m3")});
+    trial_run(t, &(struct pass_options){.target = chip_find("m3")});
     assert_string_equal(t->first_overflow, "exp");
 }
 

@@ -49,7 +49,7 @@ static void add_evidence(struct fixture *f, struct text *table, enum op op, enum
     t->graph->context = op_spec(op)->decoder_only ? 64 : 0;
     trial_output(t, sample(t, op));
     const struct program *program =
-        trial_plan(t, &(struct pass_options){.target = target_of(chip)})->model.programs;
+        trial_plan(t, &(struct pass_options){.target = chip_of(chip)})->model.programs;
     size_t inferred = 0;
     for (size_t i = 0; i < program->stream.task_count; i++)
         inferred += program->origins[i].evidence == EVIDENCE_INFERRED;

@@ -4,7 +4,7 @@
 
 static struct plan *plan_for(struct trial *t, enum generation chip)
 {
-    return trial_plan(t, &(struct pass_options){.target = target_of(chip)});
+    return trial_plan(t, &(struct pass_options){.target = chip_of(chip)});
 }
 
 static struct trial *chain(struct fixture *f, struct shape shape, int length)
@@ -75,7 +75,7 @@ static void more_tasks_than_one_submission_takes(void **state)
     struct node *x = trial_input(t, SHAPE(MAX_TASKS / 3 + 9, 2, 1, 2), -1, 1);
     trial_output(t, make_binary(t->graph, OP_CONV2D, x, trial_weights(t, SHAPE(2, 2, 1, 2))));
     assert_int_equal(plan_for(t, GENERATION_H15)->model.program_count, 2);
-    trial_run(t, &(struct pass_options){.target = target_of(GENERATION_H15)});
+    trial_run(t, &(struct pass_options){.target = chip_of(GENERATION_H15)});
     trial_compare(t, false, 0.002, 0);
 }
 

@@ -30,7 +30,7 @@ static void for_seeds(struct fixture *f, uint64_t first, uint64_t count, int64_t
 static void runs_on_both_targets(struct trial *t)
 {
     for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-        trial_run(t, &(struct pass_options){.target = target_of(chip),
+        trial_run(t, &(struct pass_options){.target = chip_of(chip),
                                             .alias = (enum alias_fix)trial_below(t, 4),
                                             .fast_norms = trial_below(t, 4) == 0});
         trial_compare(t, false, share, allowance);
@@ -70,7 +70,7 @@ static void long_reductions_into_a_row_fit_l2(void **state)
 /* Every pass keeps the graph's meaning in exact arithmetic, and leaves IR that parses back. */
 static void survives_each_pass(struct trial *t)
 {
-    struct pass_options options = {.target = target_of(GENERATION_H13),
+    struct pass_options options = {.target = chip_of(GENERATION_H13),
                                    .core_ml = trial_below(t, 4) == 0};
     const char *name;
     const char *purpose;

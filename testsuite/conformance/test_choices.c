@@ -11,7 +11,7 @@ struct compiled {
 static struct compiled finish(struct trial *t, const char *target, struct node *y, bool run)
 {
     struct pass_options options = {
-        .target = target_find(target), .alias = ALIAS_OFF, .table_activations = true};
+        .target = chip_find(target), .alias = ALIAS_OFF, .table_activations = true};
     trial_output(t, y);
     if (run) {
         trial_run(t, &options);

@@ -226,7 +226,7 @@ static const char *listed_reason(const struct record *record)
     return NULL;
 }
 
-static void check_target(struct fixture *f, const struct target *target)
+static void check_target(struct fixture *f, const struct chip *target)
 {
     size_t count, verdicts[3] = {0}, surprises = 0;
     struct record **records = record_list(f->arena, target, &count);
@@ -259,12 +259,12 @@ static void check_target(struct fixture *f, const struct target *target)
 
 static void h13_records_are_reproduced(void **state)
 {
-    check_target(*state, target_of(GENERATION_H13));
+    check_target(*state, chip_of(GENERATION_H13));
 }
 
 static void h15_records_are_reproduced(void **state)
 {
-    check_target(*state, target_of(GENERATION_H15));
+    check_target(*state, chip_of(GENERATION_H15));
 }
 
 int main(void)

@@ -69,7 +69,7 @@ static void assert_near(const char *what, double ours, double published, double 
 static void m3_constants_are_the_fit_to_the_calibration_rows(void **state)
 {
     struct table table = read_table(*state, SHARED_DIR "/measurements/measurements.csv");
-    const struct target *m3 = target_find("m3");
+    const struct chip *m3 = chip_find("m3");
     for (int in_notch = 0; in_notch < 2; in_notch++) {
         double n = 0, x = 0, y = 0, xx = 0, xy = 0;
         for (size_t row = 1; row < table.count; row++) {

@@ -19,7 +19,7 @@ static void tensors_take_consecutive_slots(void **state)
 {
     struct fixture *f = *state;
     for (int generation = 0; generation < GENERATION_COUNT; generation++) {
-        const struct target *target = target_of((enum generation)generation);
+        const struct chip *target = chip_of((enum generation)generation);
         size_t count;
         struct record **records = record_list(f->arena, target, &count);
         for (size_t i = 0; i < count; i++)
@@ -32,7 +32,7 @@ static void an_output_may_come_before_the_inputs(void **state)
 {
     struct fixture *f = *state;
     struct record *record =
-        record_named(f->arena, target_find("h13"), "env_mm_r3rr_m128_k128_n64_tx0_ty0_b1");
+        record_named(f->arena, chip_find("h13"), "env_mm_r3rr_m128_k128_n64_tx0_ty0_b1");
     assert_int_equal(record_tensor(record, "y")->slot, 4);
     assert_int_equal(record_tensor(record, "w")->slot, 5);
     assert_int_equal(record_tensor(record, "w")->shape[3], 64);
@@ -46,7 +46,7 @@ static void graphs_have_the_tensors_of_their_records(void **state)
     for (int generation = 0; generation < GENERATION_COUNT; generation++) {
         size_t count;
         struct record **records =
-            record_list(f->arena, target_of((enum generation)generation), &count);
+            record_list(f->arena, chip_of((enum generation)generation), &count);
         for (size_t i = 0; i < count; i++) {
             struct arena *arena = arena_child(f->arena);
             const struct graph *graph = record_graph(arena, records[i], 1, &f->diag);

@@ -8,7 +8,7 @@
 
 static struct rig *open_m1(struct fixture *f, struct emulator_options options)
 {
-    options.target = target_of(GENERATION_H13);
+    options.target = chip_of(GENERATION_H13);
     return rig_open(f, options);
 }
 

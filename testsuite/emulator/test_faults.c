@@ -103,8 +103,7 @@ static uint32_t *member_at(struct task *task, size_t offset)
 }
 
 /* H13 has one set of waits for both sources. */
-static void set_member(const struct target *target, struct task *task, size_t offset,
-                       uint32_t value)
+static void set_member(const struct chip *target, struct task *task, size_t offset, uint32_t value)
 {
     *member_at(task, offset) = value;
     if (target->generation == GENERATION_H13 && offset >= AT(SOURCE1.l2.wait_ne_sources) &&
@@ -116,7 +115,7 @@ static void each_breakage_names_its_task_and_register(void **state)
 {
     struct fixture *f = *state;
     for (const struct breakage *b = breakages; b < breakages + COUNT_OF(breakages); b++) {
-        const struct target *target = target_of(b->generation);
+        const struct chip *target = chip_of(b->generation);
         struct subject s = open_record(f, record_named(f->arena, target, b->record));
         set_member(target, &s.tasks[b->task], b->member, b->value);
         assert_int_equal(submit(&s), EIO);
@@ -134,7 +133,7 @@ static void a_read_of_scratch_waits_for_its_writer(void **state)
 {
     struct fixture *f = *state;
     for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
-        struct rig *rig = rig_open(f, (struct emulator_options){.target = target_of(generation)});
+        struct rig *rig = rig_open(f, (struct emulator_options){.target = chip_of(generation)});
         struct task tasks[2] = {task_of_size(TASK_NE, 4, 1, 8)};
         rig_connect(rig, &tasks[0]);
         rig_bind(rig, SLOT_SCRATCH, 4 * DMA_ALIGNMENT, false);
@@ -160,7 +159,7 @@ static void no_wait_of_apples_can_be_dropped(void **state)
     };
     struct fixture *f = *state;
     size_t count;
-    struct record **records = record_list(f->arena, target_of(GENERATION_H13), &count);
+    struct record **records = record_list(f->arena, chip_of(GENERATION_H13), &count);
     int dropped = 0;
     for (size_t r = 0; r < count; r++) {
         if (strncmp(records[r]->name, "chain_", 6) != 0 &&
@@ -200,7 +199,7 @@ static void mutants_run_or_name_a_task(void **state)
     int ran = 0;
     for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
         size_t count;
-        struct record **records = record_list(f->arena, target_of(generation), &count);
+        struct record **records = record_list(f->arena, chip_of(generation), &count);
         for (size_t r = 0; r < count; r++) {
             if (records[r]->constant_bytes + records[r]->tensors[0].bytes > SMALL_BYTES)
                 continue;

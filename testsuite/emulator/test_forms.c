@@ -8,7 +8,7 @@
 
 static struct rig *open_rig(void **state, enum generation generation)
 {
-    return rig_open(*state, (struct emulator_options){.target = target_of(generation)});
+    return rig_open(*state, (struct emulator_options){.target = chip_of(generation)});
 }
 
 static double sample(enum port_index port, int64_t index)

@@ -309,7 +309,7 @@ static enum outcome check_record(struct rig *rig, const struct record *record, i
 static void check_records(struct fixture *f, enum generation generation)
 {
     size_t count;
-    struct record **records = record_list(f->arena, target_of(generation), &count);
+    struct record **records = record_list(f->arena, chip_of(generation), &count);
     int outcomes[RIGHT + 1] = {0};
     int hashes = 0;
     for (size_t i = 0; i < count; i++) {
@@ -319,7 +319,7 @@ static void check_records(struct fixture *f, enum generation generation)
     }
     printf("%s: %d of %zu records computed, %d with an operation that we lack; the test's packer "
            "gives %d of Apple's hashes\n",
-           target_of(generation)->chip_name, outcomes[RIGHT], count, outcomes[LEFT_OUT], hashes);
+           chip_of(generation)->chip_name, outcomes[RIGHT], count, outcomes[LEFT_OUT], hashes);
     assert_int_equal(outcomes[WRONG], 0);
     assert_true(outcomes[RIGHT] > 0);
 }

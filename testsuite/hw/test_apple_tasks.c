@@ -25,7 +25,7 @@ static void collect(void *context, const struct register_view *view)
     views->items[views->count++] = *view;
 }
 
-static struct task *decode(struct fixture *f, const char *name, const struct target *target,
+static struct task *decode(struct fixture *f, const char *name, const struct chip *target,
                            const struct task_stream *stream)
 {
     struct task *tasks = tasks_decode(f->arena, target, stream, &f->diag);
@@ -34,7 +34,7 @@ static struct task *decode(struct fixture *f, const char *name, const struct tar
     return tasks;
 }
 
-static void check(struct fixture *f, const char *name, const struct target *target,
+static void check(struct fixture *f, const char *name, const struct chip *target,
                   const struct task *tasks, size_t count, const int64_t *slot_bytes)
 {
     if (!tasks_check(target, tasks, count, slot_bytes, &f->diag))
@@ -45,7 +45,7 @@ static void for_each_record(struct fixture *f, void (*test)(struct fixture *, st
 {
     for (enum generation g = 0; g < GENERATION_COUNT; g++) {
         size_t count;
-        struct record **records = record_list(f->arena, target_of(g), &count);
+        struct record **records = record_list(f->arena, chip_of(g), &count);
         assert_true(count > 0);
         for (size_t i = 0; i < count; i++)
             test(f, records[i]);
@@ -118,7 +118,7 @@ static struct task strip(const struct task *from)
     return task;
 }
 
-static size_t count_differences(const char *name, const struct target *target,
+static size_t count_differences(const char *name, const struct chip *target,
                                 const struct task *apple, const struct task *ours)
 {
     static struct views a, b;
@@ -197,7 +197,7 @@ static void ordering_and_conventions_are_recomputed_as_apple_has_them(void **sta
 static void check_old_stream(struct fixture *f, const char *name, const struct task_stream *stream,
                              const int64_t *slot_bytes)
 {
-    const struct target *target = target_of(GENERATION_H13);
+    const struct chip *target = chip_of(GENERATION_H13);
     struct task *tasks = decode(f, name, target, stream);
     check(f, name, target, tasks, stream->task_count, slot_bytes);
     struct task_stream again;

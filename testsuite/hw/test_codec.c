@@ -10,7 +10,7 @@
 enum { TASKS = 3 };
 
 /* A reduction, an add to scratch, and a padded convolution that takes its weights from there. */
-static void make_program(const struct target *target, struct task tasks[TASKS])
+static void make_program(const struct chip *target, struct task tasks[TASKS])
 {
     tasks[0] = sample_task(TASK_PE_REDUCE);
     tasks[0].pe.finish = PE_FINISH_RSQRT;
@@ -28,7 +28,7 @@ static void make_program(const struct target *target, struct task tasks[TASKS])
     tasks_complete(target, tasks, TASKS);
 }
 
-static struct task_stream encode(struct fixture *f, const struct target *target,
+static struct task_stream encode(struct fixture *f, const struct chip *target,
                                  const struct task *tasks, size_t count)
 {
     struct task_stream stream;
@@ -41,7 +41,7 @@ static void fields_and_registers_do_not_collide(void **state)
 {
     (void)state;
     for (enum generation g = 0; g < GENERATION_COUNT; g++) {
-        const struct layout *layout = layout_of(target_of(g));
+        const struct layout *layout = layout_of(chip_of(g));
         for (const struct reg *reg = layout->registers;
              reg < layout->registers + layout->register_count; reg++) {
             assert_true(reg->field_count <= MAX_REGISTER_FIELDS);
@@ -62,9 +62,9 @@ static void forms_without_a_record_survive_a_round_trip(void **state)
     struct fixture *f = *state;
     for (enum generation g = 0; g < GENERATION_COUNT; g++) {
         struct task tasks[TASKS];
-        make_program(target_of(g), tasks);
-        struct task_stream stream = encode(f, target_of(g), tasks, TASKS);
-        struct task *back = tasks_decode(f->arena, target_of(g), &stream, &f->diag);
+        make_program(chip_of(g), tasks);
+        struct task_stream stream = encode(f, chip_of(g), tasks, TASKS);
+        struct task *back = tasks_decode(f->arena, chip_of(g), &stream, &f->diag);
         assert_non_null(back);
         assert_memory_equal(&back[0].pe, &tasks[0].pe, sizeof tasks[0].pe);
         assert_false(back[1].ports[PORT_SOURCE1].dma.enabled);
@@ -80,8 +80,8 @@ static void addresses_in_the_constants_are_listed_for_relocation(void **state)
 {
     for (enum generation g = 0; g < GENERATION_COUNT; g++) {
         struct task tasks[] = {sample_task(TASK_NE), sample_convolution(SLOT_CONSTANTS, 0x7700)};
-        tasks_complete(target_of(g), tasks, 2);
-        struct task_stream stream = encode(*state, target_of(g), tasks, 2);
+        tasks_complete(chip_of(g), tasks, 2);
+        struct task_stream stream = encode(*state, chip_of(g), tasks, 2);
         assert_int_equal(stream.relocation_count, g == GENERATION_H13 ? CORE_COUNT : 1);
         for (size_t i = 0; i < stream.relocation_count; i++) {
             uint32_t word;
@@ -107,7 +107,7 @@ static void a_value_that_does_not_fit_names_its_field(void **state)
         {MEMBER(pe.scale), float_bits(1e5F), "pe.scale (0x8804)"},
         {MEMBER(pe.epsilon), float_bits(1e-12F), "pe.epsilon (0x8808)"},
     };
-    const struct target *target = target_of(GENERATION_H13);
+    const struct chip *target = chip_of(GENERATION_H13);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct task tasks[TASKS];
         struct task_stream stream;
@@ -119,7 +119,7 @@ static void a_value_that_does_not_fit_names_its_field(void **state)
 }
 
 /* Decodes a copy of exactly the right size, so that a sanitizer sees any read beyond it. */
-static bool decodes_to_something_else(const struct target *target, struct task_stream stream,
+static bool decodes_to_something_else(const struct chip *target, struct task_stream stream,
                                       const struct task *original, bool *refused)
 {
     static const int64_t slot_bytes[SLOT_COUNT] = {[SLOT_SCRATCH] = 4096, [6] = 1024, 1024, 1024};
@@ -141,7 +141,7 @@ static bool decodes_to_something_else(const struct target *target, struct task_s
 static void no_bit_of_a_task_is_ignored(void **state)
 {
     struct fixture *f = *state;
-    const struct target *target = target_of(GENERATION_H13);
+    const struct chip *target = chip_of(GENERATION_H13);
     struct task tasks[TASKS];
     make_program(target, tasks);
     struct task_stream stream = encode(f, target, tasks, TASKS);
@@ -164,11 +164,11 @@ static void damaged_streams_are_refused_or_read_safely(void **state)
     uint64_t seed = 1;
     for (enum generation g = 0; g < GENERATION_COUNT; g++) {
         struct task tasks[TASKS];
-        make_program(target_of(g), tasks);
-        struct task_stream whole = encode(f, target_of(g), tasks, TASKS);
+        make_program(chip_of(g), tasks);
+        struct task_stream whole = encode(f, chip_of(g), tasks, TASKS);
         bool refused;
         for (struct task_stream cut = whole; cut.size-- > 0;) {
-            decodes_to_something_else(target_of(g), cut, tasks, &refused);
+            decodes_to_something_else(chip_of(g), cut, tasks, &refused);
             assert_true(refused);
         }
         int refusals = 0;
@@ -178,7 +178,7 @@ static void damaged_streams_are_refused_or_read_safely(void **state)
             for (int i = 0; i <= round % 3; i++)
                 bytes[random_next(&seed) % whole.size] = (uint8_t)random_next(&seed);
             stream.bytes = bytes;
-            decodes_to_something_else(target_of(g), stream, tasks, &refused);
+            decodes_to_something_else(chip_of(g), stream, tasks, &refused);
             refusals += refused;
         }
         assert_in_range(refusals, 1, 1999);
@@ -191,11 +191,11 @@ static void a_wrong_task_count_is_refused(void **state)
     const size_t counts[] = {0, TASKS - 1, TASKS + 1, MAX_TASKS, SIZE_MAX};
     for (enum generation g = 0; g < GENERATION_COUNT; g++) {
         struct task tasks[TASKS];
-        make_program(target_of(g), tasks);
-        struct task_stream stream = encode(f, target_of(g), tasks, TASKS);
+        make_program(chip_of(g), tasks);
+        struct task_stream stream = encode(f, chip_of(g), tasks, TASKS);
         for (size_t i = 0; i < COUNT_OF(counts); i++) {
             stream.task_count = counts[i];
-            assert_null(tasks_decode(f->arena, target_of(g), &stream, &f->diag));
+            assert_null(tasks_decode(f->arena, chip_of(g), &stream, &f->diag));
         }
     }
     assert_contains(f->messages, "task 1: header.next_offset (header word 7): the chain goes on");

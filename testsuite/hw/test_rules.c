@@ -11,7 +11,7 @@ enum { ADD, CONVOLUTION, TASKS };
 static const int64_t slot_bytes[SLOT_COUNT] = {
     [SLOT_TASKS] = 4096, [SLOT_CONSTANTS] = SAMPLE_BYTES, [6] = SAMPLE_BYTES, [7] = SAMPLE_BYTES};
 
-static void make_program(const struct target *target, struct task tasks[TASKS])
+static void make_program(const struct chip *target, struct task tasks[TASKS])
 {
     tasks[ADD] = sample_task(TASK_PE_BINARY);
     sample_move(&tasks[ADD], PORT_SOURCE1, 6, 0);
@@ -73,7 +73,7 @@ static const struct breach {
     {"position", CONVOLUTION, MEMBER(header.log_events), 0, "header.log_events"},
 };
 
-static void try_breach(struct fixture *f, const struct target *target, const struct breach *breach)
+static void try_breach(struct fixture *f, const struct chip *target, const struct breach *breach)
 {
     struct task tasks[TASKS];
     make_program(target, tasks);
@@ -94,9 +94,9 @@ static void every_rule_refuses_and_names_the_register(void **state)
         for (const struct breach *b = breaches; b < breaches + COUNT_OF(breaches); b++) {
             if (strcmp(b->rule, rule.name) != 0)
                 continue;
-            try_breach(*state, target_of(GENERATION_H13), b);
+            try_breach(*state, chip_of(GENERATION_H13), b);
             if (strcmp(b->rule, "chip-feature") != 0)
-                try_breach(*state, target_of(GENERATION_H15), b);
+                try_breach(*state, chip_of(GENERATION_H15), b);
             tried++;
         }
         if (tried == 0)
@@ -120,7 +120,7 @@ static void no_value_gets_an_access_past_the_rules(void **state)
     (void)state;
     static const uint32_t values[] = {0, 1, 2, 16, 64, 16384, 65536, 1U << 31, 0xffffffc0, ~0U};
     struct diag quiet = {0};
-    const struct target *target = target_of(GENERATION_H13);
+    const struct chip *target = chip_of(GENERATION_H13);
     struct task good[TASKS];
     make_program(target, good);
     for (size_t member = 0; member < TASKS * sizeof(struct task) / sizeof(uint32_t); member++) {

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "hw/model.h"
+#include "container/model.h"
 #include "support/file.h"
 
 static void compile(struct fixture *f, int outputs, const char *options)

@@ -19,7 +19,7 @@ static struct task streaming_task(int cores, int64_t core_bytes)
 static struct cost stream_cost(const char *target, int cores, int64_t core_bytes)
 {
     struct task task = streaming_task(cores, core_bytes);
-    return task_cost(target_find(target), &task);
+    return task_cost(chip_find(target), &task);
 }
 
 static void the_busiest_core_sets_the_time(void **state)
@@ -32,7 +32,7 @@ static void the_busiest_core_sets_the_time(void **state)
 
     struct task task = streaming_task(16, MIB + 64 * KIB);
     task.kernel.cores[15].size = MIB;
-    struct cost shorter_but_slow = task_cost(target_find("m3"), &task);
+    struct cost shorter_but_slow = task_cost(chip_find("m3"), &task);
     assert_int_equal(shorter_but_slow.tasks_in_notch, 1);
     assert_true(shorter_but_slow.total_us == stream_cost("m3", 16, MIB).total_us);
 }
@@ -55,10 +55,10 @@ static void tile_transfers_add_in_whole_lines(void **state)
     struct task task = streaming_task(16, 64 * KIB);
     task.in_channels = 1000;
     task.in_width = task.in_height = 1;
-    struct cost resident = task_cost(target_find("m3"), &task);
+    struct cost resident = task_cost(chip_find("m3"), &task);
     task.ports[PORT_SOURCE1].dma.enabled = 1;
     task.ports[PORT_SOURCE1].dma.slot = SLOT_SCRATCH;
-    struct cost fetched = task_cost(target_find("m3"), &task);
+    struct cost fetched = task_cost(chip_find("m3"), &task);
     assert_int_equal(resident.activation_bytes, 0);
     assert_int_equal(fetched.activation_bytes, 64000);
     assert_true(fabs(fetched.total_us - resident.total_us - 64000 / 59.08e3) < 1e-4);
@@ -72,10 +72,10 @@ static void arithmetic_limits_a_large_image(void **state)
     task.in_width = task.in_height = task.out_width = task.out_height = 64;
     task.kernel_width = task.kernel_height = 3;
     task.ne.cores_log2 = 4;
-    struct cost cost = program_cost(target_find("m1"), &task, 1);
+    struct cost cost = program_cost(chip_find("m1"), &task, 1);
     assert_int_equal(cost.operations, INT64_C(2) * 256 * 256 * 9 * 64 * 64);
     assert_true(fabs(cost.total_us - (210 + 4.3 + cost.operations / 11e6)) < 1e-3);
-    assert_true(fabs(roofline_ridge(target_find("m1")) - 162) < 0.5);
+    assert_true(fabs(roofline_ridge(chip_find("m1")) - 162) < 0.5);
 }
 
 static void numbers_are_short_and_names_stay_text(void **state)

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "hw/model.h"
+#include "container/model.h"
 #include "runtime/ane_rt.h"
 #include "support/file.h"
 #include "support/fp16.h"

@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-#include "hw/index.h"
+#include "container/index.h"
 
 #define STORED SOURCE_DIR "/testsuite/runtime/stored/"
 

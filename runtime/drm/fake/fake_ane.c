@@ -173,7 +173,7 @@ static int open_node(const char *path)
         return -1;
     }
     if (!driver.arena) {
-        struct emulator_options options = {.target = target_of(GENERATION_H13), .threads = 1};
+        struct emulator_options options = {.target = chip_of(GENERATION_H13), .threads = 1};
         driver.arena = arena_create();
         driver.diag = (struct diag){.sink = diag_to_stream, .context = stderr};
         driver.emulator = emulator_open(driver.arena, &options, &driver.diag);

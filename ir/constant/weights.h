@@ -1,8 +1,8 @@
 /* Reading a constant node as fp16. A tensor in a file, seen through reshapes, permutes, slices,
  * padding, cat and operations on single elements, is streamed from the file; anything else is
  * computed in memory. A transposed matrix reads faster the more rows are asked for at once. */
-#ifndef IR_WEIGHTS_H
-#define IR_WEIGHTS_H
+#ifndef IR_CONSTANT_WEIGHTS_H
+#define IR_CONSTANT_WEIGHTS_H
 
 #include "ir/graph.h"
 

@@ -1,9 +1,9 @@
 /* The index: what a model has beyond Apple's containers. It opens a file of several programs, and
  * is the note of each container that we write. docs/format.md gives the bytes. */
-#ifndef HW_INDEX_H
-#define HW_INDEX_H
+#ifndef CONTAINER_INDEX_H
+#define CONTAINER_INDEX_H
 
-#include "hw/container.h"
+#include "container/container.h"
 
 enum { INDEX_VERSION = 1, MOST_INDEX_BYTES = 64 * 1024 * 1024 };
 

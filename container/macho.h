@@ -3,10 +3,10 @@
  *
  * The H13 values were read from files of Apple's compilers 4.2.1, 5.4.1, 7.6.4 and 9.509.0
  * (tinygrad, allbilly/ane), the H15 values from joshuaswarren/mil-hwx-compiler's records. */
-#ifndef HW_MACHO_H
-#define HW_MACHO_H
+#ifndef CONTAINER_MACHO_H
+#define CONTAINER_MACHO_H
 
-#include "hw/container.h"
+#include "container/container.h"
 
 #define MACHO_MAGIC UINT32_C(0xbeefface)
 #define NOTE_OWNER "anecc"
@@ -106,7 +106,7 @@ struct program_form {
     uint32_t debug_events, log_events; /* bits set in header words 4 and 2, over all tasks */
 };
 
-static inline struct program_form program_form(const struct target *target)
+static inline struct program_form program_form(const struct chip *target)
 {
     if (target->generation == GENERATION_H13)
         return (struct program_form){1, 0x860, 8, 0x818, 0x81c, 0x824, 0x83c, 0x850, 0x858};

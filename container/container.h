@@ -1,8 +1,8 @@
 /* Apple's container: one program, its constants, and the tensors bound to its slots. */
-#ifndef HW_CONTAINER_H
-#define HW_CONTAINER_H
+#ifndef CONTAINER_CONTAINER_H
+#define CONTAINER_CONTAINER_H
 
-#include "hw/model.h"
+#include "container/model.h"
 #include "support/bytes.h"
 #include "support/text.h"
 
@@ -16,7 +16,7 @@ struct container_tensor {
 };
 
 struct container {
-    const struct target *target;
+    const struct chip *target;
     const char *procedure;
     struct program program; /* its slots index `tensors` */
     struct container_tensor tensors[SLOT_COUNT];

@@ -1,6 +1,6 @@
 /* The view of a constant with its first axis moved to the end, for a matrix that lies that way
  * in its file: a range of its rows is scattered there, and a range of its columns is not. */
-#include "ir/view.h"
+#include "ir/constant/view.h"
 
 static void rotate(int64_t *values, int rank)
 {

@@ -1,5 +1,5 @@
 /* Conversion of weights, eight at a time with AVX2 or NEON, and one at a time for the rest. */
-#include "ir/convert.h"
+#include "ir/constant/convert.h"
 
 #include "support/fp16.h"
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <math.h>
 
-#include "ir/convert.h"
-#include "ir/view.h"
+#include "ir/constant/convert.h"
+#include "ir/constant/view.h"
 #include "support/file.h"
 #include "support/fp16.h"
 

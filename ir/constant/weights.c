@@ -1,9 +1,9 @@
 /* Constants as fp16 for the writers, and the messages for values that fp16 cannot hold. */
-#include "ir/weights.h"
+#include "ir/constant/weights.h"
 
 #include <math.h>
 
-#include "ir/view.h"
+#include "ir/constant/view.h"
 #include "support/fp16.h"
 
 struct weights {

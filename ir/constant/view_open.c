@@ -1,9 +1,9 @@
 /* From a constant node to a view of it. What cannot be streamed is computed in memory. */
 #include <math.h>
 
+#include "ir/constant/view.h"
 #include "ir/evaluate.h"
 #include "ir/kernels.h"
-#include "ir/view.h"
 #include "support/text.h"
 
 /* Chains of operations longer than this are computed in memory, by a loop. */

@@ -1,8 +1,8 @@
-#include "hw/target.h"
+#include "hw/chip.h"
 
 #include <strings.h>
 
-static const struct target targets[GENERATION_COUNT] = {
+static const struct chip targets[GENERATION_COUNT] = {
     {
         .generation = GENERATION_H13,
         .name = "m1",
@@ -31,12 +31,12 @@ static const struct target targets[GENERATION_COUNT] = {
     },
 };
 
-const struct target *target_of(enum generation generation)
+const struct chip *chip_of(enum generation generation)
 {
     return &targets[generation];
 }
 
-const struct target *target_find(const char *name)
+const struct chip *chip_find(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(targets); i++)
         if (strcasecmp(name, targets[i].name) == 0 || strcasecmp(name, targets[i].chip_name) == 0)

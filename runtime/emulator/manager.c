@@ -1,5 +1,5 @@
 /* The task manager: takes register writes, and on the doorbell loads and runs a queue's tasks. */
-#include "runtime/emulator/chip.h"
+#include "runtime/emulator/manager.h"
 
 #include <string.h>
 
@@ -31,7 +31,7 @@ struct loaded {
     bool has_run;
 };
 
-struct chip {
+struct manager {
     struct arena *arena;
     struct emulator_options options;
     const struct address_space *space;
@@ -49,9 +49,9 @@ struct chip {
     bool stuck;
 };
 
-static uint32_t *chip_register(struct chip *chip, uint32_t offset)
+static uint32_t *chip_register(struct manager *manager, uint32_t offset)
 {
-    return &chip->registers[(offset - MANAGER_ADDRESS) / 4];
+    return &manager->registers[(offset - MANAGER_ADDRESS) / 4];
 }
 
 static bool is_register(uint32_t offset)
@@ -60,46 +60,46 @@ static bool is_register(uint32_t offset)
            offset % 4 == 0;
 }
 
-void chip_reset(struct chip *chip)
+void manager_reset(struct manager *manager)
 {
-    memset(chip->registers, 0, sizeof chip->registers);
-    *chip_register(chip, MANAGER_STATUS) = STATUS_IDLE;
+    memset(manager->registers, 0, sizeof manager->registers);
+    *chip_register(manager, MANAGER_STATUS) = STATUS_IDLE;
 }
 
-struct chip *chip_create(struct arena *arena, const struct emulator_options *options,
-                         const struct address_space *space)
+struct manager *manager_create(struct arena *arena, const struct emulator_options *options,
+                               const struct address_space *space)
 {
-    struct chip *chip = NEW(arena, struct chip);
-    *chip = (struct chip){.arena = arena, .options = *options, .space = space};
-    chip->machine =
+    struct manager *manager = NEW(arena, struct manager);
+    *manager = (struct manager){.arena = arena, .options = *options, .space = space};
+    manager->machine =
         machine_create(arena, options->threads, options->plain ? loops_plain() : loops_best());
-    chip->l2 = arena_array(arena, L2_BYTES + OVERREAD_BYTES, 1);
-    chip_reset(chip);
-    return chip;
+    manager->l2 = arena_array(arena, L2_BYTES + OVERREAD_BYTES, 1);
+    manager_reset(manager);
+    return manager;
 }
 
-static void evict(struct chip *chip, size_t index)
+static void evict(struct manager *manager, size_t index)
 {
-    if (chip->loaded[index])
-        arena_destroy(chip->loaded[index]->job.arena);
-    chip->loaded[index] = NULL;
+    if (manager->loaded[index])
+        arena_destroy(manager->loaded[index]->job.arena);
+    manager->loaded[index] = NULL;
 }
 
-void chip_forget(struct chip *chip, const struct mapping *mapping)
+void manager_forget(struct manager *manager, const struct mapping *mapping)
 {
     for (size_t i = 0; i < MOST_LOADED; i++) {
-        const struct loaded *loaded = chip->loaded[i];
+        const struct loaded *loaded = manager->loaded[i];
         bool uses = loaded && loaded->first.mapping == mapping;
         for (int slot = 0; loaded && slot < SLOT_COUNT; slot++)
             uses |= loaded->job.slots[slot].mapping == mapping;
         if (uses)
-            evict(chip, i);
+            evict(manager, i);
     }
 }
 
-static struct binding translate(const struct chip *chip, uint32_t address)
+static struct binding translate(const struct manager *manager, uint32_t address)
 {
-    struct mapping *mapping = space_by_address(chip->space, address);
+    struct mapping *mapping = space_by_address(manager->space, address);
     if (!mapping || address - mapping->address > mapping->bytes)
         return (struct binding){0};
     return (struct binding){mapping, address - mapping->address};
@@ -117,13 +117,13 @@ static const uint8_t *bound_memory(const struct binding *binding)
 
 /* The tasks lie between the bases of slots 0 and 1, but the first comes from the queue's own
  * address, where the driver has put a copy. */
-static bool fetch_tasks(struct chip *chip, struct loaded *loaded)
+static bool fetch_tasks(struct manager *manager, struct loaded *loaded)
 {
     const struct order *order = &loaded->order;
     struct job *job = &loaded->job;
     for (int slot = 0; slot < SLOT_COUNT; slot++)
-        job->slots[slot] = translate(chip, order->bases[slot]);
-    loaded->first = translate(chip, order->first_address);
+        job->slots[slot] = translate(manager, order->bases[slot]);
+    loaded->first = translate(manager, order->first_address);
     loaded->task_bytes = order->bases[SLOT_CONSTANTS] - order->bases[SLOT_TASKS];
     loaded->first_bytes = 4 * (((size_t)order->info >> 16) + 1);
     const struct binding *tasks = &job->slots[SLOT_TASKS];
@@ -153,7 +153,7 @@ static bool fetch_tasks(struct chip *chip, struct loaded *loaded)
     return true;
 }
 
-static bool check_job(struct chip *chip, struct job *job)
+static bool check_job(struct manager *manager, struct job *job)
 {
     int64_t slot_bytes[SLOT_COUNT];
     for (int slot = 0; slot < SLOT_COUNT; slot++)
@@ -161,9 +161,9 @@ static bool check_job(struct chip *chip, struct job *job)
     if (!tasks_check(job->target, job->tasks, job->count, slot_bytes, job->diag) ||
         !job_check_forms(job))
         return false;
-    chip->stuck = job_work(job) >
-                  (chip->options.work_limit > 0 ? chip->options.work_limit : DEFAULT_WORK_LIMIT);
-    return !chip->stuck && job_place(job, chip->l2) && job_check_hazards(job);
+    manager->stuck = job_work(job) > (manager->options.work_limit > 0 ? manager->options.work_limit
+                                                                      : DEFAULT_WORK_LIMIT);
+    return !manager->stuck && job_place(job, manager->l2) && job_check_hazards(job);
 }
 
 static bool is_unchanged(const struct loaded *loaded)
@@ -174,52 +174,52 @@ static bool is_unchanged(const struct loaded *loaded)
 }
 
 /* NULL after a fault. */
-static struct loaded *load(struct chip *chip)
+static struct loaded *load(struct manager *manager)
 {
     size_t place = MOST_LOADED;
     for (size_t i = 0; i < MOST_LOADED; i++) {
-        struct loaded *loaded = chip->loaded[i];
-        if (loaded && memcmp(&loaded->order, &chip->order, sizeof chip->order) == 0) {
+        struct loaded *loaded = manager->loaded[i];
+        if (loaded && memcmp(&loaded->order, &manager->order, sizeof manager->order) == 0) {
             if (is_unchanged(loaded))
                 return loaded;
-            evict(chip, i);
+            evict(manager, i);
         }
-        if (!chip->loaded[i])
+        if (!manager->loaded[i])
             place = i;
     }
     if (place == MOST_LOADED)
-        evict(chip, place = chip->next_evicted++ % MOST_LOADED);
+        evict(manager, place = manager->next_evicted++ % MOST_LOADED);
 
-    chip->loading = arena_child(chip->arena);
-    struct loaded *loaded = NEW(chip->loading, struct loaded);
-    loaded->order = chip->order;
-    loaded->job =
-        (struct job){.arena = chip->loading, .target = chip->options.target, .diag = chip->diag};
-    if (!fetch_tasks(chip, loaded) || !check_job(chip, &loaded->job))
+    manager->loading = arena_child(manager->arena);
+    struct loaded *loaded = NEW(manager->loading, struct loaded);
+    loaded->order = manager->order;
+    loaded->job = (struct job){
+        .arena = manager->loading, .target = manager->options.target, .diag = manager->diag};
+    if (!fetch_tasks(manager, loaded) || !check_job(manager, &loaded->job))
         return NULL;
-    chip->loading = NULL;
-    return chip->loaded[place] = loaded;
+    manager->loading = NULL;
+    return manager->loaded[place] = loaded;
 }
 
 static bool run_order(void *context)
 {
-    struct chip *chip = context;
-    struct loaded *loaded = load(chip);
+    struct manager *manager = context;
+    struct loaded *loaded = load(manager);
     if (!loaded)
         return false;
     struct job *job = &loaded->job;
-    job->diag = chip->diag;
+    job->diag = manager->diag;
     for (size_t i = 0; i < job->count; i++) {
-        struct run run = {.machine = chip->machine,
-                          .loops = chip->machine->loops,
+        struct run run = {.machine = manager->machine,
+                          .loops = manager->machine->loops,
                           .job = job,
                           .step = &job->steps[i],
                           .task = &job->tasks[i],
-                          .watching = chip->options.watcher != NULL};
+                          .watching = manager->options.watcher != NULL};
         if (!run_task(&run))
             return false;
-        if (run.overflowed && chip->options.watcher)
-            chip->options.watcher(chip->options.context, i);
+        if (run.overflowed && manager->options.watcher)
+            manager->options.watcher(manager->options.context, i);
     }
     if (!loaded->has_run)
         job_mark_written(job);
@@ -227,55 +227,58 @@ static bool run_order(void *context)
     return true;
 }
 
-static void ring(struct chip *chip, uint32_t value, struct diag *diag)
+static void ring(struct manager *manager, uint32_t value, struct diag *diag)
 {
     uint32_t queue = QUEUES + (value >> 8) % QUEUE_COUNT * QUEUE_BYTES;
-    uint32_t network = *chip_register(chip, queue + QUEUE_NETWORK);
-    chip->order = (struct order){.first_address = *chip_register(chip, MANAGER_ADDRESS),
-                                 .info = *chip_register(chip, MANAGER_INFO),
-                                 .network = network >> 8 & 0xff};
-    memcpy(chip->order.bases, chip_register(chip, queue + QUEUE_SLOTS), sizeof chip->order.bases);
-    if (value >> 8 >= QUEUE_COUNT || !(*chip_register(chip, MANAGER_CONTROL) & CONTROL_QUEUES_ON) ||
-        !*chip_register(chip, queue + QUEUE_STATUS) || !(network & 1) ||
-        (value & 0xff) != *chip_register(chip, queue + QUEUE_PRIORITY) ||
-        (chip->order.info & 0xffff) == 0) {
+    uint32_t network = *chip_register(manager, queue + QUEUE_NETWORK);
+    manager->order = (struct order){.first_address = *chip_register(manager, MANAGER_ADDRESS),
+                                    .info = *chip_register(manager, MANAGER_INFO),
+                                    .network = network >> 8 & 0xff};
+    memcpy(manager->order.bases, chip_register(manager, queue + QUEUE_SLOTS),
+           sizeof manager->order.bases);
+    if (value >> 8 >= QUEUE_COUNT ||
+        !(*chip_register(manager, MANAGER_CONTROL) & CONTROL_QUEUES_ON) ||
+        !*chip_register(manager, queue + QUEUE_STATUS) || !(network & 1) ||
+        (value & 0xff) != *chip_register(manager, queue + QUEUE_PRIORITY) ||
+        (manager->order.info & 0xffff) == 0) {
         diag_error(diag, NULL, "doorbell (0x%x): 0x%x names no queue that is ready",
                    MANAGER_DOORBELL, value);
         return;
     }
 
-    chip->diag = diag;
-    chip->stuck = false;
-    bool finished = arena_try(chip->arena, diag, run_order, chip);
-    arena_destroy(chip->loading);
-    chip->loading = NULL;
-    *chip_register(chip, MANAGER_STATUS) = chip->stuck ? 0 : STATUS_IDLE;
+    manager->diag = diag;
+    manager->stuck = false;
+    bool finished = arena_try(manager->arena, diag, run_order, manager);
+    arena_destroy(manager->loading);
+    manager->loading = NULL;
+    *chip_register(manager, MANAGER_STATUS) = manager->stuck ? 0 : STATUS_IDLE;
     for (uint32_t line = 0; finished && line < EVENT_LINES; line++) {
-        uint32_t *event = chip_register(chip, MANAGER_EVENTS + line * EVENT_LINE_BYTES);
+        uint32_t *event = chip_register(manager, MANAGER_EVENTS + line * EVENT_LINE_BYTES);
         event[0]++;
-        event[1] = EVENT_FINISHED | chip->order.network << 16 | ((chip->order.info & 0xffff) - 1);
+        event[1] =
+            EVENT_FINISHED | manager->order.network << 16 | ((manager->order.info & 0xffff) - 1);
     }
 }
 
-uint32_t chip_read(struct chip *chip, uint32_t offset)
+uint32_t manager_read(struct manager *manager, uint32_t offset)
 {
     if (!is_register(offset))
         return 0;
     /* Reading an event's last word removes it. */
     for (uint32_t line = 0; line < EVENT_LINES; line++) {
         uint32_t events = MANAGER_EVENTS + line * EVENT_LINE_BYTES;
-        if (offset == events + EVENT_LINE_BYTES - 4 && *chip_register(chip, events) > 0)
-            --*chip_register(chip, events);
+        if (offset == events + EVENT_LINE_BYTES - 4 && *chip_register(manager, events) > 0)
+            --*chip_register(manager, events);
     }
-    return *chip_register(chip, offset);
+    return *chip_register(manager, offset);
 }
 
-void chip_write(struct chip *chip, uint32_t offset, uint32_t value, struct diag *diag)
+void manager_write(struct manager *manager, uint32_t offset, uint32_t value, struct diag *diag)
 {
     if (!is_register(offset))
         diag_error(diag, NULL, "there is no register at 0x%x", offset);
     else if (offset == MANAGER_DOORBELL)
-        ring(chip, value, diag);
+        ring(manager, value, diag);
     else
-        *chip_register(chip, offset) = value;
+        *chip_register(manager, offset) = value;
 }

@@ -1,9 +1,10 @@
 /* A compiled model as its file describes it: programs, the buffers that they share, and what
  * the host does around them. Apple's own files read as one program with no host work. */
-#ifndef HW_MODEL_H
-#define HW_MODEL_H
+#ifndef CONTAINER_MODEL_H
+#define CONTAINER_MODEL_H
 
 #include "hw/codec.h"
+#include "hw/evidence.h"
 
 enum role { ROLE_INPUT = 1, ROLE_OUTPUT = 2 };
 
@@ -43,11 +44,6 @@ struct store {
     int64_t from, to, position_stride, positions, count, stride;
 };
 
-enum evidence {
-    EVIDENCE_RECORDED, /* Apple's compiler was seen to emit this form for this chip */
-    EVIDENCE_INFERRED,
-};
-
 struct task_origin {
     size_t layer; /* index into the model's layer_names */
     enum evidence evidence;
@@ -69,7 +65,7 @@ struct program {
 
 /* Programs run in order and share one scratch buffer, which carries values between them. */
 struct model {
-    const struct target *target;
+    const struct chip *target;
     const char *name;
     struct surface *surfaces;
     struct tensor *tensors;

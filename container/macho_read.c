@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "hw/macho.h"
+#include "container/macho.h"
 #include "support/file.h"
 
 /* Far above any real file, and low enough to refuse a false size at once. */
@@ -158,8 +158,8 @@ static bool take_command(struct commands *r, const struct command *command)
 static bool find_target(struct commands *r, uint32_t subtype)
 {
     for (enum generation i = 0; i < GENERATION_COUNT; i++)
-        if (target_of(i)->cpu_subtype == subtype)
-            r->container->target = target_of(i);
+        if (chip_of(i)->cpu_subtype == subtype)
+            r->container->target = chip_of(i);
     if (r->container->target)
         return true;
     /* From freedomtan/coreml_to_ane_hwx. */
@@ -241,7 +241,7 @@ static bool read_relocations(struct commands *r, const struct section *text)
 
 static bool read_tasks(struct commands *r, const struct section *text)
 {
-    const struct target *target = r->container->target;
+    const struct chip *target = r->container->target;
     struct program_form form = program_form(target);
     struct program *program = &r->container->program;
     struct task_stream *stream = &program->stream;

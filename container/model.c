@@ -1,12 +1,12 @@
 /* Reads a model from its file, which is one of Apple's containers, one of ours with an index for
  * its note, or an index followed by containers and tables. Checks everything that the runtime
  * will use as an index or an offset. */
-#include "hw/model.h"
+#include "container/model.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "hw/index.h"
+#include "container/index.h"
 
 void surface_strides(const struct surface *surface, int64_t strides[4])
 {

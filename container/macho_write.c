@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "hw/macho.h"
+#include "container/macho.h"
 
 #define FIRST_ADDRESS INT64_C(0x30000000)
 #define PROCEDURE "net"
@@ -46,7 +46,7 @@ struct bound_tensor {
 
 struct writer {
     struct text *head;
-    const struct target *target;
+    const struct chip *target;
     bool is_h13;
     struct program *program;
     struct bound_tensor tensors[SLOT_COUNT]; /* in the order of their segments */

@@ -1,5 +1,5 @@
 /* Reads and writes the index. One walk over the model serves both, so that they cannot differ. */
-#include "hw/index.h"
+#include "container/index.h"
 
 #include <inttypes.h>
 #include <string.h>

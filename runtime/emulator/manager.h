@@ -1,8 +1,8 @@
 /* The chip as its driver sees it: a block of registers, and memory behind an IOMMU. Offsets and
  * values are the M1's, from the Linux driver (github.com/eiln/ane). No public driver runs an M3,
  * so H15 is given the same task manager. */
-#ifndef EMULATOR_CHIP_H
-#define EMULATOR_CHIP_H
+#ifndef EMULATOR_MANAGER_H
+#define EMULATOR_MANAGER_H
 
 #include "runtime/device.h"
 #include "runtime/emulator/memory.h"
@@ -37,20 +37,20 @@ enum {
     QUEUE_ADDRESS = 0x134,
 };
 
-struct chip;
+struct manager;
 
-struct chip *chip_create(struct arena *arena, const struct emulator_options *options,
-                         const struct address_space *space);
+struct manager *manager_create(struct arena *arena, const struct emulator_options *options,
+                               const struct address_space *space);
 
-uint32_t chip_read(struct chip *chip, uint32_t offset);
+uint32_t manager_read(struct manager *manager, uint32_t offset);
 /* A write to the doorbell runs the queue's tasks before it returns. If they finish, an event
  * follows on both lines. After a fault, which goes to `diag`, the chip is idle without one; after
  * tasks that would outlast the driver's patience it is not idle. */
-void chip_write(struct chip *chip, uint32_t offset, uint32_t value, struct diag *diag);
+void manager_write(struct manager *manager, uint32_t offset, uint32_t value, struct diag *diag);
 
 /* As a power cycle: clears every register. */
-void chip_reset(struct chip *chip);
+void manager_reset(struct manager *manager);
 /* Call before a mapping goes. */
-void chip_forget(struct chip *chip, const struct mapping *mapping);
+void manager_forget(struct manager *manager, const struct mapping *mapping);
 
 #endif

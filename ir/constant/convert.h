@@ -1,6 +1,6 @@
 /* From the number formats of files to fp16 or float. The inner loop of compiling. */
-#ifndef IR_CONVERT_H
-#define IR_CONVERT_H
+#ifndef IR_CONSTANT_CONVERT_H
+#define IR_CONSTANT_CONVERT_H
 
 #include "ir/graph.h"
 

@@ -4,8 +4,8 @@
  * A view picks elements from a store by strides, and multiplies them by a factor. Slices,
  * permutations, broadcasts and most reshapes only change those numbers. A store is a flat run of
  * elements: a source, or something made of further views. */
-#ifndef IR_VIEW_H
-#define IR_VIEW_H
+#ifndef IR_CONSTANT_VIEW_H
+#define IR_CONSTANT_VIEW_H
 
 #include "ir/graph.h"
 

@@ -1,6 +1,6 @@
 /* The chips we compile for, and what differs between them outside the encoding. */
-#ifndef HW_TARGET_H
-#define HW_TARGET_H
+#ifndef HW_CHIP_H
+#define HW_CHIP_H
 
 #include "support/base.h"
 
@@ -27,7 +27,7 @@ enum {
 
 enum generation { GENERATION_H13, GENERATION_H15, GENERATION_COUNT };
 
-struct target {
+struct chip {
     enum generation generation;
     const char *name;      /* "m1" */
     const char *chip_name; /* "h13" */
@@ -47,8 +47,8 @@ struct target {
     bool folds_rows;             /* chained layers on 64 rows run as an 8 by 8 image */
 };
 
-const struct target *target_of(enum generation generation);
+const struct chip *chip_of(enum generation generation);
 /* By either name, in any letter case; NULL if there is none. */
-const struct target *target_find(const char *name);
+const struct chip *chip_find(const char *name);
 
 #endif

@@ -4,8 +4,8 @@
  * joshuaswarren/mil-hwx-compiler has published. That has no convolution, reduction or scratch
  * buffer, so the fields marked INFERRED follow its H14 output and the register maps of
  * freedomtan/coreml_to_ane_hwx. A register that a task leaves out holds its initial value. */
-#include "hw/access.h"
 #include "hw/fields.h"
+#include "hw/access.h"
 
 /* clang-format off */
 #define HEADER(number, ...) {number, FIELDS(__VA_ARGS__), .in_header = true}

@@ -1,0 +1,1 @@
+anecc_component(container USES anecc_hw)
