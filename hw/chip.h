@@ -27,28 +27,93 @@ enum {
 
 enum generation { GENERATION_H13, GENERATION_H15, GENERATION_COUNT };
 
-struct chip {
-    enum generation generation;
-    const char *name;      /* "m1" */
-    const char *chip_name; /* "h13" */
-    uint32_t cpu_subtype;
-    uint32_t first_surface_slot;
-    bool has_notch;         /* measured on this chip */
-    bool has_table_channel; /* a table has its own DMA, and does not head the cores' streams */
+/* How a program lets the engine turn to another program between two of its tasks. */
+enum switch_marks {
+    SWITCH_AT_POINTS = 1, /* only at marked tasks, and nothing in L2 survives */
+    SWITCH_KEEPS_LIVE_L2, /* after any task, which marks the blocks of L2 that must survive */
+};
 
-    /* Choices of Apple's compiler that we follow. */
+/* How a task waits for earlier ones. */
+struct chip_ordering {
+    /* One set of L2 waits, and one wait for writes to memory (source 1's), serve both sources. */
+    bool sources_share_waits;
+    /* A result can wait for one task, at most FARTHEST_READER back, to have read its memory. */
+    bool names_reader;
+    enum switch_marks switches;
+};
+
+/* The kernel interface that runs a chip's programs. */
+enum driver_abi {
+    DRIVER_ABI_NONE = 1,  /* no public driver: only the emulator runs them */
+    DRIVER_ABI_ANE_ACCEL, /* Linux, uapi/drm/ane_accel.h; libane's .anec files are for it */
+};
+
+/* How a program is started. */
+struct chip_launch {
+    enum driver_abi driver;
+    /* The queue starts from a copy of the first task, in a buffer of its own, and is told that
+     * task's length. Otherwise the stream is read from its start. */
+    bool bootstraps;
+    bool checks_network; /* the first task must carry the number of the queue's network */
+};
+
+/* Choices of Apple's compiler that we follow. The hardware is not known to need them. */
+struct chip_choices {
     int patch_area_log2;         /* the most elements that the planar engine takes at once */
-    int sparse_mask_bits;        /* slots under one mask of the sparse weight form */
     bool parks_broadcasts;       /* a broadcast operand is copied into L2 by a task of its own */
     bool spills_staging;         /* a staged matrix names a place in scratch, to allow a switch */
+    bool interleaves_staging;    /* one too large for L2 goes through scratch, lines interleaved */
     bool marks_small_kernels;    /* small-source mode follows the weights' size, not the image's */
-    bool deals_copies_in_groups; /* a transposing copy gives each core several channels a pass */
+    bool deals_copies_in_groups; /* a transposing copy gives each core several channels a batch */
     bool rectifies_sums;         /* a sum applies a ReLU to its second operand, or to its result */
     bool folds_rows;             /* chained layers on 64 rows run as an 8 by 8 image */
 };
 
+struct chip {
+    enum generation generation;
+    const char *name;      /* the first processor that has the engine, as --target takes it */
+    const char *title;     /* the same, as a sentence has it */
+    const char *chip_name; /* Apple's name for the engine; --target takes it too */
+    uint32_t cpu_subtype;
+    uint32_t first_surface_slot;
+    bool has_notch;         /* measured on this chip */
+    bool has_table_channel; /* a table has its own DMA, and does not head the cores' streams */
+    int sparse_mask_bits;   /* slots under one mask of the sparse weight form */
+    struct chip_ordering ordering;
+    struct chip_launch launch;
+    struct chip_choices choices;
+
+    /* The same as in `choices`, until their callers have moved. */
+    int patch_area_log2;
+    bool parks_broadcasts, spills_staging, marks_small_kernels, deals_copies_in_groups;
+    bool rectifies_sums, folds_rows;
+};
+
 const struct chip *chip_of(enum generation generation);
+
+/* The list of chips, oldest first. */
+size_t chip_count(void);
+const struct chip *chip_at(size_t index);
 /* By either name, in any letter case; NULL if there is none. */
 const struct chip *chip_find(const char *name);
+/* The target when none is named. */
+const struct chip *chip_default(void);
+/* The first chip on which the notch was measured. */
+const struct chip *chip_with_notch(void);
+/* The first chip that a driver runs. */
+const struct chip *chip_with_driver(enum driver_abi driver);
+
+/* Every chip, for a message or a help text. `last` stands before the last of them, as " or ",
+ * and `between` before the others. */
+enum chip_naming {
+    CHIP_BY_NAME,
+    CHIP_BY_ENGINE,
+    CHIP_BY_TITLE_AND_ENGINE,
+    CHIP_BY_ENGINE_AND_TITLE
+};
+struct chip_names {
+    char text[160];
+};
+struct chip_names chip_names(enum chip_naming naming, const char *between, const char *last);
 
 #endif
