@@ -1,4 +1,4 @@
-"""Times anecc against a plain copy, in one run. docs/performance.md has the method.
+"""Times anecc against a plain copy, in one run: see docs/internals/performance.md.
 
     python3 benchmarks/compile_speed.py --bin build/bin [linear] [llama] [planning]
 

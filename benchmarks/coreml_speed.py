@@ -1,4 +1,4 @@
-"""Times anecc's Core ML writer against coremltools, in one run. docs/performance.md has the method.
+"""Times anecc's Core ML writer against coremltools, in one run: see docs/internals/performance.md.
 
     python3 benchmarks/coreml_speed.py --bin build/bin
 

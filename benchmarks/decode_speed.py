@@ -1,4 +1,4 @@
-"""Decodes one model on the emulator and with llama.cpp in one run: see docs/performance.md.
+"""Decodes one model on the emulator and with llama.cpp: see docs/internals/performance.md.
 
     python3 benchmarks/decode_speed.py --build build --llama-bench PREFIX/bin/llama-bench
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Sets our estimates beside published measurements: the tables and plot of docs/erratum.md.
+"""Sets our estimates beside published measurements, for docs/internals/erratum.md.
 
 Every estimate comes from `anecc --dry-run`, so this needs no weights and no network. The published
 figures are other people's; none of them went into the cost model's constants.
@@ -244,7 +244,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     programs = os.environ.get("ANECC_BIN", ROOT / "build" / "bin")
     parser.add_argument("--bin", type=Path, default=programs, help="the folder that holds anecc")
-    parser.add_argument("--docs", type=Path, default=ROOT / "docs", help="where erratum.md is")
+    parser.add_argument(
+        "--docs", type=Path, default=ROOT / "docs/internals", help="holds erratum.md"
+    )
     arguments = parser.parse_args()
     if not (arguments.bin / "anecc").is_file():
         parser.error(f"there is no anecc in {arguments.bin}; build it, or give --bin")

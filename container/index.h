@@ -1,5 +1,5 @@
 /* The index: what a model has beyond Apple's containers. It opens a file of several programs, and
- * is the note of each container that we write. docs/format.md gives the bytes. */
+ * is the note of each container that we write. docs/internals/format.md gives the bytes. */
 #ifndef CONTAINER_INDEX_H
 #define CONTAINER_INDEX_H
 

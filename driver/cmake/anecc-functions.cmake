@@ -1,4 +1,4 @@
-# anecc_add_model and anecc_add_golden_test. docs/build-systems.md is their manual.
+# anecc_add_model and anecc_add_golden_test. docs/guide/build-systems.md is their manual.
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.20)
 

@@ -63,7 +63,7 @@ static void bad_usage_exits_with_2_and_its_cause(void **state)
 static void help_and_manual_name_every_option(void **state)
 {
     struct fixture *f = *state;
-    const char *const commands[] = {"anecc --help", "cat '" SOURCE_DIR "/docs/cli.md'"};
+    const char *const commands[] = {"anecc --help", "cat '" SOURCE_DIR "/docs/guide/compiling.md'"};
     for (size_t c = 0; c < COUNT_OF(commands); c++) {
         assert_int_equal(fixture_run(f, "%s", commands[c]), 0);
         for (size_t i = 0; option_at(i); i++)

@@ -107,7 +107,7 @@ static void every_rule_refuses_and_names_the_register(void **state)
 static void the_manual_has_every_rule(void **state)
 {
     struct fixture *f = *state;
-    assert_int_equal(fixture_run(f, "cat '%s/docs/descriptors.md'", SOURCE_DIR), 0);
+    assert_int_equal(fixture_run(f, "cat '%s/docs/internals/descriptors.md'", SOURCE_DIR), 0);
     struct rule_text rule;
     for (size_t r = 0; rule_describe(r, &rule); r++)
         assert_contains(f->messages,

@@ -125,7 +125,9 @@ def test_timing_script_of_the_manual(run, root, tmp_path, on_a_mac, monkeypatch,
     transformers.Qwen3ForCausalLM(config).save_pretrained(tmp_path / "model")
     run("anecc", "model", "--context", 8, "-o", "decoder.mlpackage", cwd=tmp_path)
     run("anecc", root / "examples/edges.yaml", "-o", "graph.mlpackage", cwd=tmp_path)
-    (script,) = re.findall(r"```python\n(.*?)```", (root / "docs/coreml.md").read_text(), re.S)
+    (script,) = re.findall(
+        r"```python\n(.*?)```", (root / "docs/guide/coreml.md").read_text(), re.S
+    )
     (tmp_path / "time.py").write_text(script)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["time.py", "decoder.mlpackage", "graph.mlpackage"])

@@ -15,14 +15,14 @@ def estimates_in(page):
 
 
 def test_one_command_makes_the_tables_and_the_plot_and_the_manual_is_current(root, tmp_path):
-    shutil.copy(root / "docs" / "erratum.md", tmp_path)
+    shutil.copy(root / "docs/internals/erratum.md", tmp_path)
     script = root / "benchmarks" / "estimates.py"
     subprocess.run([sys.executable, script, "--docs", tmp_path], check=True, capture_output=True)
 
     plot = ElementTree.parse(tmp_path / "notch.svg")
     assert len(plot.findall("{http://www.w3.org/2000/svg}polyline")) == 2
     fresh = estimates_in((tmp_path / "erratum.md").read_text())
-    printed = estimates_in((root / "docs" / "erratum.md").read_text())
+    printed = estimates_in((root / "docs/internals/erratum.md").read_text())
     assert len(fresh) > 30
     for (name, value), (old_name, old_value) in zip(fresh, printed, strict=True):
         assert name == old_name
