@@ -3,15 +3,9 @@
 
 #include <string.h>
 
-#if defined(__x86_64__)
-#include <immintrin.h>
-#define VECTOR_CODE __attribute__((target("avx2")))
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-#define VECTOR_CODE
-#endif
+#include "support/simd.h"
 
-enum { TILE_ROWS = 8, TILE_COLUMNS = 16 };
+enum { TILE_ROWS = 8, TILE_COLUMNS = VECTOR_LANES };
 
 void interleave_plain(uint16_t *out, const uint16_t *in, int64_t rows, int64_t columns)
 {
@@ -20,70 +14,30 @@ void interleave_plain(uint16_t *out, const uint16_t *in, int64_t rows, int64_t c
             *out++ = in[row * columns + column];
 }
 
-/* Zipping row i with row i + 4, three times over, transposes 8 by 8 elements. */
-#if defined(__x86_64__)
-
-static bool has_vectors(void)
-{
-    return __builtin_cpu_supports("avx2");
-}
-
-VECTOR_CODE static inline void zip_rows(__m256i *to, const __m256i *from)
+#ifdef VECTOR_CODE
+VECTOR_CODE static inline void zip_rows(struct shorts *to, const struct shorts *from)
 {
     for (int i = 0; i < 4; i++) {
-        to[2 * i] = _mm256_unpacklo_epi16(from[i], from[i + 4]);
-        to[2 * i + 1] = _mm256_unpackhi_epi16(from[i], from[i + 4]);
+        to[2 * i] = shorts_zip_low(from[i], from[i + 4]);
+        to[2 * i + 1] = shorts_zip_high(from[i], from[i + 4]);
     }
 }
 
-/* AVX2 zips each half of a register apart, which makes two squares at once. */
+/* Zipping row i with row i + 4, three times over, transposes 8 by 8 elements. Each half of a row
+ * is zipped apart, which makes two such squares at once. */
 VECTOR_CODE static inline void transpose_tile(uint16_t *out, const uint16_t *in, int64_t rows,
                                               int64_t columns)
 {
-    __m256i a[TILE_ROWS], b[TILE_ROWS];
+    struct shorts a[TILE_ROWS], b[TILE_ROWS];
     for (int i = 0; i < TILE_ROWS; i++)
-        a[i] = _mm256_loadu_si256((const __m256i *)(in + i * columns));
+        a[i] = shorts_load(in + i * columns);
     zip_rows(b, a);
     zip_rows(a, b);
     zip_rows(b, a);
-    for (int i = 0; i < 8; i++) {
-        _mm_storeu_si128((__m128i *)(out + i * rows), _mm256_castsi256_si128(b[i]));
-        _mm_storeu_si128((__m128i *)(out + (i + 8) * rows), _mm256_extracti128_si256(b[i], 1));
-    }
+    for (int i = 0; i < TILE_ROWS; i++)
+        shorts_store_apart(out + i * rows, out + (i + TILE_ROWS) * rows, b[i]);
 }
 
-#elif defined(__aarch64__)
-
-static bool has_vectors(void)
-{
-    return true;
-}
-
-static inline void zip_rows(uint16x8_t *to, const uint16x8_t *from)
-{
-    for (int i = 0; i < 4; i++) {
-        to[2 * i] = vzip1q_u16(from[i], from[i + 4]);
-        to[2 * i + 1] = vzip2q_u16(from[i], from[i + 4]);
-    }
-}
-
-static inline void transpose_tile(uint16_t *out, const uint16_t *in, int64_t rows, int64_t columns)
-{
-    for (int column = 0; column < TILE_COLUMNS; column += 8) {
-        uint16x8_t a[TILE_ROWS], b[TILE_ROWS];
-        for (int i = 0; i < TILE_ROWS; i++)
-            a[i] = vld1q_u16(in + i * columns + column);
-        zip_rows(b, a);
-        zip_rows(a, b);
-        zip_rows(b, a);
-        for (int i = 0; i < 8; i++)
-            vst1q_u16(out + (column + i) * rows, b[i]);
-    }
-}
-
-#endif
-
-#ifdef VECTOR_CODE
 /* The last tile in either direction is moved back to overlap the one before it. */
 VECTOR_CODE static void interleave_tiles(uint16_t *out, const uint16_t *in, int64_t rows,
                                          int64_t columns)
@@ -103,7 +57,7 @@ void interleave(uint16_t *out, const uint16_t *in, int64_t rows, int64_t columns
     if (rows == 1 || columns == 1)
         memcpy(out, in, (size_t)(rows * columns) * sizeof *out);
 #ifdef VECTOR_CODE
-    else if (rows >= TILE_ROWS && columns >= TILE_COLUMNS && has_vectors())
+    else if (rows >= TILE_ROWS && columns >= TILE_COLUMNS && vector_unit_present())
         interleave_tiles(out, in, rows, columns);
 #endif
     else

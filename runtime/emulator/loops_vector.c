@@ -1,23 +1,34 @@
 /* The inner loops on a vector unit, and the choice between them and the plain ones. */
+#include <math.h>
+
 #include "runtime/emulator/loops.h"
-#include "runtime/emulator/vector.h"
+#include "support/simd.h"
 
 #ifdef VECTOR_CODE
 
 /* Rows ahead at which a strip is fetched: the processor's own prefetch stops at each page. */
 enum { PREFETCH_ROWS = 48 };
 
+_Static_assert((int)LANES == VECTOR_LANES, "a row of a strip is one vector");
+
+VECTOR_CODE static inline struct vector load_halves(const uint8_t *from, bool flush)
+{
+    return vector_from_fp16(flush ? shorts_flush(shorts_load(from)) : shorts_load(from));
+}
+
 VECTOR_CODE static inline void convert(float *to, const uint8_t *from, int64_t count, bool flush,
                                        float scale, float ceiling)
 {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES)
-        vector_store(to + i, vector_scale(vector_load_halves(from + 2 * i, flush), scale, ceiling));
+        vector_store(to + i, vector_clamp(vector_multiply(load_halves(from + 2 * i, flush), scale),
+                                          ceiling));
     if (i < count) {
         uint8_t halves[2 * LANES] = {0};
         float values[LANES];
         memcpy(halves, from + 2 * i, 2 * (size_t)(count - i));
-        vector_store(values, vector_scale(vector_load_halves(halves, flush), scale, ceiling));
+        vector_store(values,
+                     vector_clamp(vector_multiply(load_halves(halves, flush), scale), ceiling));
         memcpy(to + i, values, sizeof(float) * (size_t)(count - i));
     }
 }
@@ -37,7 +48,7 @@ VECTOR_CODE static void narrow(uint8_t *to, const float *from, int64_t count)
 {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES)
-        vector_store_halves(to + 2 * i, vector_load(from + i));
+        shorts_store(to + 2 * i, vector_to_fp16(vector_load(from + i)));
     loops_plain()->narrow(to + 2 * i, from + i, count - i);
 }
 
@@ -47,7 +58,7 @@ VECTOR_CODE static inline struct vector add_row(struct strip *strip, float facto
     const uint8_t *row = strip->first_row;
     strip->first_row += strip->row_bytes;
     __builtin_prefetch(row + PREFETCH_ROWS * strip->row_bytes);
-    return vector_multiply_add(vector_load_halves(row, true), factor, sum);
+    return vector_multiply_add(load_halves(row, true), factor, sum);
 }
 
 VECTOR_CODE static void sum_strips(float *sums, const struct strip *strips, const float *vector,

@@ -1,0 +1,271 @@
+/* Sixteen floats, or sixteen 16-bit words, as one value: on AVX2 and on NEON, with the same
+ * results.
+ *
+ * VECTOR_CODE is defined where there is either. It marks each function that uses these, and such a
+ * function may be called only if vector_unit_present(). No address needs to be aligned. */
+#ifndef SUPPORT_SIMD_H
+#define SUPPORT_SIMD_H
+
+#include "support/fp16.h"
+
+enum { VECTOR_LANES = 16, FP16_MAGNITUDE = 0x7fff };
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+
+#define VECTOR_CODE __attribute__((target("avx2,fma,f16c")))
+
+struct vector {
+    __m256 low, high;
+};
+
+struct shorts {
+    __m256i all;
+};
+
+/* Every processor with the first two has F16C, which clang 14 cannot ask about. */
+static inline bool vector_unit_present(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+VECTOR_CODE static inline struct vector vector_of(float value)
+{
+    return (struct vector){_mm256_set1_ps(value), _mm256_set1_ps(value)};
+}
+
+VECTOR_CODE static inline struct vector vector_load(const void *from)
+{
+    const __m256i_u *parts = from;
+    return (struct vector){_mm256_castsi256_ps(_mm256_loadu_si256(parts)),
+                           _mm256_castsi256_ps(_mm256_loadu_si256(parts + 1))};
+}
+
+VECTOR_CODE static inline void vector_store(float *to, struct vector v)
+{
+    _mm256_storeu_ps(to, v.low);
+    _mm256_storeu_ps(to + 8, v.high);
+}
+
+VECTOR_CODE static inline struct vector vector_multiply(struct vector a, float b)
+{
+    return (struct vector){a.low * b, a.high * b};
+}
+
+VECTOR_CODE static inline struct vector vector_multiply_add(struct vector a, float b,
+                                                            struct vector sum)
+{
+    __m256 factor = _mm256_set1_ps(b);
+    return (struct vector){_mm256_fmadd_ps(a.low, factor, sum.low),
+                           _mm256_fmadd_ps(a.high, factor, sum.high)};
+}
+
+/* Within +-ceiling; a NaN becomes +ceiling. */
+VECTOR_CODE static inline struct vector vector_clamp(struct vector v, float ceiling)
+{
+    __m256 top = _mm256_set1_ps(ceiling);
+    return (struct vector){_mm256_max_ps(_mm256_min_ps(v.low, top), -top),
+                           _mm256_max_ps(_mm256_min_ps(v.high, top), -top)};
+}
+
+VECTOR_CODE static inline struct vector vector_from_fp16(struct shorts s)
+{
+    return (struct vector){_mm256_cvtph_ps(_mm256_castsi256_si128(s.all)),
+                           _mm256_cvtph_ps(_mm256_extracti128_si256(s.all, 1))};
+}
+
+VECTOR_CODE static inline struct vector vector_from_bf16(struct shorts s)
+{
+    __m256i low = _mm256_cvtepu16_epi32(_mm256_castsi256_si128(s.all));
+    __m256i high = _mm256_cvtepu16_epi32(_mm256_extracti128_si256(s.all, 1));
+    return (struct vector){_mm256_castsi256_ps(_mm256_slli_epi32(low, 16)),
+                           _mm256_castsi256_ps(_mm256_slli_epi32(high, 16))};
+}
+
+VECTOR_CODE static inline struct shorts vector_to_fp16(struct vector v)
+{
+    return (struct shorts){_mm256_set_m128i(_mm256_cvtps_ph(v.high, _MM_FROUND_TO_NEAREST_INT),
+                                            _mm256_cvtps_ph(v.low, _MM_FROUND_TO_NEAREST_INT))};
+}
+
+VECTOR_CODE static inline struct shorts shorts_load(const void *from)
+{
+    return (struct shorts){_mm256_loadu_si256(from)};
+}
+
+VECTOR_CODE static inline void shorts_store(void *to, struct shorts s)
+{
+    _mm256_storeu_si256(to, s.all);
+}
+
+/* The first eight to `low` and the last eight to `high`. */
+VECTOR_CODE static inline void shorts_store_apart(void *low, void *high, struct shorts s)
+{
+    _mm_storeu_si128(low, _mm256_castsi256_si128(s.all));
+    _mm_storeu_si128(high, _mm256_extracti128_si256(s.all, 1));
+}
+
+/* a0 b0 a1 b1 a2 b2 a3 b3, and likewise from a8 and b8. */
+VECTOR_CODE static inline struct shorts shorts_zip_low(struct shorts a, struct shorts b)
+{
+    return (struct shorts){_mm256_unpacklo_epi16(a.all, b.all)};
+}
+
+/* a4 b4 a5 b5 a6 b6 a7 b7, and likewise from a12 and b12. */
+VECTOR_CODE static inline struct shorts shorts_zip_high(struct shorts a, struct shorts b)
+{
+    return (struct shorts){_mm256_unpackhi_epi16(a.all, b.all)};
+}
+
+/* As fp16: zero wherever the exponent is. */
+VECTOR_CODE static inline struct shorts shorts_flush(struct shorts s)
+{
+    return (struct shorts){_mm256_sign_epi16(s.all, s.all & _mm256_set1_epi16(FP16_INFINITY))};
+}
+
+/* The larger of `largest` and `s` without its sign bit, as integers. */
+VECTOR_CODE static inline struct shorts shorts_max_magnitude(struct shorts largest, struct shorts s)
+{
+    return (struct shorts){
+        _mm256_max_epu16(largest.all, s.all & _mm256_set1_epi16(FP16_MAGNITUDE))};
+}
+
+/* For words and a bound of at most 0x7fff. */
+VECTOR_CODE static inline bool shorts_all_below(struct shorts s, int16_t bound)
+{
+    return _mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_set1_epi16(bound), s.all)) == -1;
+}
+
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+
+#define VECTOR_CODE
+
+struct vector {
+    float32x4_t part[4];
+};
+
+struct shorts {
+    uint16x8_t low, high;
+};
+
+static inline bool vector_unit_present(void)
+{
+    return true;
+}
+
+static inline struct vector vector_of(float value)
+{
+    float32x4_t part = vdupq_n_f32(value);
+    return (struct vector){{part, part, part, part}};
+}
+
+static inline struct vector vector_load(const void *from)
+{
+    const uint8_t *bytes = from;
+    return (struct vector){
+        {vreinterpretq_f32_u8(vld1q_u8(bytes)), vreinterpretq_f32_u8(vld1q_u8(bytes + 16)),
+         vreinterpretq_f32_u8(vld1q_u8(bytes + 32)), vreinterpretq_f32_u8(vld1q_u8(bytes + 48))}};
+}
+
+static inline void vector_store(float *to, struct vector v)
+{
+    vst1q_f32(to, v.part[0]);
+    vst1q_f32(to + 4, v.part[1]);
+    vst1q_f32(to + 8, v.part[2]);
+    vst1q_f32(to + 12, v.part[3]);
+}
+
+static inline struct vector vector_multiply(struct vector a, float b)
+{
+    return (struct vector){{a.part[0] * b, a.part[1] * b, a.part[2] * b, a.part[3] * b}};
+}
+
+static inline struct vector vector_multiply_add(struct vector a, float b, struct vector sum)
+{
+    return (struct vector){
+        {vfmaq_n_f32(sum.part[0], a.part[0], b), vfmaq_n_f32(sum.part[1], a.part[1], b),
+         vfmaq_n_f32(sum.part[2], a.part[2], b), vfmaq_n_f32(sum.part[3], a.part[3], b)}};
+}
+
+static inline struct vector vector_clamp(struct vector v, float ceiling)
+{
+    float32x4_t top = vdupq_n_f32(ceiling);
+    for (int i = 0; i < 4; i++)
+        v.part[i] = vmaxq_f32(vminnmq_f32(v.part[i], top), vnegq_f32(top));
+    return v;
+}
+
+static inline struct vector vector_from_fp16(struct shorts s)
+{
+    float16x8_t low = vreinterpretq_f16_u16(s.low);
+    float16x8_t high = vreinterpretq_f16_u16(s.high);
+    return (struct vector){{vcvt_f32_f16(vget_low_f16(low)), vcvt_high_f32_f16(low),
+                            vcvt_f32_f16(vget_low_f16(high)), vcvt_high_f32_f16(high)}};
+}
+
+static inline struct vector vector_from_bf16(struct shorts s)
+{
+    return (struct vector){{vreinterpretq_f32_u32(vshll_n_u16(vget_low_u16(s.low), 16)),
+                            vreinterpretq_f32_u32(vshll_high_n_u16(s.low, 16)),
+                            vreinterpretq_f32_u32(vshll_n_u16(vget_low_u16(s.high), 16)),
+                            vreinterpretq_f32_u32(vshll_high_n_u16(s.high, 16))}};
+}
+
+static inline struct shorts vector_to_fp16(struct vector v)
+{
+    return (struct shorts){
+        vreinterpretq_u16_f16(vcvt_high_f16_f32(vcvt_f16_f32(v.part[0]), v.part[1])),
+        vreinterpretq_u16_f16(vcvt_high_f16_f32(vcvt_f16_f32(v.part[2]), v.part[3]))};
+}
+
+static inline struct shorts shorts_load(const void *from)
+{
+    const uint8_t *bytes = from;
+    return (struct shorts){vreinterpretq_u16_u8(vld1q_u8(bytes)),
+                           vreinterpretq_u16_u8(vld1q_u8(bytes + 16))};
+}
+
+static inline void shorts_store_apart(void *low, void *high, struct shorts s)
+{
+    vst1q_u8(low, vreinterpretq_u8_u16(s.low));
+    vst1q_u8(high, vreinterpretq_u8_u16(s.high));
+}
+
+static inline void shorts_store(void *to, struct shorts s)
+{
+    shorts_store_apart(to, (uint8_t *)to + 16, s);
+}
+
+static inline struct shorts shorts_zip_low(struct shorts a, struct shorts b)
+{
+    return (struct shorts){vzip1q_u16(a.low, b.low), vzip1q_u16(a.high, b.high)};
+}
+
+static inline struct shorts shorts_zip_high(struct shorts a, struct shorts b)
+{
+    return (struct shorts){vzip2q_u16(a.low, b.low), vzip2q_u16(a.high, b.high)};
+}
+
+static inline struct shorts shorts_flush(struct shorts s)
+{
+    uint16x8_t exponent = vdupq_n_u16(FP16_INFINITY);
+    return (struct shorts){s.low & vtstq_u16(s.low, exponent),
+                           s.high & vtstq_u16(s.high, exponent)};
+}
+
+static inline struct shorts shorts_max_magnitude(struct shorts largest, struct shorts s)
+{
+    uint16x8_t magnitude = vdupq_n_u16(FP16_MAGNITUDE);
+    return (struct shorts){vmaxq_u16(largest.low, s.low & magnitude),
+                           vmaxq_u16(largest.high, s.high & magnitude)};
+}
+
+static inline bool shorts_all_below(struct shorts s, int16_t bound)
+{
+    return vmaxvq_u16(vmaxq_u16(s.low, s.high)) < bound;
+}
+
+#endif
+
+#endif
