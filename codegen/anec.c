@@ -3,7 +3,7 @@
  * the outputs to lie from slot 4 and the inputs after them, so other slots are renumbered. */
 #include <string.h>
 
-#include "codegen/write.h"
+#include "codegen/hwx.h"
 #include "container/index.h"
 
 enum {

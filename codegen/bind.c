@@ -9,17 +9,25 @@ struct binder {
     struct program *program;
     struct program_plan *plan;
     int64_t scratch_end;
+    size_t *blob_numbers; /* by a weight's id: its blob in this program, from 1 */
 };
 
-static int64_t place_constant(struct binder *b, struct constant *constant)
+/* Each program that reads a weight has a copy, which takes up `room` bytes. */
+static int64_t place_weight(struct binder *b, const struct packed_weight *weight, int64_t room)
 {
-    if (constant->placed_in != b->index + 1) {
-        constant->placed_in = b->index + 1;
-        constant->blob.offset = b->program->constant_bytes;
-        b->program->constant_bytes += constant->bytes;
-        PUSH(b->l->arena, b->plan->blobs, b->plan->blob_count, constant->blob);
+    size_t *number = &b->blob_numbers[weight->id];
+    if (!*number) {
+        PUSH(b->l->arena, b->plan->blobs, b->plan->blob_count,
+             (struct blob){weight, b->program->constant_bytes});
+        b->program->constant_bytes += room;
+        *number = b->plan->blob_count;
     }
-    return constant->blob.offset;
+    return b->plan->blobs[*number - 1].offset;
+}
+
+static int64_t place_constant(struct binder *b, const struct packed_weight *weight)
+{
+    return place_weight(b, weight, weight->bytes);
 }
 
 /* Scratch is never written twice in a program: how to wait for its readers is not known on H15. */
@@ -164,7 +172,7 @@ static void bind_ports(struct binder *b, const struct step *step, struct task *t
     }
 }
 
-static void bind_table(struct binder *b, struct constant *table, struct task *task)
+static void bind_table(struct binder *b, const struct packed_weight *table, struct task *task)
 {
     struct kernel_dma *kernel = &task->kernel;
     if (b->l->target->has_table_channel) {
@@ -175,12 +183,12 @@ static void bind_table(struct binder *b, struct constant *table, struct task *ta
     }
     /* Every core reads the one copy, though Apple leaves room for a copy each. */
     uint32_t cores = (uint32_t)min64(1 << task->ne.cores_log2, task->out_channels);
-    table->bytes = cores * TABLE_BYTES;
+    uint32_t offset = (uint32_t)place_weight(b, table, (int64_t)cores * TABLE_BYTES);
     kernel->bound = 1;
     kernel->slot = SLOT_CONSTANTS;
     for (uint32_t core = 0; core < cores; core++)
-        kernel->cores[core] = (struct core_stream){
-            .enabled = 1, .offset = (uint32_t)place_constant(b, table), .size = TABLE_BYTES};
+        kernel->cores[core] =
+            (struct core_stream){.enabled = 1, .offset = offset, .size = TABLE_BYTES};
 }
 
 static void bind_kernel(struct binder *b, const struct step *step, struct task *task)
@@ -231,8 +239,12 @@ static size_t count_tasks(const struct lowering *l, struct span span)
 void bind_program(struct lowering *l, struct span span, const int64_t *tops, size_t index,
                   int64_t scratch_start)
 {
-    struct binder b = {l, index, &l->plan->model.programs[index], &l->plan->programs[index],
-                       scratch_start};
+    struct binder b = {l,
+                       index,
+                       &l->plan->model.programs[index],
+                       &l->plan->programs[index],
+                       scratch_start,
+                       NEW_ARRAY(l->arena, size_t, l->plan->weights->count)};
     size_t most_tasks = count_tasks(l, span);
     b.plan->tasks = NEW_ARRAY(l->arena, struct task, most_tasks);
     b.program->origins = NEW_ARRAY(l->arena, struct task_origin, most_tasks);

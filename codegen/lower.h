@@ -21,7 +21,7 @@ struct step {
     /* As stored: groups, channels, rows, width. An unused port has no buffer. */
     struct view views[PORT_COUNT];
     /* The task's kernel and table offsets count from these. */
-    struct constant *kernel, *table;
+    const struct packed_weight *kernel, *table;
     struct buffer *kernel_buffer; /* weights that are not constants */
     struct task_origin origin;
     const struct kept_source *kept[PORT_COUNT]; /* set by allocation */
@@ -40,8 +40,6 @@ struct lowering {
     size_t step_count;
 
     const struct node *node; /* the one being lowered */
-    struct constant **tables;
-    size_t table_count;
     size_t cache_surface;
     bool failed; /* reported; what is emitted from then on is dropped */
 };

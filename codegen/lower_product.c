@@ -84,13 +84,13 @@ void lower_convolution(struct lowering *l, const struct node *node)
     struct step *step = &work.step;
     struct task *task = &step->task;
     const struct view *out = &step->views[PORT_RESULT];
-    struct blob blob = {.kind = BLOB_KERNEL,
-                        .values = node->inputs[1],
-                        .bias = node->input_count > 2 ? node->inputs[2] : NULL};
-    bool has_table = set_activation(task, node->attrs.activation, &node->attrs, blob.table);
+    const struct node *values = node->inputs[1];
+    const struct node *bias = node->input_count > 2 ? node->inputs[2] : NULL;
+    uint16_t table[TABLE_BYTES / 2] = {0};
+    bool has_table = set_activation(task, node->attrs.activation, &node->attrs, table);
     struct convolution convolution = {
         .out_channels = out->dim[AXIS_C],
-        .in_channels = blob.values->shape.dim[1],
+        .in_channels = values->shape.dim[1],
         .groups = task->groups,
         .kernel_height = task->kernel_height,
         .kernel_width = task->kernel_width,
@@ -98,29 +98,29 @@ void lower_convolution(struct lowering *l, const struct node *node)
         .out_height = out->dim[AXIS_H],
         .out_width = out->dim[AXIS_W],
         .depthwise = task->ne.unicast,
-        .bias = blob.bias != NULL,
+        .bias = bias != NULL,
         .table = has_table,
         .transposed = task->ports[PORT_RESULT].transposed,
     };
-    blob.layout = convolution_layout(l->target, &convolution);
-    if (has_table && !blob.layout.table)
-        attach_table(l, step, blob.table);
+    struct kernel_layout layout = convolution_layout(l->target, &convolution);
+    if (has_table && !layout.table)
+        attach_table(l, step, table);
 
-    task->ne.cores_log2 = (uint32_t)blob.layout.cores_log2;
-    task->ne.group_log2 = (uint32_t)blob.layout.group_log2;
-    task->ne.has_bias_rows = blob.layout.bias;
-    task->ne.sparse = blob.layout.sparse_mask_bits != 0;
+    task->ne.cores_log2 = (uint32_t)layout.cores_log2;
+    task->ne.group_log2 = (uint32_t)layout.group_log2;
+    task->ne.has_bias_rows = layout.bias;
+    task->ne.sparse = layout.sparse_mask_bits != 0;
     task->kernel.bound = 1;
     task->kernel.slot = SLOT_CONSTANTS;
     int64_t offset = 0;
     for (int core = 0; core < CORE_COUNT; core++) {
-        int64_t bytes = stream_bytes(&blob.layout, core);
+        int64_t bytes = stream_bytes(&layout, core);
         if (bytes)
             task->kernel.cores[core] = (struct core_stream){
                 .enabled = 1, .offset = (uint32_t)offset, .size = (uint32_t)bytes};
         offset += bytes;
     }
-    step->kernel = new_constant(l, blob, offset);
+    step->kernel = weight_pool_kernel(l->plan->weights, values, bias, &layout, table);
     emit_convolution(l, &work);
 }
 

@@ -7,9 +7,6 @@
 #include "hw/table.h"
 #include "support/fp16.h"
 
-/* Equal tables are stored once; this bounds the search. */
-enum { MOST_SHARED_TABLES = 256 };
-
 static void curve(struct task *task, uint16_t *table, enum table_function function)
 {
     table_of_function(table, function, true);
@@ -66,16 +63,7 @@ bool set_activation(struct task *task, enum op op, const struct attrs *attrs, ui
 
 void attach_table(struct lowering *l, struct step *step, const uint16_t *table)
 {
-    for (size_t i = 0; i < l->table_count; i++)
-        if (memcmp(l->tables[i]->blob.table, table, TABLE_BYTES) == 0)
-            step->table = l->tables[i];
-    if (step->table)
-        return;
-    struct blob blob = {.kind = BLOB_TABLE};
-    memcpy(blob.table, table, TABLE_BYTES);
-    step->table = new_constant(l, blob, TABLE_BYTES);
-    if (l->table_count < MOST_SHARED_TABLES)
-        PUSH(l->arena, l->tables, l->table_count, step->table);
+    step->table = weight_pool_table(l->plan->weights, table);
 }
 
 /* A copy takes no groups, so the shortest axes that are free go to the loops. */

@@ -20,6 +20,7 @@ static const double slowest_multiplies_per_second = 5e11;
 static const double slowest_task_seconds = 5e-6;
 
 struct load {
+    size_t *counted_in; /* by a weight's id: the last program to read it, from 1 */
     int64_t constant_bytes, temporary_bytes;
     double seconds;
     size_t surfaces[SLOT_COUNT + PORT_COUNT + 1]; /* in rising order */
@@ -38,11 +39,11 @@ static void add_surface(struct load *load, size_t surface)
     load->surfaces[at] = surface;
 }
 
-static void add_constant(struct load *load, struct constant *constant, size_t program)
+static void add_constant(struct load *load, const struct packed_weight *weight, size_t program)
 {
-    if (constant && constant->counted_in != program + 1) {
-        constant->counted_in = program + 1;
-        load->constant_bytes += constant->bytes;
+    if (weight && load->counted_in[weight->id] != program + 1) {
+        load->counted_in[weight->id] = program + 1;
+        load->constant_bytes += weight->bytes;
     }
 }
 
@@ -99,11 +100,12 @@ static struct span *cut_programs(struct lowering *l)
 {
     const struct model *model = &l->plan->model;
     size_t slots = SLOT_COUNT - l->target->first_surface_slot;
+    size_t *counted_in = NEW_ARRAY(l->arena, size_t, l->plan->weights->count);
     struct span *spans = NULL;
     size_t count = 0;
     for (size_t end = 0; end < l->step_count;) {
         struct span span = {end, end};
-        struct load load = {0};
+        struct load load = {.counted_in = counted_in};
         /* If there are slots for all, an input that nothing reads is still a port. */
         for (size_t i = 0; count == 0 && model->surface_count <= slots && i < model->surface_count;
              i++)
@@ -173,6 +175,7 @@ struct plan *plan_create(struct graph *graph, const struct chip *target, bool se
 {
     struct plan *plan = NEW(graph->arena, struct plan);
     struct model *model = &plan->model;
+    plan->weights = weight_pool_create(graph->arena);
     *model = (struct model){.target = target,
                             .name = graph->name,
                             .context = graph->context,

@@ -80,13 +80,6 @@ struct view surface_view(struct lowering *l, size_t surface, struct shape shape)
     return view;
 }
 
-struct constant *new_constant(struct lowering *l, struct blob blob, int64_t bytes)
-{
-    struct constant *constant = NEW(l->arena, struct constant);
-    *constant = (struct constant){.blob = blob, .bytes = bytes};
-    return constant;
-}
-
 /* A constant is simply written in whichever form is needed. */
 static struct view constant_as(struct lowering *l, const struct node *node, int inner)
 {
@@ -102,9 +95,8 @@ static struct view constant_as(struct lowering *l, const struct node *node, int 
         values = graph_add(l->graph, OP_PERMUTE, &values, 1, &attrs);
         l->failed |= !values;
     }
-    struct buffer *buffer = view.buffer;
-    struct blob blob = {.kind = BLOB_IMAGE, .values = values, .width = buffer->width};
-    buffer->constant = new_constant(l, blob, 2 * buffer->lines * buffer->pitch);
+    if (values)
+        view.buffer->constant = weight_pool_image(l->plan->weights, values, view.buffer->width);
     return view;
 }
 

@@ -15,7 +15,6 @@ void values_init(struct lowering *l);
 struct view new_temporary(struct lowering *l, struct shape shape, int inner);
 size_t new_surface(struct lowering *l, const char *name, enum role role, struct shape shape);
 struct view surface_view(struct lowering *l, size_t surface, struct shape shape);
-struct constant *new_constant(struct lowering *l, struct blob blob, int64_t bytes);
 
 void value_add(struct lowering *l, const struct node *node, struct view view);
 void value_set_home(struct lowering *l, const struct node *node, struct view home);

@@ -15,23 +15,16 @@ enum { LINE_ELEMENTS = DMA_ALIGNMENT / 2, STAGED_INTERLEAVE = 8 };
 
 enum buffer_kind { BUFFER_TEMPORARY, BUFFER_SURFACE, BUFFER_CONSTANT };
 
-/* A blob. Each program that reads it has a copy. */
-struct constant {
-    struct blob blob;
-    int64_t bytes;
-    size_t counted_in, placed_in; /* the last such program's number, from 1 */
-};
-
 struct buffer {
     enum buffer_kind kind;
     int64_t lines, width; /* in memory each line is padded to `pitch` elements */
     int64_t pitch;
-    size_t surface;            /* BUFFER_SURFACE */
-    int64_t batch;             /* of a surface as it is declared; else 0 */
-    struct constant *constant; /* BUFFER_CONSTANT */
-    bool memory_only;          /* read as weights, which never come from L2 */
-    bool staged;               /* a matrix that a transposing copy wrote */
-    bool statistic;            /* the result of a reduction */
+    size_t surface;                       /* BUFFER_SURFACE */
+    int64_t batch;                        /* of a surface as it is declared; else 0 */
+    const struct packed_weight *constant; /* BUFFER_CONSTANT */
+    bool memory_only;                     /* read as weights, which never come from L2 */
+    bool staged;                          /* a matrix that a transposing copy wrote */
+    bool statistic;                       /* the result of a reduction */
 
     /* Filled in by allocation. */
     bool used;

@@ -2,7 +2,7 @@
 #ifndef DRIVER_PIPELINE_H
 #define DRIVER_PIPELINE_H
 
-#include "codegen/write.h"
+#include "codegen/hwx.h"
 #include "driver/options.h"
 
 struct job {

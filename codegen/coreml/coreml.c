@@ -22,6 +22,7 @@ struct model_plan {
     size_t *ends;     /* each package's last node, plus one */
     size_t package_count;
     struct package tables;
+    struct weight_pool *table_weights;
     struct text lookups; /* the items of a JSON list */
 };
 
@@ -126,9 +127,10 @@ static void add_lookup(struct model_plan *p, const struct node *node)
                 p->lookups.length ? ", " : "", name, shape_text(p->arena, node->shape),
                 attrs->by_position ? "position" : "token", (long long)rows, (long long)start,
                 (long long)attrs->step);
-    struct blob blob = {BLOB_IMAGE, tables->table_bytes, .values = node->inputs[0]};
+    struct blob blob = {weight_pool_image(p->table_weights, node->inputs[0], 0),
+                        tables->table_bytes};
     PUSH(p->arena, tables->tables, tables->table_count, blob);
-    tables->table_bytes += 2 * elements;
+    tables->table_bytes += blob.weight->bytes;
 }
 
 /* Whether a package computes it, and so would have to pass it on to a later one. */
@@ -285,6 +287,7 @@ bool write_coreml(struct arena *arena, const struct graph *graph, const char *pa
     *result = (struct coreml_result){0};
     struct model_plan p = {arena, arena_copy(arena, graph, sizeof *graph), graph->node_count,
                            .result = result, .lookups = {.arena = arena}};
+    p.table_weights = weight_pool_create(arena);
     p.graph->arena = arena;
     p.graph->diag = diag;
     p.graph->nodes = NULL;

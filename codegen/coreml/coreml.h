@@ -2,7 +2,7 @@
 #ifndef CODEGEN_COREML_COREML_H
 #define CODEGEN_COREML_COREML_H
 
-#include "codegen/write.h"
+#include "codegen/weights/write_blobs.h"
 #include "ir/graph.h"
 
 struct coreml_options {

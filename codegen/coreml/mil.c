@@ -92,7 +92,8 @@ const char *mil_claim_name(struct names *taken, const char *wanted)
 struct mil *mil_create(struct arena *arena, struct names *taken)
 {
     struct mil *m = NEW(arena, struct mil);
-    *m = (struct mil){arena, "", .file_bytes = BLOB_HEADER_BYTES};
+    *m = (struct mil){arena, "", .weights = weight_pool_create(arena),
+                      .file_bytes = BLOB_HEADER_BYTES};
     m->private = NEW(arena, struct mil_private);
     *m->private = (struct mil_private){
         taken, {.arena = arena}, ML__DESCRIPTION__INIT, ML__FUNCTION__INIT, ML__BLOCK__INIT};
@@ -341,9 +342,9 @@ struct mil_value mil_weight(struct mil *m, const struct node *node, struct shape
     value->blob->file = "@model_path/weights/weight.bin";
     value->blob->offset = (uint64_t)m->file_bytes;
 
-    struct blob blob = {BLOB_IMAGE, m->file_bytes + BLOB_HEADER_BYTES, .values = node};
+    struct blob blob = {weight_pool_image(m->weights, node, 0), m->file_bytes + BLOB_HEADER_BYTES};
     PUSH(m->arena, m->blobs, m->blob_count, blob);
-    m->file_bytes = align_up(blob.offset + 2 * shape_elements(shape), BLOB_HEADER_BYTES);
+    m->file_bytes = align_up(blob.offset + blob.weight->bytes, BLOB_HEADER_BYTES);
 
     struct mil_value result = {fresh_name(m, "weight"), MIL_FP16, shape};
     define(m, result, "const", NULL, value);

@@ -3,7 +3,8 @@
 #ifndef CODEGEN_COREML_MIL_H
 #define CODEGEN_COREML_MIL_H
 
-#include "codegen/plan.h"
+#include "codegen/weights/pool.h"
+#include "ir/graph.h"
 #include "support/text.h"
 
 /* The format's own numbers. */
@@ -21,7 +22,8 @@ enum { BLOB_HEADER_BYTES = 64 };
 
 struct mil {
     struct arena *arena;
-    const char *layer;  /* the operations added next are named after it */
+    const char *layer; /* the operations added next are named after it */
+    struct weight_pool *weights;
     struct blob *blobs; /* each `offset` is that of the data in the weight file */
     size_t blob_count;
     int64_t file_bytes;

@@ -15,7 +15,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "codegen/pack.h"
 #include "support/bytes.h"
 
 /* The weight file, as coremltools' MILBlob reads it. */
@@ -91,7 +90,7 @@ static int64_t data_bytes(const struct blob *blobs, size_t count)
 {
     int64_t bytes = 0;
     for (size_t i = 0; i < count; i++)
-        bytes += blob_bytes(&blobs[i]);
+        bytes += blobs[i].weight->bytes;
     return bytes;
 }
 
@@ -118,7 +117,7 @@ static bool write_weights(struct writer *w)
         const struct blob *blob = &program->blobs[i];
         store32(header, BLOB_SENTINEL);
         store32(header + 4, BLOB_FP16);
-        store64(header + 8, blob_bytes(blob));
+        store64(header + 8, blob->weight->bytes);
         store64(header + 16, blob->offset);
         written =
             output_write(output, header, sizeof header, blob->offset - BLOB_HEADER_BYTES, w->diag);

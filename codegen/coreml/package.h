@@ -3,7 +3,7 @@
 #define CODEGEN_COREML_PACKAGE_H
 
 #include "codegen/coreml/mil.h"
-#include "codegen/write.h"
+#include "codegen/weights/write_blobs.h"
 
 struct package {
     const char *path;

@@ -2,8 +2,8 @@
 #include <glob.h>
 #include <string.h>
 
-#include "codegen/pack.h"
-#include "codegen/write.h"
+#include "codegen/hwx.h"
+#include "codegen/weights/pack.h"
 #include "container/macho.h"
 #include "testsuite/common/halves.h"
 #include "testsuite/common/record.h"
@@ -84,18 +84,18 @@ static void constants_have_apples_hashes(void **state)
         int64_t count = outputs * layout.in_channels * layout.kernel_height * layout.kernel_width;
         const uint16_t *weights = fill_halves(f->arena, kernels[i].fill, count, 0, 2 * count);
         const uint16_t *bias = fill_halves(f->arena, kernels[i].fill, outputs, count, 2 * count);
-        struct blob blob = {.kind = BLOB_KERNEL,
-                            .values = halves_constant(f, "weights", weights, count),
-                            .bias = halves_constant(f, "bias", bias, outputs),
-                            .layout = layout};
+        struct weight_key key = {.kind = WEIGHT_KERNEL,
+                                 .values = halves_constant(f, "weights", weights, count),
+                                 .bias = halves_constant(f, "bias", bias, outputs),
+                                 .layout = layout};
         size_t size;
         const char *record = read_whole(
             f, arena_printf(f->arena, SHARED_DIR "/apple/records/%s.td", kernels[i].record), &size);
-        struct text slow = halves_pack(f->arena, &blob, weights, bias, true);
+        struct text slow = halves_pack(f->arena, &key, weights, bias, true);
         assert_contains(record, sha256_hex(f->arena, slow.data, slow.length));
         if (kernels[i].fill == FILL_COUNTING || !layout.sparse_mask_bits)
-            assert_contains(record, sha256_hex(f->arena, blob_pack(f->arena, &blob, &f->diag),
-                                               (size_t)blob_bytes(&blob)));
+            assert_contains(record, sha256_hex(f->arena, weight_pack(f->arena, &key, &f->diag),
+                                               (size_t)weight_key_bytes(&key)));
     }
 }
 

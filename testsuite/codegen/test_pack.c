@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "codegen/interleave.h"
-#include "codegen/pack.h"
+#include "codegen/weights/pack.h"
 #include "support/fp16.h"
 #include "testsuite/common/halves.h"
 
@@ -27,14 +27,14 @@ static void check_kernel(struct fixture *f, struct kernel_layout layout, uint64_
         layout.out_channels * layout.in_channels * layout.kernel_height * layout.kernel_width;
     const uint16_t *weights = halves_random(f->arena, count, seed);
     const uint16_t *bias = halves_random(f->arena, layout.out_channels, seed + 1);
-    struct blob blob = {.kind = BLOB_KERNEL,
-                        .values = halves_constant(f, "weights", weights, count),
-                        .bias = halves_constant(f, "bias", bias, layout.out_channels),
-                        .layout = layout};
-    memcpy(blob.table, halves_random(f->arena, TABLE_BYTES / 2, seed + 2), TABLE_BYTES);
-    struct text expected = halves_pack(f->arena, &blob, weights, bias, false);
-    assert_int_equal(blob_bytes(&blob), expected.length);
-    const uint8_t *packed = blob_pack(f->arena, &blob, &f->diag);
+    struct weight_key key = {.kind = WEIGHT_KERNEL,
+                             .values = halves_constant(f, "weights", weights, count),
+                             .bias = halves_constant(f, "bias", bias, layout.out_channels),
+                             .layout = layout};
+    memcpy(key.table, halves_random(f->arena, TABLE_BYTES / 2, seed + 2), TABLE_BYTES);
+    struct text expected = halves_pack(f->arena, &key, weights, bias, false);
+    assert_int_equal(weight_key_bytes(&key), expected.length);
+    const uint8_t *packed = weight_pack(f->arena, &key, &f->diag);
     assert_non_null(packed);
     assert_int_equal(memcmp(packed, expected.data, expected.length), 0);
 }
@@ -97,13 +97,13 @@ static void check_transposed(struct fixture *f, struct kernel_layout layout, int
         for (int64_t row = 0; row < rows; row++)
             weights[output * count + pad + row] = stored[row * columns + output + 3];
     const uint16_t *bias = halves_random(f->arena, outputs, 6);
-    struct blob blob = {.kind = BLOB_KERNEL,
-                        .values = node,
-                        .bias = halves_constant(f, "bias", bias, outputs),
-                        .layout = layout};
-    assert_true(packer_open(f->arena, &blob, &f->diag)->band_channels > 0);
-    struct text expected = halves_pack(f->arena, &blob, weights, bias, false);
-    assert_int_equal(memcmp(blob_pack(f->arena, &blob, &f->diag), expected.data, expected.length),
+    struct weight_key key = {.kind = WEIGHT_KERNEL,
+                             .values = node,
+                             .bias = halves_constant(f, "bias", bias, outputs),
+                             .layout = layout};
+    assert_true(packer_open(f->arena, &key, &f->diag)->band_channels > 0);
+    struct text expected = halves_pack(f->arena, &key, weights, bias, false);
+    assert_int_equal(memcmp(weight_pack(f->arena, &key, &f->diag), expected.data, expected.length),
                      0);
 }
 
@@ -122,14 +122,14 @@ static void image_rows_are_padded(void **state)
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         int64_t rows = sizes[i][0], width = sizes[i][1], pitch = align_up(width, 32);
         const uint16_t *values = halves_random(f->arena, rows * width, i);
-        struct blob blob = {.kind = BLOB_IMAGE,
-                            .values = halves_constant(f, "image", values, rows * width),
-                            .width = width};
+        struct weight_key key = {.kind = WEIGHT_IMAGE,
+                                 .values = halves_constant(f, "image", values, rows * width),
+                                 .width = width};
         uint16_t *expected = NEW_ARRAY(f->arena, uint16_t, rows * pitch);
         for (int64_t row = 0; row < rows; row++)
             memcpy(expected + row * pitch, values + row * width, 2 * (size_t)width);
-        assert_int_equal(blob_bytes(&blob), 2 * rows * pitch);
-        assert_memory_equal(blob_pack(f->arena, &blob, &f->diag), expected,
+        assert_int_equal(weight_key_bytes(&key), 2 * rows * pitch);
+        assert_memory_equal(weight_pack(f->arena, &key, &f->diag), expected,
                             (size_t)(2 * rows * pitch));
     }
 }
@@ -138,11 +138,11 @@ static void a_bias_that_is_no_number_is_named(void **state)
 {
     struct fixture *f = *state;
     const uint16_t halves[] = {FP16_ONE, 0x7e00};
-    struct blob blob = {.kind = BLOB_KERNEL,
-                        .values = halves_constant(f, "w", halves_random(f->arena, 2, 1), 2),
-                        .bias = halves_constant(f, "proj.bias", halves, 2),
-                        .layout = {2, 1, 1, 1, 1, 0, true, false, 0, 1}};
-    assert_null(blob_pack(f->arena, &blob, &f->diag));
+    struct weight_key key = {.kind = WEIGHT_KERNEL,
+                             .values = halves_constant(f, "w", halves_random(f->arena, 2, 1), 2),
+                             .bias = halves_constant(f, "proj.bias", halves, 2),
+                             .layout = {2, 1, 1, 1, 1, 0, true, false, 0, 1}};
+    assert_null(weight_pack(f->arena, &key, &f->diag));
     assert_contains(f->messages, "proj.bias");
 }
 

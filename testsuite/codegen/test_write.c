@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "codegen/pack.h"
-#include "codegen/write.h"
+#include "codegen/hwx.h"
+#include "codegen/weights/pack.h"
 #include "container/index.h"
 #include "support/fp16.h"
 #include "testsuite/common/halves.h"
@@ -26,13 +26,13 @@ static void add_program(struct fixture *f, struct plan *plan, int64_t inputs)
     task->ports[PORT_RESULT].dma.slot = first_slot + 1;
     tasks_complete(model->target, task, 1);
 
+    struct kernel_layout layout = {300, inputs, 1, 1, 4, 3, false, false, 0, 1};
+    const struct node *values =
+        halves_constant(f, "weights", halves_random(f->arena, 300 * inputs, 1), 300 * inputs);
     struct blob *blob = NEW(f->arena, struct blob);
-    *blob = (struct blob){.kind = BLOB_KERNEL,
-                          .values = halves_constant(
-                              f, "weights", halves_random(f->arena, 300 * inputs, 1), 300 * inputs),
-                          .layout = {300, inputs, 1, 1, 4, 3, false, false, 0, 1}};
+    blob->weight = weight_pool_kernel(plan->weights, values, NULL, &layout, NULL);
     struct program program = {.origins = NEW(f->arena, struct task_origin),
-                              .constant_bytes = blob_bytes(blob),
+                              .constant_bytes = blob->weight->bytes,
                               .scratch_bytes = 192};
     *program.origins = (struct task_origin){model->program_count, EVIDENCE_INFERRED, true};
     assert_true(tasks_encode(f->arena, model->target, task, 1, &program.stream, &f->diag));
@@ -49,6 +49,7 @@ static void add_program(struct fixture *f, struct plan *plan, int64_t inputs)
 static struct plan *plain_plan(struct fixture *f, enum generation generation, int64_t inputs)
 {
     struct plan *plan = NEW(f->arena, struct plan);
+    plan->weights = weight_pool_create(f->arena);
     struct model *model = &plan->model;
     model->target = chip_of(generation);
     model->name = "made by hand";
@@ -120,7 +121,8 @@ static void assert_same_program(struct fixture *f, const struct written *file,
     assert_int_equal(got->scratch_bytes, wanted->scratch_bytes);
     assert_int_equal(got->constant_bytes, wanted->constant_bytes);
     assert_int_equal(got->file_bytes, wanted->file_bytes);
-    assert_memory_equal(file->bytes + got->constants_offset, blob_pack(f->arena, blob, &f->diag),
+    assert_memory_equal(file->bytes + got->constants_offset,
+                        weight_pack(f->arena, &blob->weight->key, &f->diag),
                         (size_t)got->constant_bytes);
     assert_int_equal(got->origins->evidence, EVIDENCE_INFERRED);
     assert_true(got->origins->may_overflow);
@@ -256,7 +258,9 @@ static void threads_change_no_error(void **state)
     uint16_t *halves = NEW_ARRAY(f->arena, uint16_t, COUNT);
     for (int64_t at = PIECE_BYTES - 1; at < COUNT; at++)
         halves[at] = FP16_INFINITY | 1;
-    struct blob blob = {.kind = BLOB_IMAGE, .values = halves_constant(f, "bad", halves, COUNT)};
+    struct blob blob = {weight_pool_image(weight_pool_create(f->arena),
+                                          halves_constant(f, "bad", halves, COUNT), 0),
+                        0};
     for (int threads = 1; threads < 9; threads++) {
         f->messages = "";
         assert_false(write_blobs(f->arena, &blob, 1, new_output(f),
@@ -283,9 +287,11 @@ static void progress_is_told_and_a_write_can_be_cancelled(void **state)
 {
     struct fixture *f = *state;
     enum { COUNT = 2000 };
+    const struct packed_weight *table =
+        weight_pool_table(weight_pool_create(f->arena), (uint16_t[TABLE_BYTES / 2]){0});
     struct blob *blobs = NEW_ARRAY(f->arena, struct blob, COUNT);
     for (int64_t i = 0; i < COUNT; i++)
-        blobs[i] = (struct blob){.kind = BLOB_TABLE, .offset = i * TABLE_BYTES};
+        blobs[i] = (struct blob){table, i * TABLE_BYTES};
     struct watcher watcher = {.cancel_from = INT64_MAX};
     struct write_options options = {2, &watcher.cancel, watch, &watcher};
     assert_true(write_blobs(f->arena, blobs, COUNT, new_output(f), &options, &f->diag));
@@ -319,7 +325,8 @@ static void anec_puts_outputs_first(void **state)
     assert_int_equal(task->ports[PORT_SOURCE1].dma.slot, 6);
     const struct blob *blob = plan->programs->blobs;
     assert_memory_equal(stream.bytes + align_up(load32(file.bytes + 0x10), 16),
-                        blob_pack(f->arena, blob, &f->diag), (size_t)blob_bytes(blob));
+                        weight_pack(f->arena, &blob->weight->key, &f->diag),
+                        (size_t)blob->weight->bytes);
 }
 
 static void anec_says_what_it_cannot_hold(void **state)

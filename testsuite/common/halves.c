@@ -73,10 +73,10 @@ static void add_sparse_pass(struct text *out, const struct kernel_layout *layout
     store_bytes((uint8_t *)out->data + count_at, (int64_t)(out->length - count_at) - 3, 3);
 }
 
-struct text halves_pack(struct arena *arena, const struct blob *blob, const uint16_t *weights,
+struct text halves_pack(struct arena *arena, const struct weight_key *key, const uint16_t *weights,
                         const uint16_t *bias, bool drop_zeros)
 {
-    const struct kernel_layout *layout = &blob->layout;
+    const struct kernel_layout *layout = &key->layout;
     int64_t columns = layout->in_channels * layout->kernel_height * layout->kernel_width;
     int cores = 1 << layout->cores_log2;
     struct text streams[CORE_COUNT] = {0}, all = {.arena = arena};
@@ -87,7 +87,7 @@ struct text halves_pack(struct arena *arena, const struct blob *blob, const uint
         channels = min64(INT64_C(1) << layout->group_log2,
                          ceil_div(layout->out_channels - next, cores - core));
         if (layout->table && out->length == 0)
-            text_append(out, blob->table, TABLE_BYTES);
+            text_append(out, key->table, TABLE_BYTES);
         if (layout->bias)
             text_append(out, bias + next, 2 * (size_t)channels);
         if (layout->sparse_mask_bits)

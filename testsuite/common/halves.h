@@ -2,7 +2,8 @@
 #ifndef TESTSUITE_HALVES_H
 #define TESTSUITE_HALVES_H
 
-#include "codegen/plan.h"
+#include "codegen/weights/pool.h"
+#include "ir/graph.h"
 #include "support/text.h"
 #include "testsuite/common/testing.h"
 
@@ -12,9 +13,9 @@ uint16_t *halves_random(struct arena *arena, int64_t count, uint64_t seed);
 const struct node *halves_constant(struct fixture *f, const char *name, const uint16_t *halves,
                                    int64_t count);
 
-/* The streams of blob->layout, found without hw/stream.h. With `drop_zeros` the sparse form leaves
+/* The streams of key->layout, found without hw/stream.h. With `drop_zeros` the sparse form leaves
  * out weights that are zero, as Apple's does. */
-struct text halves_pack(struct arena *arena, const struct blob *blob, const uint16_t *weights,
+struct text halves_pack(struct arena *arena, const struct weight_key *key, const uint16_t *weights,
                         const uint16_t *bias, bool drop_zeros);
 
 #endif

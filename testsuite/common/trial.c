@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "codegen/write.h"
+#include "codegen/hwx.h"
 #include "ir/evaluate.h"
 #include "runtime/ane_rt.h"
 #include "support/fp16.h"

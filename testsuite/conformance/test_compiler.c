@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "codegen/write.h"
+#include "codegen/hwx.h"
 #include "passes/passes.h"
 #include "support/text.h"
 #include "testsuite/common/record_graph.h"

@@ -1,8 +1,7 @@
 /* Writes a plan as an .hwx file: one of Apple's containers if one can hold it, or else an index,
  * the containers and the host's tables. Every place is settled before a weight is read. */
-#include "codegen/write.h"
+#include "codegen/hwx.h"
 
-#include "codegen/pack.h"
 #include "container/index.h"
 
 struct layout {
@@ -20,14 +19,15 @@ static struct constant_symbol *list_symbols(struct arena *arena, const struct pr
     struct constant_symbol *symbols = NULL;
     for (size_t i = 0; i < program->blob_count; i++) {
         const struct blob *blob = &program->blobs[i];
-        if (blob->kind != BLOB_KERNEL) {
+        const struct weight_key *key = &blob->weight->key;
+        if (key->kind != WEIGHT_KERNEL) {
             PUSH(arena, symbols, *count, (struct constant_symbol){blob->offset, -1});
             continue;
         }
         int64_t offset = blob->offset;
-        for (int core = 0; core < CORE_COUNT && stream_bytes(&blob->layout, core); core++) {
+        for (int core = 0; core < CORE_COUNT && stream_bytes(&key->layout, core); core++) {
             PUSH(arena, symbols, *count, (struct constant_symbol){offset, core});
-            offset += stream_bytes(&blob->layout, core);
+            offset += stream_bytes(&key->layout, core);
         }
     }
     return symbols;
@@ -84,9 +84,10 @@ static void place_tables(struct layout *layout, struct plan *plan)
             first < i ? lookups[first].table_offset : align_up(layout->end, PAGE_BYTES);
         if (first < i)
             continue;
-        PUSH(layout->arena, layout->blobs, layout->blob_count,
-             (struct blob){BLOB_IMAGE, lookups[i].table_offset, .values = plan->tables[i]});
-        layout->end = lookups[i].table_offset + 2 * lookups[i].table_elements;
+        struct blob table = {weight_pool_image(plan->weights, plan->tables[i], 0),
+                             lookups[i].table_offset};
+        PUSH(layout->arena, layout->blobs, layout->blob_count, table);
+        layout->end = table.offset + table.weight->bytes;
     }
 }
 

@@ -1,4 +1,4 @@
-/* Packs a blob: reads its weights as fp16 and lays them out as hw/stream.h says.
+/* Packs a weight: reads its values as fp16 and lays them out as hw/stream.h says.
  *
  * The unit of work on a kernel is one pass, or where that is too large a run of its input
  * channels. Where a unit lies follows from shapes alone, so units can be made in any order.
@@ -6,7 +6,7 @@
  * Most weights are stored with a row for each output, and a piece is a run of units that is
  * written at once. The right operand of a matmul has a column for each. There a unit would take
  * a tiny read from every row, so a piece is a tile of the matrix, written a unit at a time. */
-#include "codegen/pack.h"
+#include "codegen/weights/pack.h"
 
 #include <string.h>
 
@@ -25,7 +25,7 @@ enum {
 struct unit {
     struct stream_pass pass;
     int64_t first_input, inputs;
-    int64_t offset, end; /* in the blob; the first and last units of a stream have its margins */
+    int64_t offset, end; /* in the weight; the first and last units of a stream have its margins */
     bool opens_stream;
 };
 
@@ -39,25 +39,6 @@ struct unit_values {
 static int64_t kernel_taps(const struct kernel_layout *layout)
 {
     return layout->kernel_height * layout->kernel_width;
-}
-
-static int64_t image_pitch(const struct blob *blob)
-{
-    return align_up(blob->width, DMA_ALIGNMENT / 2);
-}
-
-int64_t blob_bytes(const struct blob *blob)
-{
-    if (blob->kind == BLOB_TABLE)
-        return TABLE_BYTES;
-    if (blob->kind == BLOB_IMAGE) {
-        int64_t elements = shape_elements(blob->values->shape);
-        return 2 * (blob->width ? ceil_div(elements, blob->width) * image_pitch(blob) : elements);
-    }
-    int64_t bytes = 0;
-    for (int core = 0; core < CORE_COUNT; core++)
-        bytes += stream_bytes(&blob->layout, core);
-    return bytes;
 }
 
 /* What `inputs` input channels of a pass take. */
@@ -74,7 +55,7 @@ static int64_t pass_head_bytes(const struct kernel_layout *layout, int64_t chann
 
 static struct unit find_unit(const struct packer *packer, int64_t index)
 {
-    const struct kernel_layout *layout = &packer->blob->layout;
+    const struct kernel_layout *layout = &packer->key->layout;
     int core = 0;
     while (index >= packer->first_unit[core + 1])
         core++;
@@ -104,7 +85,7 @@ static struct unit find_unit(const struct packer *packer, int64_t index)
 static bool read_rows(const struct packer *packer, const struct unit *unit, uint16_t *rows,
                       struct weights_fault *fault)
 {
-    const struct kernel_layout *layout = &packer->blob->layout;
+    const struct kernel_layout *layout = &packer->key->layout;
     int64_t taps = kernel_taps(layout), row_length = layout->in_channels * taps;
     int64_t first = unit->pass.first_channel * row_length + unit->first_input * taps;
     int64_t columns = unit->inputs * taps;
@@ -165,11 +146,11 @@ static uint8_t *pack_dense(const struct kernel_layout *layout, const struct unit
 static void pack_unit(const struct packer *packer, const struct unit *unit,
                       struct unit_values values, uint8_t *out)
 {
-    const struct kernel_layout *layout = &packer->blob->layout;
+    const struct kernel_layout *layout = &packer->key->layout;
     int64_t channels = unit->pass.channels;
     const uint8_t *end = out + (unit->end - unit->offset);
     if (unit->opens_stream && layout->table)
-        out = (uint8_t *)memcpy(out, packer->blob->table, TABLE_BYTES) + TABLE_BYTES;
+        out = (uint8_t *)memcpy(out, packer->key->table, TABLE_BYTES) + TABLE_BYTES;
     if (unit->first_input == 0) {
         int64_t head = pass_head_bytes(layout, channels);
         if (layout->bias)
@@ -194,7 +175,7 @@ static bool pack_run(const struct packer *packer, int64_t piece, struct pack_buf
         if (!read_rows(packer, &unit, buffers->values, fault))
             return false;
         struct unit_values values = {buffers->values,
-                                     unit.inputs * kernel_taps(&packer->blob->layout), 1};
+                                     unit.inputs * kernel_taps(&packer->key->layout), 1};
         pack_unit(packer, &unit, values, (uint8_t *)buffers->piece + bytes);
         bytes = unit.end - offset;
     }
@@ -205,7 +186,7 @@ static bool pack_run(const struct packer *packer, int64_t piece, struct pack_buf
 static bool pack_tile(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
                       struct pack_sink sink, struct weights_fault *fault)
 {
-    const struct kernel_layout *layout = &packer->blob->layout;
+    const struct kernel_layout *layout = &packer->key->layout;
     int64_t part = piece % packer->units_per_pass, taps = kernel_taps(layout);
     int64_t left = piece / packer->units_per_pass * packer->band_channels;
     int64_t width = min64(packer->band_channels, layout->out_channels - left);
@@ -234,28 +215,28 @@ static bool pack_tile(const struct packer *packer, int64_t piece, struct pack_bu
 }
 
 /* How many of an image's elements lie before that place, in halves, of its padded rows. */
-static int64_t elements_before(const struct blob *blob, int64_t place)
+static int64_t elements_before(const struct weight_key *key, int64_t place)
 {
-    int64_t pitch = image_pitch(blob);
-    return min64(place / pitch * blob->width + min64(place % pitch, blob->width),
-                 shape_elements(blob->values->shape));
+    int64_t pitch = weight_image_pitch(key);
+    return min64(place / pitch * key->width + min64(place % pitch, key->width),
+                 shape_elements(key->values->shape));
 }
 
 static bool pack_image(const struct packer *packer, int64_t start, int64_t end,
                        struct pack_buffers *buffers, struct weights_fault *fault)
 {
-    const struct blob *blob = packer->blob;
-    if (blob->width == 0 || blob->width == image_pitch(blob))
+    const struct weight_key *key = packer->key;
+    if (key->width == 0 || key->width == weight_image_pitch(key))
         return weights_read(packer->values, start, end - start, buffers->piece, fault);
 
-    int64_t first = elements_before(blob, start), last = elements_before(blob, end);
+    int64_t first = elements_before(key, start), last = elements_before(key, end);
     if (first < last && !weights_read(packer->values, first, last - first, buffers->values, fault))
         return false;
     memset(buffers->piece, 0, 2 * (size_t)(end - start));
     for (int64_t element = first, run; element < last; element += run) {
-        int64_t column = element % blob->width;
-        run = min64(blob->width - column, last - element);
-        memcpy(buffers->piece + (element / blob->width * image_pitch(blob) + column - start),
+        int64_t column = element % key->width;
+        run = min64(key->width - column, last - element);
+        memcpy(buffers->piece + (element / key->width * weight_image_pitch(key) + column - start),
                buffers->values + (element - first), 2 * (size_t)run);
     }
     return true;
@@ -264,30 +245,31 @@ static bool pack_image(const struct packer *packer, int64_t start, int64_t end,
 bool packer_pack(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
                  struct pack_sink sink, struct weights_fault *fault)
 {
-    const struct blob *blob = packer->blob;
-    if (blob->kind == BLOB_KERNEL)
+    const struct weight_key *key = packer->key;
+    if (key->kind == WEIGHT_KERNEL)
         return (packer->band_channels ? pack_tile : pack_run)(packer, piece, buffers, sink, fault);
-    if (blob->kind == BLOB_TABLE)
-        return sink.put(sink.context, blob->table, TABLE_BYTES, 0);
-    int64_t offset = piece * PIECE_BYTES, bytes = min64(PIECE_BYTES, blob_bytes(blob) - offset);
+    if (key->kind == WEIGHT_TABLE)
+        return sink.put(sink.context, key->table, TABLE_BYTES, 0);
+    int64_t offset = piece * PIECE_BYTES,
+            bytes = min64(PIECE_BYTES, weight_key_bytes(key) - offset);
     return pack_image(packer, offset / 2, (offset + bytes) / 2, buffers, fault) &&
            sink.put(sink.context, buffers->piece, bytes, offset);
 }
 
-static bool cannot_pack(const struct blob *blob, const char *reason, struct diag *diag)
+static bool cannot_pack(const struct weight_key *key, const char *reason, struct diag *diag)
 {
-    const struct layer *layer = blob->values->layer;
+    const struct layer *layer = key->values->layer;
     return diag_error(diag, layer ? layer->loc : NULL, "cannot pack the weights of '%s': %s",
                       layer ? layer->name : "a layer", reason);
 }
 
 static bool read_bias(struct arena *arena, struct packer *packer, struct diag *diag)
 {
-    const struct blob *blob = packer->blob;
-    int64_t count = blob->layout.out_channels;
-    if (!blob->bias || shape_elements(blob->bias->shape) != count)
-        return cannot_pack(blob, "there is not one bias for each output", diag);
-    const struct weights *weights = weights_open(arena, blob->bias, diag);
+    const struct weight_key *key = packer->key;
+    int64_t count = key->layout.out_channels;
+    if (!key->bias || shape_elements(key->bias->shape) != count)
+        return cannot_pack(key, "there is not one bias for each output", diag);
+    const struct weights *weights = weights_open(arena, key->bias, diag);
     if (!weights)
         return false;
     uint16_t *bias = NEW_ARRAY(arena, uint16_t, count);
@@ -299,12 +281,12 @@ static bool read_bias(struct arena *arena, struct packer *packer, struct diag *d
 /* Goes over to tiles if the file holds the weights transposed, and a tile can be high enough. */
 static void choose_tiles(struct arena *arena, struct packer *packer)
 {
-    const struct kernel_layout *layout = &packer->blob->layout;
+    const struct kernel_layout *layout = &packer->key->layout;
     int64_t band = align_up(BAND_CHANNELS, INT64_C(1) << (layout->cores_log2 + layout->group_log2));
     int64_t runs = TILE_BYTES / (2 * min64(band, layout->out_channels) * kernel_taps(layout)) /
                    INPUTS_PER_MASK_RUN;
     if (runs == 0 || layout->groups > 1 ||
-        packer->blob->values->shape.dim[0] != layout->out_channels)
+        packer->key->values->shape.dim[0] != layout->out_channels)
         return;
     const struct weights *transposed = weights_transposed(arena, packer->values);
     if (!transposed)
@@ -316,18 +298,18 @@ static void choose_tiles(struct arena *arena, struct packer *packer)
 
 static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *diag)
 {
-    const struct blob *blob = packer->blob;
-    const struct kernel_layout *layout = &blob->layout;
+    const struct weight_key *key = packer->key;
+    const struct kernel_layout *layout = &key->layout;
     int64_t taps = kernel_taps(layout);
-    if (shape_elements(blob->values->shape) != layout->out_channels * layout->in_channels * taps)
-        return cannot_pack(blob, "they are not as many as the kernel has", diag);
+    if (shape_elements(key->values->shape) != layout->out_channels * layout->in_channels * taps)
+        return cannot_pack(key, "they are not as many as the kernel has", diag);
 
     struct stream_pass widest = stream_pass(layout, 0, 0);
     int64_t run_bytes = weight_bytes(layout, widest.channels, INPUTS_PER_MASK_RUN);
     int64_t head_bytes = pass_head_bytes(layout, widest.channels);
     if (run_bytes > UNIT_BYTES ||
         (layout->sparse_mask_bits && (widest.bytes - head_bytes) >> 8 * SPARSE_COUNT_BYTES))
-        return cannot_pack(blob, "one pass over them is too large", diag);
+        return cannot_pack(key, "one pass over them is too large", diag);
     packer->inputs_per_unit =
         min64(UNIT_BYTES / run_bytes * INPUTS_PER_MASK_RUN, layout->in_channels);
     choose_tiles(arena, packer);
@@ -347,17 +329,17 @@ static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *
     return true;
 }
 
-struct packer *packer_open(struct arena *arena, const struct blob *blob, struct diag *diag)
+struct packer *packer_open(struct arena *arena, const struct weight_key *key, struct diag *diag)
 {
     struct packer *packer = NEW(arena, struct packer);
-    packer->blob = blob;
-    packer->piece_count = ceil_div(blob_bytes(blob), PIECE_BYTES);
-    if (blob->kind == BLOB_TABLE)
+    packer->key = key;
+    packer->piece_count = ceil_div(weight_key_bytes(key), PIECE_BYTES);
+    if (key->kind == WEIGHT_TABLE)
         return packer;
-    packer->values = weights_open(arena, blob->values, diag);
+    packer->values = weights_open(arena, key->values, diag);
     if (!packer->values ||
-        (blob->kind == BLOB_KERNEL && (!cut_kernel(arena, packer, diag) ||
-                                       (blob->layout.bias && !read_bias(arena, packer, diag)))))
+        (key->kind == WEIGHT_KERNEL && (!cut_kernel(arena, packer, diag) ||
+                                        (key->layout.bias && !read_bias(arena, packer, diag)))))
         return NULL;
     return packer;
 }
@@ -368,12 +350,12 @@ static bool put_in_memory(void *memory, const void *data, int64_t size, int64_t 
     return true;
 }
 
-uint8_t *blob_pack(struct arena *arena, const struct blob *blob, struct diag *diag)
+uint8_t *weight_pack(struct arena *arena, const struct weight_key *key, struct diag *diag)
 {
-    uint8_t *packed = NEW_ARRAY(arena, uint8_t, blob_bytes(blob));
+    uint8_t *packed = NEW_ARRAY(arena, uint8_t, weight_key_bytes(key));
     struct arena *work = arena_child(arena);
     struct pack_buffers *buffers = NEW(work, struct pack_buffers);
-    const struct packer *packer = packer_open(work, blob, diag);
+    const struct packer *packer = packer_open(work, key, diag);
     bool sound = packer != NULL;
     for (int64_t piece = 0; sound && piece < packer->piece_count; piece++) {
         struct weights_fault fault;

@@ -1,8 +1,8 @@
-/* The bytes of one blob, made a piece at a time, so that any thread can make any piece. */
-#ifndef CODEGEN_PACK_H
-#define CODEGEN_PACK_H
+/* The bytes of one packed weight, made a piece at a time, so that any thread can make any piece. */
+#ifndef CODEGEN_WEIGHTS_PACK_H
+#define CODEGEN_WEIGHTS_PACK_H
 
-#include "codegen/plan.h"
+#include "codegen/weights/pool.h"
 #include "ir/constant/weights.h"
 
 /* A piece and the weights that it is made from stay in a core's cache. */
@@ -13,7 +13,7 @@ enum {
 };
 
 struct packer {
-    const struct blob *blob;
+    const struct weight_key *key;
     const struct weights *values;
     int64_t piece_count;
 
@@ -30,23 +30,21 @@ struct pack_buffers {
     uint16_t piece[(PIECE_BYTES + PIECE_MARGIN_BYTES) / 2];
 };
 
-int64_t blob_bytes(const struct blob *blob);
+/* Opens the key's values until the arena ends. NULL after an error. */
+struct packer *packer_open(struct arena *arena, const struct weight_key *key, struct diag *diag);
 
-/* Opens the blob's weights until the arena ends. NULL after an error. */
-struct packer *packer_open(struct arena *arena, const struct blob *blob, struct diag *diag);
-
-/* Takes packed bytes and their place in the blob. Returning false ends the piece. */
+/* Takes packed bytes and their place in the packed weight. Returning false ends the piece. */
 struct pack_sink {
     bool (*put)(void *context, const void *data, int64_t size, int64_t offset);
     void *context;
 };
 
-/* Makes a piece; the pieces together fill the blob once. Safe on any thread. Returns false if the
- * sink does, or with a fault of `values`. */
+/* Makes a piece; the pieces together fill the packed weight once. Safe on any thread. Returns false
+ * if the sink does, or with a fault of `values`. */
 bool packer_pack(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
                  struct pack_sink sink, struct weights_fault *fault);
 
-/* All blob_bytes of a blob at once, in the arena. NULL after an error. */
-uint8_t *blob_pack(struct arena *arena, const struct blob *blob, struct diag *diag);
+/* All of a packed weight at once, in the arena. NULL after an error. */
+uint8_t *weight_pack(struct arena *arena, const struct weight_key *key, struct diag *diag);
 
 #endif

@@ -4,8 +4,9 @@
  * memory while it is open. Threads take the batch's pieces in order, and each reads, packs and
  * writes its own. Neither batches nor pieces depend on the number of threads, and the failure
  * reported is that of the first piece to have one, so every run gives the same outcome. */
-#include "codegen/pack.h"
-#include "codegen/write.h"
+#include "codegen/weights/write_blobs.h"
+
+#include "codegen/weights/pack.h"
 #include "support/pool.h"
 
 enum { BATCH_BYTES = 16 * 1024 * 1024, BATCH_BLOBS = 256, MOST_JOBS = 256 };
@@ -14,7 +15,7 @@ enum { BATCH_BYTES = 16 * 1024 * 1024, BATCH_BLOBS = 256, MOST_JOBS = 256 };
 
 struct job {
     const struct packer *packer;
-    int64_t piece;
+    int64_t piece, blob_offset;
 };
 
 struct worker {
@@ -60,7 +61,7 @@ static void do_job(void *context, int64_t index, int thread)
     struct run *run = context;
     struct worker *worker = &run->workers[thread];
     const struct job *job = &run->jobs[index];
-    struct destination to = {run, worker, job->packer->blob->offset};
+    struct destination to = {run, worker, job->blob_offset};
     int64_t first_failed = run->first_failed_job;
     if (index > first_failed || is_cancelled(run) ||
         packer_pack(job->packer, job->piece, &worker->buffers, (struct pack_sink){put_in_file, &to},
@@ -98,14 +99,14 @@ static bool write_batch(struct arena *arena, struct run *run, const struct blob 
     int64_t bytes = 0;
     for (int count = 0; *next < end && bytes < BATCH_BYTES && count < BATCH_BLOBS; count++) {
         const struct blob *blob = (*next)++;
-        const struct packer *packer = packer_open(arena, blob, diag);
+        const struct packer *packer = packer_open(arena, &blob->weight->key, diag);
         if (!packer)
             return false;
-        bytes += blob_bytes(blob);
+        bytes += blob->weight->bytes;
         for (int64_t piece = 0; piece < packer->piece_count; piece++) {
             if (run->job_count == MOST_JOBS && !run_jobs(run, diag))
                 return false;
-            run->jobs[run->job_count++] = (struct job){packer, piece};
+            run->jobs[run->job_count++] = (struct job){packer, piece, blob->offset};
         }
     }
     return run_jobs(run, diag);
@@ -121,7 +122,7 @@ bool write_blobs(struct arena *arena, const struct blob *blobs, size_t count, st
     run->first_failed_job = NO_FAILURE;
     run->jobs = NEW_ARRAY(work, struct job, MOST_JOBS);
     for (size_t i = 0; i < count; i++)
-        run->bytes_total += blob_bytes(&blobs[i]);
+        run->bytes_total += blobs[i].weight->bytes;
     run->pool = pool_create(work, run->bytes_total > PIECE_BYTES ? options->threads : 1);
     run->workers = NEW_ARRAY(work, struct worker, pool_threads(run->pool));
     for (int i = 0; i < pool_threads(run->pool); i++)
