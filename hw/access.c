@@ -165,15 +165,15 @@ static int64_t row_bytes(const struct task *task, enum port_index port, int64_t 
 }
 
 /* The sizes that explain the waits in Apple's programs: a column of patches for the PE, and a
- * work unit for each channel of a pass for the NE. */
+ * work unit for each channel of a batch for the NE. */
 static struct region unbuffered_region(const struct task *task)
 {
     const struct port *port = &task->ports[PORT_RESULT];
     int64_t bytes;
     if (task->type == TASK_NE) {
-        int64_t pass =
+        int64_t batch =
             product(power_of_two(task->ne.cores_log2), power_of_two(task->ne.group_log2));
-        bytes = product(pass, UNBUFFERED_CHANNEL_BYTES);
+        bytes = product(batch, UNBUFFERED_CHANNEL_BYTES);
     } else {
         bytes = product(2 * power_of_two(task->pe.patch_width_log2), task->tile_height);
         bytes = product(bytes, max64(port->dma.interleave, 1));

@@ -74,7 +74,10 @@ static void complete_engines(struct task *task)
     if (task->type == TASK_NE) {
         bool is_fp16 = task->in_format == FORMAT_FP16;
         task->pe = (struct pe_config){0};
-        ne->kernel_format = is_fp16 ? FORMAT_FP16 : FORMAT_UINT8;
+        if (ne->implicit_kernel) { /* no weights, so no format of theirs */
+            ne->kernel_format = is_fp16 ? FORMAT_FP16 : FORMAT_UINT8;
+            ne->palette_bits = IDLE_PALETTE_BITS;
+        }
         ne->binary_point = is_fp16 ? FP16_BINARY_POINT : 0;
         ne->aligned_kernel = has_streams(task) && task->kernel.slot != SLOT_CONSTANTS;
         ne->category = ne->operation == NE_MAC && ne->implicit_kernel;
@@ -84,10 +87,9 @@ static void complete_engines(struct task *task)
         ne->network = 1;
         takes_maximum = ne->operation == NE_MAX;
     } else {
-        *ne = (struct ne_config){.unicast_channels = 1};
+        *ne = (struct ne_config){.unicast_channels = 1, .palette_bits = IDLE_PALETTE_BITS};
         takes_maximum = task_reduces(task) && task->pe.reduction == PE_REDUCE_MAX;
     }
-    ne->palette_bits = IDLE_PALETTE_BITS;
     ne->mode_bit_20 = 1;
     task->padding_mode = takes_maximum ? PADDING_LOWEST : PADDING_ZERO;
 }

@@ -12,7 +12,7 @@ static bool h13_convolution_is_recorded(const struct task *task)
         return false; /* one table for all of the groups */
     if (task->kernel_width > 3 || task->kernel_height != task->kernel_width)
         return false;
-    if (!task_is_pointwise_in_width(task) && task->in_width > PASS_PIXELS)
+    if (!task_is_pointwise_in_width(task) && task->in_width > BATCH_PIXELS)
         return false; /* the L2 stride of a row of several patches */
     if (task->ports[PORT_RESULT].transposed && (task->kernel_width > 1 || ne->sparse))
         return false;

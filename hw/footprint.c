@@ -18,10 +18,10 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
     int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed ? 5 : 4;
     int64_t channels = c->out_channels / max64(c->groups, 1);
     int64_t each_core = channels / CORE_COUNT;
-    int group_log2 = (int)min64(ceil_log2(each_core), most_log2); /* 14 a core is one pass of 16 */
+    int group_log2 = (int)min64(ceil_log2(each_core), most_log2); /* 14 a core is one batch of 16 */
     if (c->depthwise || channels % CORE_COUNT)
         group_log2 = 0;
-    /* No record shows a short last pass in the sparse form. */
+    /* No record shows a short last batch in the sparse form. */
     while (c->stride == 2 && each_core % (1 << group_log2))
         group_log2--;
     return (struct kernel_layout){
@@ -35,6 +35,7 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
         .bias = c->bias,
         .table = c->table && !target->has_table_channel,
         .sparse_mask_bits = c->stride == 2 ? target->sparse_mask_bits : 0,
+        .format = c->format,
     };
 }
 
@@ -50,7 +51,7 @@ static void set_unit(struct ne_config *ne, int64_t preferred, int64_t least, int
 static int64_t unit_rows_log2(const struct task *task)
 {
     int64_t width = task->out_width;
-    if (width > PASS_PIXELS && 2 * width % DMA_ALIGNMENT == 0)
+    if (width > BATCH_PIXELS && 2 * width % DMA_ALIGNMENT == 0)
         width &= -width;
     return task->out_height == 1 ? 0 : min64(max64(7 - ceil_log2(width), 0), 4);
 }
@@ -66,7 +67,7 @@ static void divide_copy(const struct chip *target, struct task *task)
         ne->cores_log2 = (uint32_t)min64(ne->cores_log2, 3); /* half the cores for narrow rows */
     set_unit(ne, 0, 0, unit_rows_log2(task));
     if (transposed && !target->deals_copies_in_groups && task->out_channels <= SMALL_SIDE &&
-        task->out_width >= PASS_PIXELS)
+        task->out_width >= BATCH_PIXELS)
         set_unit(ne, 3, min64(ceil_log2(task->out_height), 3), 3);
     if (!transposes_row || !target->deals_copies_in_groups || task->out_channels == 1)
         return;
@@ -82,7 +83,7 @@ static void divide_copy(const struct chip *target, struct task *task)
 /* Whether L2 has no room for a whole patch of every channel of a long row. */
 static bool needs_half_patches(const struct task *task)
 {
-    return task->out_height == 1 && task->in_width > PASS_PIXELS && !task->ne.unicast &&
+    return task->out_height == 1 && task->in_width > BATCH_PIXELS && !task->ne.unicast &&
            task_is_pointwise_in_width(task) &&
            (int64_t)task->in_channels * NE_PATCH_BYTES > SOURCE_BUDGET_BYTES;
 }
@@ -98,7 +99,7 @@ static void divide_convolution(const struct chip *target, struct task *task)
     if (constant && fits_kernel_memory && needs_half_patches(task)) {
         set_unit(ne, 1, 1, 1);
     } else if (transposed && task->out_height == 1 && target->marks_small_kernels) {
-        ne->small_source = constant && fits_kernel_memory && task->out_width <= PASS_PIXELS / 2;
+        ne->small_source = constant && fits_kernel_memory && task->out_width <= BATCH_PIXELS / 2;
     } else if (constant && is_small(task->out_height, task->out_width) &&
                (fits_kernel_memory || !transposed)) {
         ne->small_source = 1;

@@ -11,7 +11,7 @@ enum { RESULT_RESERVE_BYTES = 256 * 1024 };
 enum { SOURCE_BUDGET_BYTES = L2_BYTES - RESULT_RESERVE_BYTES };
 /* The output pixels that the cores take at once. A larger image needs its weights again, so
  * they must then fit kernel memory. */
-enum { PASS_PIXELS = 128 };
+enum { BATCH_PIXELS = 128 };
 enum { MOST_ROW_PADDING_BYTES = 144 };
 
 /* A convolution with constant weights, as far as the layout of those weights depends on it. */
@@ -21,6 +21,7 @@ struct convolution {
     int64_t kernel_height, kernel_width, stride;
     int64_t out_height, out_width;
     bool depthwise, bias, table, transposed;
+    enum weight_format format;
 };
 
 struct kernel_layout convolution_layout(const struct chip *target, const struct convolution *c);

@@ -227,7 +227,8 @@ static const uint32_t *check_ne_mode(const struct subject *s)
             ne->operation);
     REQUIRE(ne->operation == NE_MAC || ne->implicit_kernel, ne->implicit_kernel);
     REQUIRE(ne->multiplies == (ne->operation == NE_MULTIPLY), ne->multiplies);
-    REQUIRE(ne->implicit_kernel || ne->kernel_format == FORMAT_FP16, ne->kernel_format);
+    enum weight_format format;
+    REQUIRE(ne->implicit_kernel || task_weight_format(s->task, &format), ne->kernel_format);
     REQUIRE(ne->binary_point == FP16_BINARY_POINT || (ne->binary_point == 0 && ne->implicit_kernel),
             ne->binary_point);
     REQUIRE(s->task->kernel.sparse == ne->sparse, s->task->kernel.sparse);
@@ -247,7 +248,7 @@ static const uint32_t *check_unicast(const struct subject *s)
         return NULL;
     bool sums_all = t->ne.operation == NE_MAC && t->out_channels == 1;
     REQUIRE(t->ne.unicast || !t->ne.implicit_kernel || sums_all, t->ne.unicast);
-    /* A copy that deals several channels to a core in each pass counts those of the pass. */
+    /* A copy that deals several channels to a core in each batch counts those of the batch. */
     int64_t per_output = t->ne.unicast_channels;
     if (t->ne.implicit_kernel && per_output == 1 << t->ne.group_log2 &&
         t->in_channels == t->out_channels)
@@ -257,7 +258,7 @@ static const uint32_t *check_unicast(const struct subject *s)
     return NULL;
 }
 
-/* A lower bound: a short last pass may be spread over more. */
+/* A lower bound: a short last batch may be spread over more. */
 static int64_t working_cores(const struct task *t)
 {
     return min64(1 << t->ne.cores_log2, ceil_div(t->out_channels, 1 << t->ne.group_log2));
@@ -306,11 +307,14 @@ static const uint32_t *check_stream_sizes(const struct subject *s)
     }
     if (!reads_weights(t))
         return NULL;
-    int64_t rows = t->ne.has_bias_rows;
-    if (!t->ne.implicit_kernel && !t->ne.sparse)
-        rows += (int64_t)(t->ne.unicast ? t->ne.unicast_channels : t->in_channels) *
-                t->kernel_width * t->kernel_height;
-    REQUIRE(total >= 2 * rows * t->out_channels, k->cores[0].size);
+    int64_t needed = t->ne.has_bias_rows ? BIAS_BYTES * (int64_t)t->out_channels : 0;
+    enum weight_format format;
+    if (!t->ne.implicit_kernel && !t->ne.sparse && task_weight_format(t, &format)) {
+        int64_t inputs = t->ne.unicast ? t->ne.unicast_channels : t->in_channels;
+        needed += weight_format_bytes(format, inputs * t->kernel_width * t->kernel_height *
+                                                  t->out_channels);
+    }
+    REQUIRE(total >= needed, k->cores[0].size);
     return NULL;
 }
 

@@ -1,8 +1,9 @@
-/* The layout of a core's weight stream: [table] then for each pass [biases] weights, with the
- * weights as [input][y][x][output]. The passes, the packer and the checks all take it from here.
+/* The layout of a core's weight stream: [table] then for each batch [biases] weights, with the
+ * weights as [input][y][x][output]. The compiler's passes, the packer and the checks all take it
+ * from here.
  *
  * Whole rounds, and a last round of half the width, reproduce the hashes of Apple's constants.
- * Other widths follow allbilly/ane, whose H13 whisper programs have passes of 14 and 10 channels.
+ * Other widths follow allbilly/ane, whose H13 whisper programs have batches of 14 and 10 channels.
  * An uneven last round is inferred: it has been seen on H14 and H17 only. */
 #include "hw/stream.h"
 
@@ -30,16 +31,26 @@ int sparse_tap(const struct kernel_layout *layout, int index)
                                                                  : -1;
 }
 
-static int64_t pass_bytes(const struct kernel_layout *layout, int64_t channels)
+int64_t batch_head_bytes(const struct kernel_layout *layout, int64_t channels)
 {
-    int64_t bytes = (layout->bias ? 2 * channels : 0) + 2 * channels * layout->in_channels *
-                                                            layout->kernel_height *
-                                                            layout->kernel_width;
-    int bits = layout->sparse_mask_bits;
-    if (!bits)
+    return (layout->bias ? BIAS_BYTES * channels : 0) +
+           (layout->sparse_mask_bits ? SPARSE_COUNT_BYTES : 0);
+}
+
+int64_t batch_weight_bytes(const struct kernel_layout *layout, int64_t channels, int64_t inputs)
+{
+    int64_t taps = (int64_t)layout->kernel_height * layout->kernel_width;
+    int64_t bytes = weight_format_bytes(layout->format, channels * inputs * taps);
+    if (!layout->sparse_mask_bits)
         return bytes;
-    int64_t slots = layout->in_channels * sparse_tap_count(layout) * sparse_slots_per_tap(channels);
-    return bytes + SPARSE_COUNT_BYTES + align_up(slots, bits) / 8;
+    int64_t slots = inputs * sparse_tap_count(layout) * sparse_slots_per_tap(channels);
+    return bytes + align_up(slots, layout->sparse_mask_bits) / 8;
+}
+
+static int64_t batch_bytes(const struct kernel_layout *layout, int64_t channels)
+{
+    return batch_head_bytes(layout, channels) +
+           batch_weight_bytes(layout, channels, layout->in_channels);
 }
 
 static int64_t group_channels(const struct kernel_layout *layout)
@@ -57,52 +68,52 @@ static int64_t channels_left(const struct kernel_layout *layout)
     return group_channels(layout) % (INT64_C(1) << (layout->cores_log2 + layout->group_log2));
 }
 
-static int64_t group_pass_count(const struct kernel_layout *layout, int core)
+static int64_t group_batch_count(const struct kernel_layout *layout, int core)
 {
     if (core >= 1 << layout->cores_log2)
         return 0;
     return whole_rounds(layout) + (core < channels_left(layout));
 }
 
-int64_t stream_pass_count(const struct kernel_layout *layout, int core)
+int64_t stream_batch_count(const struct kernel_layout *layout, int core)
 {
-    return max64(layout->groups, 1) * group_pass_count(layout, core);
+    return max64(layout->groups, 1) * group_batch_count(layout, core);
 }
 
 /* As if the stream were that of one group, without a table. */
-static struct stream_pass group_pass(const struct kernel_layout *layout, int core, int64_t index)
+static struct stream_batch group_batch(const struct kernel_layout *layout, int core, int64_t index)
 {
     int64_t cores = INT64_C(1) << layout->cores_log2;
     int64_t group = INT64_C(1) << layout->group_log2;
     int64_t round = index < whole_rounds(layout) ? cores * group : channels_left(layout);
     int64_t channels = round / cores + (core < round % cores);
-    return (struct stream_pass){
+    return (struct stream_batch){
         .first_channel =
             index * cores * group + core * (round / cores) + min64(core, round % cores),
         .channels = channels,
-        .offset = index * pass_bytes(layout, group),
-        .bytes = pass_bytes(layout, channels),
+        .offset = index * batch_bytes(layout, group),
+        .bytes = batch_bytes(layout, channels),
     };
 }
 
-struct stream_pass stream_pass(const struct kernel_layout *layout, int core, int64_t index)
+struct stream_batch stream_batch(const struct kernel_layout *layout, int core, int64_t index)
 {
-    int64_t count = max64(group_pass_count(layout, core), 1);
+    int64_t count = max64(group_batch_count(layout, core), 1);
     int64_t group = index / count;
-    struct stream_pass pass = group_pass(layout, core, index % count);
-    struct stream_pass last = group_pass(layout, core, count - 1);
-    pass.first_channel += group * group_channels(layout);
-    pass.offset += (layout->table ? TABLE_BYTES : 0) +
-                   group * align_up(last.offset + last.bytes, DMA_ALIGNMENT);
-    return pass;
+    struct stream_batch batch = group_batch(layout, core, index % count);
+    struct stream_batch last = group_batch(layout, core, count - 1);
+    batch.first_channel += group * group_channels(layout);
+    batch.offset += (layout->table ? TABLE_BYTES : 0) +
+                    group * align_up(last.offset + last.bytes, DMA_ALIGNMENT);
+    return batch;
 }
 
 int64_t stream_bytes(const struct kernel_layout *layout, int core)
 {
-    int64_t count = stream_pass_count(layout, core);
+    int64_t count = stream_batch_count(layout, core);
     if (count == 0)
         return 0;
-    struct stream_pass last = stream_pass(layout, core, count - 1);
+    struct stream_batch last = stream_batch(layout, core, count - 1);
     return align_up(last.offset + last.bytes, DMA_ALIGNMENT);
 }
 

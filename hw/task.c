@@ -1,6 +1,7 @@
 /* The starting values of a task. */
 #include "hw/task.h"
 
+#include "hw/weight_format.h"
 #include "support/fp16.h"
 
 void task_init(struct task *task, enum task_type type)
@@ -23,4 +24,5 @@ void task_init(struct task *task, enum task_type type)
         .outputs_x = 1,
         .outputs_y = 1,
     };
+    task_set_weight_format(task, WEIGHT_FP16);
 }

@@ -113,7 +113,7 @@ struct ne_config {
     uint32_t nonlinearity;
     uint32_t bias, scale; /* fp16 bits */
     uint32_t cores_log2;
-    uint32_t group_log2;       /* output channels that a core takes in one pass */
+    uint32_t group_log2;       /* output channels that a core takes in one batch */
     uint32_t unicast;          /* each output channel reads its own input channels */
     uint32_t unicast_channels; /* 1 unless said otherwise */
     uint32_t fill_low_cores_first;
@@ -122,9 +122,11 @@ struct ne_config {
      * has no register; it clears a bit of `debug_events`, from which decoding recovers it. */
     uint32_t exponent_table;
 
+    /* Set by task_set_weight_format; conventional in a task that reads no weights. */
+    uint32_t kernel_format; /* enum element_format */
+    uint32_t palette_bits;
+
     /* Conventional. */
-    uint32_t kernel_format;  /* enum element_format */
-    uint32_t palette_bits;   /* 8 although no palette is used */
     uint32_t aligned_kernel; /* with weights that are not constants; on H15 also a lone table */
     uint32_t binary_point;   /* 0x1c (-4) for fp16; 0 for bytes and in the oldest copies */
     uint32_t category;       /* a hint: 1 for a sum with an implicit kernel, 2 for NE_MULTIPLY */

@@ -4,7 +4,7 @@
 
 enum {
     LINE_CHANNELS = DMA_ALIGNMENT / 2, /* a transposed piece must start on a line */
-    ROUND_CHANNELS = 16 * CORE_COUNT,  /* one full pass of every core */
+    ROUND_CHANNELS = 16 * CORE_COUNT,  /* one full batch of every core */
     WIDE_ROW = 256,
     /* Of each of two axes that are reduced together, so that source and result fit L2. */
     MOST_REDUCED_SIDE = 512,
@@ -67,9 +67,9 @@ static bool is_pointwise_in_width(const struct convolution *c)
     return c->kernel_width == 1 && c->stride == 1;
 }
 
-static bool takes_one_pass(const struct convolution *c)
+static bool takes_one_batch(const struct convolution *c)
 {
-    return c->out_height * c->out_width <= PASS_PIXELS;
+    return c->out_height * c->out_width <= BATCH_PIXELS;
 }
 
 /* The input channels for which L2 has room, when code generation has cut the image to one row of
@@ -85,12 +85,13 @@ static int64_t channels_in_l2(const struct node *node, const struct convolution 
 
 static int64_t most_outputs(const struct node *node, const struct convolution *c)
 {
-    int64_t row_bytes = 2 * c->in_channels * c->kernel_height * c->kernel_width;
+    int64_t row_bytes =
+        weight_format_bytes(c->format, c->in_channels * c->kernel_height * c->kernel_width);
     int64_t most = node->op == OP_LINEAR ? MAX_EXTENT : MAX_CHANNELS; /* it may be transposed */
-    if (!takes_one_pass(c)) {
-        /* Apple gives a core whole passes of 16 channels, or one pass of an even number. */
+    if (!takes_one_batch(c)) {
+        /* Apple gives a core whole batches of 16 channels, or one batch of an even number. */
         int64_t room = KERNEL_MEMORY_BYTES - (c->table ? TABLE_BYTES : 0);
-        int64_t each_core = room / (row_bytes + (c->bias ? 2 : 0));
+        int64_t each_core = room / (row_bytes + (c->bias ? BIAS_BYTES : 0));
         each_core -= each_core % (each_core >= 16 ? 16 : 2);
         most = min64(most, CORE_COUNT * max64(each_core, 1));
     }
@@ -102,7 +103,7 @@ static int64_t most_outputs(const struct node *node, const struct convolution *c
 static struct node *tile_outputs(struct rewriter *r, struct node *node, struct convolution c,
                                  int64_t most)
 {
-    bool fills_kernel_memory = !takes_one_pass(&c) && !c.depthwise && !r->options->core_ml;
+    bool fills_kernel_memory = !takes_one_batch(&c) && !c.depthwise && !r->options->core_ml;
     int64_t piece = fills_kernel_memory
                         ? most
                         : clear_piece(r->options->target, &c, &c.out_channels, most,
@@ -152,7 +153,7 @@ static struct node *tile_layer(struct rewriter *r, struct node *node)
             (width > WIDE_ROW && node->inputs[0]->shape.dim[1] > most_inputs))
             return cut_columns(r, node);
     }
-    if (!takes_one_pass(&c))
+    if (!takes_one_batch(&c))
         most_inputs =
             min64(most_inputs, KERNEL_MEMORY_BYTES / 2 / (c.kernel_height * c.kernel_width));
     if (c.in_channels > most_inputs) {

@@ -1,6 +1,6 @@
 /* Packs a weight: reads its values as fp16 and lays them out as hw/stream.h says.
  *
- * The unit of work on a kernel is one pass, or where that is too large a run of its input
+ * The unit of work on a kernel is one batch, or where that is too large a run of its input
  * channels. Where a unit lies follows from shapes alone, so units can be made in any order.
  *
  * Most weights are stored with a row for each output, and a piece is a run of units that is
@@ -21,9 +21,9 @@ enum {
     BAND_CHANNELS = 2048, /* a tile's width, which balances short reads against short writes */
 };
 
-/* Input channels first_input to first_input + inputs of one pass. */
+/* Input channels first_input to first_input + inputs of one batch. */
 struct unit {
-    struct stream_pass pass;
+    struct stream_batch batch;
     int64_t first_input, inputs;
     int64_t offset, end; /* in the weight; the first and last units of a stream have its margins */
     bool opens_stream;
@@ -41,18 +41,6 @@ static int64_t kernel_taps(const struct kernel_layout *layout)
     return layout->kernel_height * layout->kernel_width;
 }
 
-/* What `inputs` input channels of a pass take. */
-static int64_t weight_bytes(const struct kernel_layout *layout, int64_t channels, int64_t inputs)
-{
-    int64_t slots = inputs * sparse_tap_count(layout) * sparse_slots_per_tap(channels);
-    return 2 * inputs * kernel_taps(layout) * channels + (layout->sparse_mask_bits ? slots / 8 : 0);
-}
-
-static int64_t pass_head_bytes(const struct kernel_layout *layout, int64_t channels)
-{
-    return (layout->bias ? 2 * channels : 0) + (layout->sparse_mask_bits ? SPARSE_COUNT_BYTES : 0);
-}
-
 static struct unit find_unit(const struct packer *packer, int64_t index)
 {
     const struct kernel_layout *layout = &packer->key->layout;
@@ -61,24 +49,25 @@ static struct unit find_unit(const struct packer *packer, int64_t index)
         core++;
     int64_t in_core = index - packer->first_unit[core];
     struct unit unit = {
-        .pass = stream_pass(layout, core, in_core / packer->units_per_pass),
-        .first_input = in_core % packer->units_per_pass * packer->inputs_per_unit,
+        .batch = stream_batch(layout, core, in_core / packer->units_per_batch),
+        .first_input = in_core % packer->units_per_batch * packer->inputs_per_unit,
         .opens_stream = in_core == 0,
     };
     unit.inputs = min64(packer->inputs_per_unit, layout->in_channels - unit.first_input);
 
-    int64_t channels = unit.pass.channels, start = packer->stream_offset[core] + unit.pass.offset;
-    int64_t weights = start + pass_head_bytes(layout, channels);
-    unit.offset = unit.opens_stream  ? packer->stream_offset[core]
-                  : unit.first_input ? weights + weight_bytes(layout, channels, unit.first_input)
-                                     : start;
+    int64_t channels = unit.batch.channels, start = packer->stream_offset[core] + unit.batch.offset;
+    int64_t weights = start + batch_head_bytes(layout, channels);
+    unit.offset = unit.opens_stream ? packer->stream_offset[core]
+                  : unit.first_input
+                      ? weights + batch_weight_bytes(layout, channels, unit.first_input)
+                      : start;
     if (index + 1 == packer->first_unit[core + 1])
         unit.end = packer->stream_offset[core + 1];
     else if (unit.first_input + unit.inputs == layout->in_channels)
         unit.end = packer->stream_offset[core] +
-                   stream_pass(layout, core, in_core / packer->units_per_pass + 1).offset;
+                   stream_batch(layout, core, in_core / packer->units_per_batch + 1).offset;
     else
-        unit.end = weights + weight_bytes(layout, channels, unit.first_input + unit.inputs);
+        unit.end = weights + batch_weight_bytes(layout, channels, unit.first_input + unit.inputs);
     return unit;
 }
 
@@ -87,11 +76,11 @@ static bool read_rows(const struct packer *packer, const struct unit *unit, uint
 {
     const struct kernel_layout *layout = &packer->key->layout;
     int64_t taps = kernel_taps(layout), row_length = layout->in_channels * taps;
-    int64_t first = unit->pass.first_channel * row_length + unit->first_input * taps;
+    int64_t first = unit->batch.first_channel * row_length + unit->first_input * taps;
     int64_t columns = unit->inputs * taps;
     if (columns == row_length)
-        return weights_read(packer->values, first, unit->pass.channels * columns, rows, fault);
-    for (int64_t row = 0; row < unit->pass.channels; row++)
+        return weights_read(packer->values, first, unit->batch.channels * columns, rows, fault);
+    for (int64_t row = 0; row < unit->batch.channels; row++)
         if (!weights_read(packer->values, first + row * row_length, columns, rows + row * columns,
                           fault))
             return false;
@@ -103,7 +92,7 @@ static bool read_rows(const struct packer *packer, const struct unit *unit, uint
 static uint8_t *pack_sparse(const struct kernel_layout *layout, const struct unit *unit,
                             struct unit_values values, uint8_t *out)
 {
-    int64_t taps = kernel_taps(layout), channels = unit->pass.channels;
+    int64_t taps = kernel_taps(layout), channels = unit->batch.channels;
     int64_t slots = sparse_slots_per_tap(channels);
     int mask_bits = layout->sparse_mask_bits, bit = mask_bits, stored = sparse_tap_count(layout);
     uint8_t *mask = out;
@@ -133,7 +122,7 @@ static uint8_t *pack_sparse(const struct kernel_layout *layout, const struct uni
 static uint8_t *pack_dense(const struct kernel_layout *layout, const struct unit *unit,
                            struct unit_values values, uint8_t *out)
 {
-    int64_t channels = unit->pass.channels, taps = unit->inputs * kernel_taps(layout);
+    int64_t channels = unit->batch.channels, taps = unit->inputs * kernel_taps(layout);
     if (values.tap_step == 1)
         interleave((uint16_t *)out, values.at, channels, taps);
     else
@@ -147,17 +136,17 @@ static void pack_unit(const struct packer *packer, const struct unit *unit,
                       struct unit_values values, uint8_t *out)
 {
     const struct kernel_layout *layout = &packer->key->layout;
-    int64_t channels = unit->pass.channels;
+    int64_t channels = unit->batch.channels;
     const uint8_t *end = out + (unit->end - unit->offset);
     if (unit->opens_stream && layout->table)
         out = (uint8_t *)memcpy(out, packer->key->table, TABLE_BYTES) + TABLE_BYTES;
     if (unit->first_input == 0) {
-        int64_t head = pass_head_bytes(layout, channels);
+        int64_t head = batch_head_bytes(layout, channels);
         if (layout->bias)
-            memcpy(out, packer->bias + unit->pass.first_channel, 2 * (size_t)channels);
+            memcpy(out, packer->bias + unit->batch.first_channel, BIAS_BYTES * (size_t)channels);
         out += head;
         if (layout->sparse_mask_bits)
-            store_bytes(out - SPARSE_COUNT_BYTES, unit->pass.bytes - head, SPARSE_COUNT_BYTES);
+            store_bytes(out - SPARSE_COUNT_BYTES, unit->batch.bytes - head, SPARSE_COUNT_BYTES);
     }
     out = (layout->sparse_mask_bits ? pack_sparse : pack_dense)(layout, unit, values, out);
     memset(out, 0, (size_t)(end - out));
@@ -182,13 +171,13 @@ static bool pack_run(const struct packer *packer, int64_t piece, struct pack_buf
     return sink.put(sink.context, buffers->piece, bytes, offset);
 }
 
-/* A tile is the same part of every pass in a band of whole rounds. */
+/* A tile is the same part of every batch in a band of whole rounds. */
 static bool pack_tile(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
                       struct pack_sink sink, struct weights_fault *fault)
 {
     const struct kernel_layout *layout = &packer->key->layout;
-    int64_t part = piece % packer->units_per_pass, taps = kernel_taps(layout);
-    int64_t left = piece / packer->units_per_pass * packer->band_channels;
+    int64_t part = piece % packer->units_per_batch, taps = kernel_taps(layout);
+    int64_t left = piece / packer->units_per_batch * packer->band_channels;
     int64_t width = min64(packer->band_channels, layout->out_channels - left);
     int64_t top = part * packer->inputs_per_unit * taps;
     int64_t height = min64(packer->inputs_per_unit * taps, layout->in_channels * taps - top);
@@ -200,11 +189,11 @@ static bool pack_tile(const struct packer *packer, int64_t piece, struct pack_bu
 
     int64_t round = INT64_C(1) << (layout->cores_log2 + layout->group_log2);
     for (int core = 0; core < CORE_COUNT; core++) {
-        int64_t end = min64(ceil_div(left + width, round), stream_pass_count(layout, core));
-        for (int64_t pass = left / round; pass < end; pass++) {
-            struct unit unit =
-                find_unit(packer, packer->first_unit[core] + pass * packer->units_per_pass + part);
-            struct unit_values values = {buffers->values + (unit.pass.first_channel - left), 1,
+        int64_t end = min64(ceil_div(left + width, round), stream_batch_count(layout, core));
+        for (int64_t batch = left / round; batch < end; batch++) {
+            struct unit unit = find_unit(packer, packer->first_unit[core] +
+                                                     batch * packer->units_per_batch + part);
+            struct unit_values values = {buffers->values + (unit.batch.first_channel - left), 1,
                                          width};
             pack_unit(packer, &unit, values, (uint8_t *)buffers->piece);
             if (!sink.put(sink.context, buffers->piece, unit.end - unit.offset, unit.offset))
@@ -304,27 +293,28 @@ static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *
     if (shape_elements(key->values->shape) != layout->out_channels * layout->in_channels * taps)
         return cannot_pack(key, "they are not as many as the kernel has", diag);
 
-    struct stream_pass widest = stream_pass(layout, 0, 0);
-    int64_t run_bytes = weight_bytes(layout, widest.channels, INPUTS_PER_MASK_RUN);
-    int64_t head_bytes = pass_head_bytes(layout, widest.channels);
+    struct stream_batch widest = stream_batch(layout, 0, 0);
+    int64_t run_bytes = batch_weight_bytes(layout, widest.channels, INPUTS_PER_MASK_RUN);
+    int64_t head_bytes = batch_head_bytes(layout, widest.channels);
     if (run_bytes > UNIT_BYTES ||
         (layout->sparse_mask_bits && (widest.bytes - head_bytes) >> 8 * SPARSE_COUNT_BYTES))
         return cannot_pack(key, "one pass over them is too large", diag);
     packer->inputs_per_unit =
         min64(UNIT_BYTES / run_bytes * INPUTS_PER_MASK_RUN, layout->in_channels);
     choose_tiles(arena, packer);
-    packer->units_per_pass = ceil_div(layout->in_channels, packer->inputs_per_unit);
-    packer->units_per_piece = (PIECE_BYTES + PIECE_MARGIN_BYTES) /
-                              (weight_bytes(layout, widest.channels, packer->inputs_per_unit) +
-                               head_bytes + TABLE_BYTES + DMA_ALIGNMENT);
+    packer->units_per_batch = ceil_div(layout->in_channels, packer->inputs_per_unit);
+    packer->units_per_piece =
+        (PIECE_BYTES + PIECE_MARGIN_BYTES) /
+        (batch_weight_bytes(layout, widest.channels, packer->inputs_per_unit) + head_bytes +
+         TABLE_BYTES + DMA_ALIGNMENT);
     for (int core = 0; core < CORE_COUNT; core++) {
         packer->first_unit[core + 1] =
-            packer->first_unit[core] + stream_pass_count(layout, core) * packer->units_per_pass;
+            packer->first_unit[core] + stream_batch_count(layout, core) * packer->units_per_batch;
         packer->stream_offset[core + 1] = packer->stream_offset[core] + stream_bytes(layout, core);
     }
     packer->piece_count =
         packer->band_channels
-            ? ceil_div(layout->out_channels, packer->band_channels) * packer->units_per_pass
+            ? ceil_div(layout->out_channels, packer->band_channels) * packer->units_per_batch
             : ceil_div(packer->first_unit[CORE_COUNT], packer->units_per_piece);
     return true;
 }

@@ -19,7 +19,7 @@ struct packer {
 
     /* The rest is private. A kernel's passes are cut into units, and a piece is some units. */
     const uint16_t *bias;
-    int64_t inputs_per_unit, units_per_pass, units_per_piece;
+    int64_t inputs_per_unit, units_per_batch, units_per_piece;
     int64_t band_channels; /* not 0 if `values` is transposed: then a piece is a tile of it */
     int64_t first_unit[CORE_COUNT + 1], stream_offset[CORE_COUNT + 1];
 };

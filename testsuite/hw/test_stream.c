@@ -4,7 +4,8 @@
 
 static struct kernel_layout matrix(int64_t outputs, int64_t inputs, int group_log2)
 {
-    return (struct kernel_layout){outputs, inputs, 1, 1, 4, group_log2, false, false, 0, 1};
+    return (struct kernel_layout){outputs, inputs, 1, 1, 4,          group_log2,
+                                  false,   false,  0, 1, WEIGHT_FP16};
 }
 
 static void every_channel_is_dealt_once_and_in_order(void **state)
@@ -16,15 +17,15 @@ static void every_channel_is_dealt_once_and_in_order(void **state)
             matrix(1 + (int64_t)(random_next(&seed) % 1500), 7, trial % 6);
         layout.cores_log2 = trial % 5;
         int64_t next = 0;
-        for (int64_t round = 0; round < stream_pass_count(&layout, 0); round++) {
+        for (int64_t round = 0; round < stream_batch_count(&layout, 0); round++) {
             for (int core = 0; core < CORE_COUNT; core++) {
-                if (round >= stream_pass_count(&layout, core))
+                if (round >= stream_batch_count(&layout, core))
                     continue;
-                struct stream_pass pass = stream_pass(&layout, core, round);
-                assert_int_equal(pass.first_channel, next);
-                assert_in_range(pass.channels, 1, 1U << layout.group_log2);
-                assert_true(pass.offset + pass.bytes <= stream_bytes(&layout, core));
-                next += pass.channels;
+                struct stream_batch batch = stream_batch(&layout, core, round);
+                assert_int_equal(batch.first_channel, next);
+                assert_in_range(batch.channels, 1, 1U << layout.group_log2);
+                assert_true(batch.offset + batch.bytes <= stream_bytes(&layout, core));
+                next += batch.channels;
             }
         }
         assert_int_equal(next, layout.out_channels);
@@ -37,8 +38,8 @@ static void a_last_round_is_shared_evenly(void **state)
     (void)state;
     struct kernel_layout layout = matrix(50257, 768, 5);
     for (int core = 0; core < CORE_COUNT; core++) {
-        assert_int_equal(stream_pass_count(&layout, core), 99);
-        assert_int_equal(stream_pass(&layout, core, 98).channels, core ? 5 : 6);
+        assert_int_equal(stream_batch_count(&layout, core), 99);
+        assert_int_equal(stream_batch(&layout, core, 98).channels, core ? 5 : 6);
     }
     layout = matrix(3, 3, 0);
     assert_int_equal(stream_bytes(&layout, 2), 64);

@@ -1,0 +1,36 @@
+/* The table of weight formats: a weight's width, and the registers that select it. */
+#include "hw/weight_format.h"
+
+static const struct {
+    int64_t bits;
+    enum element_format element;
+    uint32_t palette_bits; /* Apple writes 8 where there is no palette */
+} formats[] = {
+    [WEIGHT_FP16] = {.bits = 16, .element = FORMAT_FP16, .palette_bits = 8},
+};
+
+_Static_assert(COUNT_OF(formats) == WEIGHT_FORMAT_COUNT, "every format needs a row");
+
+int64_t weight_format_bytes(enum weight_format format, int64_t count)
+{
+    return ceil_div(count * formats[format].bits, 8);
+}
+
+int64_t weight_format_count(enum weight_format format, int64_t bytes)
+{
+    return bytes * 8 / formats[format].bits;
+}
+
+void task_set_weight_format(struct task *task, enum weight_format format)
+{
+    task->ne.kernel_format = formats[format].element;
+    task->ne.palette_bits = formats[format].palette_bits;
+}
+
+bool task_weight_format(const struct task *task, enum weight_format *format)
+{
+    for (*format = 0; *format < WEIGHT_FORMAT_COUNT; ++*format)
+        if (task->ne.kernel_format == formats[*format].element)
+            return true;
+    return false;
+}
