@@ -1,7 +1,7 @@
 # anecc_runtime is for our own programs and tests; ane_rt is the same code for everyone else.
 anecc_component(runtime USES anecc_container EXCEPT drm)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  target_sources(anecc_runtime PRIVATE drm/linux.c)
+  target_sources(anecc_runtime PRIVATE drm/linux.c drm/submit.c)
 else()
   target_sources(anecc_runtime PRIVATE drm/absent.c)
 endif()

@@ -50,7 +50,7 @@ ANE_API void ane_close(ane_model *model);
 ANE_API const char *ane_error(const ane_model *model);
 /* "emulator", or the path of the real engine. */
 ANE_API const char *ane_device(const ane_model *model);
-/* The chip that the model was compiled for: "m1" or "m3". */
+/* The chip that the model was compiled for, as anecc's --target names it. */
 ANE_API const char *ane_target(const ane_model *model);
 ANE_API const char *ane_version(void);
 

@@ -1,10 +1,9 @@
-/* What the runtime asks of an engine: the Linux driver's three calls. */
+/* What the runtime asks of an engine: buffers, and programs that are loaded and then run on them.
+ * Each driver interface implements this in a file of its own, as abi_submit.c does. */
 #ifndef RUNTIME_DEVICE_H
 #define RUNTIME_DEVICE_H
 
-#include "hw/chip.h"
-#include "support/arena.h"
-#include "support/diag.h"
+#include "container/model.h"
 
 struct device_buffer {
     uint32_t handle; /* never 0 */
@@ -12,18 +11,24 @@ struct device_buffer {
     int64_t bytes;
 };
 
-/* The driver's SUBMIT structure. Slot 0 holds the tasks, then the constants from `task_bytes`. */
-struct submission {
-    uint64_t task_bytes;
-    uint32_t task_count, first_task_bytes;
-    uint32_t handles[SLOT_COUNT];
-    uint32_t bootstrap; /* H13: a copy of the first task; H15 has none */
+/* The buffer in each slot for one run, or NULL. The tasks' and the constants' slots are NULL: the
+ * device fills those. */
+struct device_bindings {
+    const struct device_buffer *slots[SLOT_COUNT];
 };
 
-/* Each call that can fail returns 0, or an errno after reporting its cause. */
+/* Room on a device for one program at a time. Each kind of device extends it. */
+struct program_home {
+    const struct program *occupant; /* NULL before a load, and after one that failed */
+};
+
+/* Each call that can fail returns 0, or an errno after reporting its cause. A device ends with the
+ * arena that it was opened in, and its buffers and homes with it. */
 struct device {
     const char *name;
-    /* The buffer is zeroed, as the driver's is. */
+    void *driver; /* for the three calls on buffers */
+
+    /* The buffer is zeroed. */
     int (*allocate)(struct device *device, int64_t bytes, struct device_buffer *buffer,
                     struct diag *diag);
     void (*release)(struct device *device, struct device_buffer *buffer);
@@ -31,26 +36,21 @@ struct device {
      * the host nor a task has written; a real engine ignores the call. */
     void (*written)(struct device *device, const struct device_buffer *buffer, int64_t offset,
                     int64_t bytes);
-    int (*submit)(struct device *device, const struct submission *submission, struct diag *diag);
+
+    /* How much of the address window a buffer takes, and a home for any one of `programs`. */
+    int64_t (*buffer_room)(const struct device *device, int64_t bytes);
+    int64_t (*home_room)(const struct device *device, const struct program *programs, size_t count);
+
+    int (*reserve)(struct device *device, const struct program *programs, size_t count,
+                   struct program_home **home, struct diag *diag);
+    /* Puts one of the programs that `home` was reserved for in place of its occupant. The tasks
+     * come from `program`, which has been validated, and the constants from `file`, open as `fd`.
+     * Where the occupant has the same constants, they may stay and only the tasks change. */
+    int (*load)(struct device *device, struct program_home *home, const struct model *file, int fd,
+                const struct program *program, struct diag *diag);
+    /* Runs the occupant, and returns when it has finished. */
+    int (*run)(struct device *device, const struct program_home *home,
+               const struct device_bindings *bindings, struct diag *diag);
 };
-
-/* Called for each task that makes an infinity out of finite values. */
-typedef void overflow_watcher(void *context, size_t task);
-
-struct emulator_options {
-    const struct chip *target;
-    int threads;               /* 0: one for each processor */
-    int64_t window_bytes;      /* 0: the driver's 3.5 GiB */
-    overflow_watcher *watcher; /* may be NULL */
-    void *context;
-    /* Stands for the driver's time-out: the multiply-adds in one submission, with other work
-     * counted as the number that take as long. 0: more than an M1 does in a second. */
-    double work_limit;
-    bool plain; /* no vector code; the results are the same */
-};
-
-/* The device, and any buffer not yet released, ends with the arena. NULL after an error. */
-struct device *emulator_open(struct arena *arena, const struct emulator_options *options,
-                             struct diag *diag);
 
 #endif

@@ -82,7 +82,8 @@ static struct device *open_device(ane_model *model)
         .watcher = model->options.find_overflow ? programs_note_overflow : NULL,
         .context = model,
     };
-    return emulator_open(model->arena, &options, &model->diag);
+    struct submit_device *emulator = emulator_open(model->arena, &options, &model->diag);
+    return emulator ? &emulator->device : NULL;
 }
 
 static bool open_model(void *context)

@@ -1,18 +1,8 @@
-/* A model's programs: checked, placed in the device's address window, and submitted in order. */
+/* A model's programs: checked, placed in the device's address window, and run in order. */
 #include <stdio.h>
-#include <string.h>
 
-#include "container/container.h"
 #include "hw/rules.h"
 #include "runtime/runtime.h"
-#include "support/file.h"
-
-enum {
-    /* The driver starts queue entry 0x40, and the bootstrap task's third byte must name it
-     * (eiln/ane, ane_tm.c and libane). */
-    BOOTSTRAP_ID_BYTE = 2,
-    BOOTSTRAP_ID = 0x40,
-};
 
 /* Puts the file, and the program if there are several, before the error. Returns false. */
 static bool blame(ane_model *model, size_t program)
@@ -44,75 +34,23 @@ bool programs_validate(ane_model *model)
     return true;
 }
 
-/* The driver puts the constants at the next multiple of 16, but their DMA needs 64. */
-static int64_t task_bytes(const struct program *program)
-{
-    return align_up((int64_t)program->stream.size, DMA_ALIGNMENT);
-}
-
-/* The driver wants slot 0 to be larger than its tasks, even where there are no constants. */
-static int64_t code_bytes(const struct program *program)
-{
-    return task_bytes(program) + max64(program->constant_bytes, DMA_ALIGNMENT);
-}
-
-static int64_t bootstrap_bytes(const ane_model *model, const struct program *program)
-{
-    bool needed = model->file->target->generation == GENERATION_H13;
-    return needed ? (int64_t)program->stream.first_task_size : 0;
-}
-
-/* The driver rounds every buffer up. */
-static int64_t in_pages(int64_t bytes)
-{
-    return align_up(bytes, PAGE_BYTES);
-}
-
 static bool allocate(ane_model *model, int64_t bytes, struct device_buffer *buffer)
 {
     return bytes == 0 || model->device->allocate(model->device, bytes, buffer, &model->diag) == 0;
 }
 
-/* What must be on the device together, in bytes. */
-struct room {
-    int64_t code, bootstrap;
-};
-
-static struct room room_for(const ane_model *model, const struct program *program)
+static struct program_home *reserve(ane_model *model, const struct program *programs, size_t count)
 {
-    return (struct room){in_pages(code_bytes(program)), in_pages(bootstrap_bytes(model, program))};
+    struct program_home *home = NULL;
+    int error = model->device->reserve(model->device, programs, count, &home, &model->diag);
+    return error ? NULL : home;
 }
 
-static struct home *create_home(ane_model *model, struct room room)
+static bool move_in(ane_model *model, struct program_home *home, const struct program *program)
 {
-    struct home *home = NEW(model->arena, struct home);
-    bool made = allocate(model, room.code, &home->code) &&
-                allocate(model, room.bootstrap, &home->bootstrap);
-    return made ? home : NULL;
-}
-
-/* The tasks come from the copy that was validated, not from the file again. */
-static bool move_in(ane_model *model, struct home *home, const struct program *program)
-{
-    const struct task_stream *stream = &program->stream;
-    int64_t constants = task_bytes(program);
-    home->occupant = NULL;
-    memcpy(home->code.memory, stream->bytes, stream->size);
-    memset(home->code.memory + stream->size, 0, (size_t)constants - stream->size);
-    int error = file_read_at(model->fd, home->code.memory + constants,
-                             (size_t)program->constant_bytes, program->constants_offset);
-    if (error)
-        return diag_error(&model->diag, NULL, "cannot read the weights: %s", strerror(error));
-    model->device->written(model->device, &home->code, 0, constants + program->constant_bytes);
-
-    if (home->bootstrap.handle) {
-        memcpy(home->bootstrap.memory, stream->bytes, stream->first_task_size);
-        home->bootstrap.memory[BOOTSTRAP_ID_BYTE] = BOOTSTRAP_ID;
-        model->device->written(model->device, &home->bootstrap, 0,
-                               (int64_t)stream->first_task_size);
-    }
-    home->occupant = program;
-    return true;
+    struct device *device = model->device;
+    return home->occupant == program ||
+           device->load(device, home, model->file, model->fd, program, &model->diag) == 0;
 }
 
 /* Inputs that the caller never sees, and caches, are the host's to fill and start as its zeros.
@@ -138,20 +76,21 @@ static double in_mib(int64_t bytes)
 
 /* Every run passes through all programs, so evicting the oldest would keep none. Instead one
  * home is set aside for taking turns, and the programs that fit beside it stay for good. */
-static bool place_programs(ane_model *model, int64_t free_bytes, struct room shared_room)
+static bool place_programs(ane_model *model, int64_t free_bytes)
 {
     const struct model *file = model->file;
-    struct home *shared = NULL;
-    model->homes = NEW_ARRAY(model->arena, struct home *, file->program_count);
+    struct program_home *shared = NULL;
+    model->homes = NEW_ARRAY(model->arena, struct program_home *, file->program_count);
     for (size_t i = 0; i < file->program_count; i++) {
-        struct room room = room_for(model, &file->programs[i]);
-        bool stays = room.code + room.bootstrap <= free_bytes;
+        const struct program *program = &file->programs[i];
+        int64_t room = model->device->home_room(model->device, program, 1);
+        bool stays = room <= free_bytes;
         if (!stays && !shared)
-            shared = create_home(model, shared_room);
-        model->homes[i] = stays ? create_home(model, room) : shared;
-        if (!model->homes[i] || (stays && !move_in(model, model->homes[i], &file->programs[i])))
+            shared = reserve(model, file->programs, file->program_count);
+        model->homes[i] = stays ? reserve(model, program, 1) : shared;
+        if (!model->homes[i] || (stays && !move_in(model, model->homes[i], program)))
             return blame(model, i);
-        free_bytes -= stays ? room.code + room.bootstrap : 0;
+        free_bytes -= stays ? room : 0;
     }
     return true;
 }
@@ -159,67 +98,55 @@ static bool place_programs(ane_model *model, int64_t free_bytes, struct room sha
 bool programs_load(ane_model *model)
 {
     const struct model *file = model->file;
+    const struct device *device = model->device;
     int64_t window = (int64_t)model->options.window_bytes;
     int64_t scratch = 0;
     int64_t programs = 0;
-    struct room largest = {0};
     for (size_t i = 0; i < file->program_count; i++) {
-        struct room room = room_for(model, &file->programs[i]);
-        largest.code = max64(largest.code, room.code);
-        largest.bootstrap = max64(largest.bootstrap, room.bootstrap);
-        programs += room.code + room.bootstrap;
+        programs += device->home_room(device, &file->programs[i], 1);
         scratch = max64(scratch, file->programs[i].scratch_bytes);
     }
-    int64_t data = in_pages(scratch);
+    int64_t data = device->buffer_room(device, scratch);
     for (size_t i = 0; i < file->surface_count; i++)
-        data += in_pages(max64(file->surfaces[i].bytes, 1));
+        data += device->buffer_room(device, max64(file->surfaces[i].bytes, 1));
 
     int64_t free_bytes = window - data;
     if (programs > free_bytes) {
-        free_bytes -= largest.code + largest.bootstrap;
+        int64_t largest = device->home_room(device, file->programs, file->program_count);
+        free_bytes -= largest;
         if (free_bytes < 0)
             return diag_error(&model->diag, IN_FILE(model->path),
                               "its tensors (%.2f MiB) and largest program (%.2f MiB) do not fit "
                               "the device's address window of %.2f MiB",
-                              in_mib(data), in_mib(largest.code + largest.bootstrap),
-                              in_mib(window));
+                              in_mib(data), in_mib(largest), in_mib(window));
         diag_warning(&model->diag, IN_FILE(model->path),
                      "the model needs %.1f MiB, more than the device's address window of %.1f MiB; "
                      "programs will be loaded in turn on every run, which is much slower",
                      in_mib(data + programs), in_mib(window));
     }
-    return allocate_surfaces(model, scratch) && place_programs(model, free_bytes, largest);
+    return allocate_surfaces(model, scratch) && place_programs(model, free_bytes);
 }
 
-static bool submit(ane_model *model, const struct program *program, const struct home *home)
+static bool run_program(ane_model *model, const struct program *program, struct program_home *home)
 {
-    struct submission submission = {
-        .task_bytes = (uint64_t)task_bytes(program),
-        .task_count = (uint32_t)program->stream.task_count,
-        .first_task_bytes = (uint32_t)program->stream.first_task_size,
-        .bootstrap = home->bootstrap.handle,
-    };
+    struct device_bindings bindings = {0};
     for (int slot = 0; slot < SLOT_COUNT; slot++)
         if (program->slots[slot] != NO_SURFACE)
-            submission.handles[slot] = model->surfaces[program->slots[slot]].handle;
-    submission.handles[SLOT_TASKS] = home->code.handle;
+            bindings.slots[slot] = &model->surfaces[program->slots[slot]];
     if (program->scratch_bytes > 0)
-        submission.handles[SLOT_SCRATCH] = model->scratch.handle;
+        bindings.slots[SLOT_SCRATCH] = &model->scratch;
     model->running = program;
-    return model->device->submit(model->device, &submission, &model->diag) == 0;
+    return move_in(model, home, program) &&
+           model->device->run(model->device, home, &bindings, &model->diag) == 0;
 }
 
 bool programs_run(ane_model *model)
 {
     model->has_results = false;
     model->first_overflow = NULL;
-    for (size_t i = 0; i < model->file->program_count; i++) {
-        const struct program *program = &model->file->programs[i];
-        struct home *home = model->homes[i];
-        bool loaded = home->occupant == program || move_in(model, home, program);
-        if (!loaded || !submit(model, program, home))
+    for (size_t i = 0; i < model->file->program_count; i++)
+        if (!run_program(model, &model->file->programs[i], model->homes[i]))
             return blame(model, i);
-    }
     model->has_results = true;
     return true;
 }

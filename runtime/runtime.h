@@ -4,15 +4,9 @@
 
 #include "container/model.h"
 #include "runtime/ane_rt.h"
-#include "runtime/device.h"
+#include "runtime/emulator/emulator.h"
 
 enum { ERROR_BYTES = 2048 };
-
-/* Room on the device for a program. Those that do not fit the window share one. */
-struct home {
-    struct device_buffer code, bootstrap;
-    const struct program *occupant;
-};
 
 struct ane_model {
     struct arena *arena;
@@ -28,9 +22,9 @@ struct ane_model {
 
     struct device *device;
     struct device_buffer *surfaces, scratch;
-    struct home **homes; /* one for each program */
-    bool *filled;        /* for each surface: the caller has written or mapped it */
-    bool has_results;    /* the last run or step succeeded */
+    struct program_home **homes; /* for each program; those that do not fit share one */
+    bool *filled;                /* for each surface: the caller has written or mapped it */
+    bool has_results;            /* the last run or step succeeded */
 
     const struct program *running;
     const char *first_overflow;

@@ -1,6 +1,6 @@
-/* The Linux accel driver `ane`: major version 0 is eiln/ane, and 1 is joshuaswarren/omarchy-ane
- * on an M1-family chip. Both have the same three calls, in uapi/drm/ane_accel.h. No distribution
- * ships that header, so the structures are declared here. */
+/* The Linux accel driver `ane`: finds its nodes, makes the calls on buffers that all its versions
+ * share, and chooses the rest by the version. No distribution ships its header,
+ * uapi/drm/ane_accel.h, so the structures are declared where they are used. */
 #include "runtime/drm/drm.h"
 
 #include <errno.h>
@@ -10,7 +10,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { NODE_COUNT = 64, NEWEST_MAJOR = 1, PAGE_BYTES = 16 * 1024 };
+#include "runtime/drm/node.h"
+
+enum { NODE_COUNT = 64, PAGE_BYTES = 16 * 1024 };
+
+/* By major version. */
+static const struct driver_version {
+    enum driver_abi abi;
+    struct device *(*create)(struct arena *arena, struct device buffers, const struct chip *target);
+} versions[] = {
+    [0] = {DRIVER_ABI_ANE_ACCEL, drm_submit_device},
+    [1] = {DRIVER_ABI_ANE_ACCEL, drm_submit_device},
+};
 
 struct version_call {
     int major, minor, patch;
@@ -29,56 +40,54 @@ struct free_call {
     uint32_t handle, pad;
 };
 
-struct submit_call {
-    uint64_t task_bytes;
-    uint32_t task_count, first_task_bytes;
-    uint32_t handles[SLOT_COUNT];
-    uint32_t bootstrap, pad;
-};
-
 #define CALL_VERSION _IOWR('d', 0x00, struct version_call)
 #define CALL_ALLOCATE _IOWR('d', 0x41, struct allocate_call)
 #define CALL_FREE _IOWR('d', 0x42, struct free_call)
-#define CALL_SUBMIT _IOWR('d', 0x43, struct submit_call)
 
-struct engine {
-    struct device device;
+struct drm_node {
     struct arena *arena;
+    const char *path;
     int fd;
+    const struct driver_version *version;
     struct device_buffer *buffers; /* every one so far; a handle of 0 has been released */
     size_t buffer_count;
 };
 
 /* Returns 0 or an errno. */
-static int call(const struct engine *engine, unsigned long request, void *argument)
+static int call(const struct drm_node *node, unsigned long request, void *argument)
 {
-    while (ioctl(engine->fd, request, argument) != 0)
+    while (ioctl(node->fd, request, argument) != 0)
         if (errno != EINTR)
             return errno;
     return 0;
 }
 
+int drm_call(const struct device *device, unsigned long request, void *argument)
+{
+    return call(device->driver, request, argument);
+}
+
 /* There is nobody to tell of a failure here, and nothing more to try. */
-static void free_buffer(const struct engine *engine, struct device_buffer *buffer)
+static void free_buffer(const struct drm_node *node, struct device_buffer *buffer)
 {
     if (buffer->memory)
         (void)munmap(buffer->memory, (size_t)align_up(buffer->bytes, PAGE_BYTES));
     if (buffer->handle)
-        (void)call(engine, CALL_FREE, &(struct free_call){.handle = buffer->handle});
+        (void)call(node, CALL_FREE, &(struct free_call){.handle = buffer->handle});
     *buffer = (struct device_buffer){0};
 }
 
 static int allocate(struct device *device, int64_t bytes, struct device_buffer *buffer,
                     struct diag *diag)
 {
-    struct engine *engine = (struct engine *)device;
-    PUSH(engine->arena, engine->buffers, engine->buffer_count, (struct device_buffer){0});
-    struct device_buffer *kept = &engine->buffers[engine->buffer_count - 1];
+    struct drm_node *node = device->driver;
+    PUSH(node->arena, node->buffers, node->buffer_count, (struct device_buffer){0});
+    struct device_buffer *kept = &node->buffers[node->buffer_count - 1];
 
     struct allocate_call request = {.bytes = (uint64_t)align_up(bytes, PAGE_BYTES)};
-    int error = call(engine, CALL_ALLOCATE, &request);
+    int error = call(node, CALL_ALLOCATE, &request);
     if (!error) {
-        void *memory = mmap(NULL, request.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, engine->fd,
+        void *memory = mmap(NULL, request.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, node->fd,
                             (off_t)request.map_offset);
         error = memory == MAP_FAILED ? errno : 0;
         *kept = (struct device_buffer){request.handle, error ? NULL : memory, bytes};
@@ -87,7 +96,7 @@ static int allocate(struct device *device, int64_t bytes, struct device_buffer *
         *buffer = *kept;
         return 0;
     }
-    free_buffer(engine, kept);
+    free_buffer(node, kept);
     diag_error(diag, NULL, "%s: cannot allocate %lld bytes: %s", device->name, (long long)bytes,
                error == ENOSPC ? "the engine's address window, which all processes share, is full"
                                : strerror(error));
@@ -96,10 +105,10 @@ static int allocate(struct device *device, int64_t bytes, struct device_buffer *
 
 static void release(struct device *device, struct device_buffer *buffer)
 {
-    struct engine *engine = (struct engine *)device;
-    for (size_t i = 0; i < engine->buffer_count; i++)
-        if (engine->buffers[i].handle == buffer->handle)
-            free_buffer(engine, &engine->buffers[i]);
+    struct drm_node *node = device->driver;
+    for (size_t i = 0; i < node->buffer_count; i++)
+        if (node->buffers[i].handle == buffer->handle)
+            free_buffer(node, &node->buffers[i]);
     *buffer = (struct device_buffer){0};
 }
 
@@ -110,119 +119,93 @@ static void written(struct device *device, const struct device_buffer *buffer, i
     (void)device, (void)buffer, (void)offset, (void)bytes;
 }
 
-static const char *submit_problem(int error)
-{
-    switch (error) {
-    case ETIMEDOUT:
-        return "the program timed out after the driver's one second; the engine may hang until "
-               "the driver is reloaded";
-    case ECANCELED:
-        return "the engine is stuck after an earlier hang; reload the driver";
-    case EIO:
-        return "the engine faulted; the kernel's log has the details";
-    case EINVAL:
-        return "the driver refused the program";
-    default:
-        return strerror(error);
-    }
-}
-
-static int submit(struct device *device, const struct submission *submission, struct diag *diag)
-{
-    struct submit_call request = {
-        .task_bytes = submission->task_bytes,
-        .task_count = submission->task_count,
-        .first_task_bytes = submission->first_task_bytes,
-        .bootstrap = submission->bootstrap,
-    };
-    memcpy(request.handles, submission->handles, sizeof request.handles);
-    int error = call((struct engine *)device, CALL_SUBMIT, &request);
-    if (error)
-        diag_error(diag, NULL, "%s: %s", device->name, submit_problem(error));
-    return error;
-}
-
 /* Major 0 frees nothing when a process closes the node, so each buffer is freed by name. */
-static void close_engine(void *resource)
+static void close_node(void *resource)
 {
-    struct engine *engine = resource;
-    for (size_t i = 0; i < engine->buffer_count; i++)
-        free_buffer(engine, &engine->buffers[i]);
-    if (engine->fd >= 0)
-        (void)close(engine->fd);
+    struct drm_node *node = resource;
+    for (size_t i = 0; i < node->buffer_count; i++)
+        free_buffer(node, &node->buffers[i]);
+    if (node->fd >= 0)
+        (void)close(node->fd);
 }
 
 enum verdict { USABLE, NO_ENGINE, UNUSABLE };
 
 /* Opens the node and asks what it is. Unless it is usable, `*problem` says why. */
-static enum verdict probe(struct engine *engine, const struct chip *target, const char **problem)
+static enum verdict probe(struct drm_node *node, const struct chip *target, const char **problem)
 {
-    engine->fd = open(engine->device.name, O_RDWR | O_CLOEXEC);
-    if (engine->fd < 0) {
+    node->fd = open(node->path, O_RDWR | O_CLOEXEC);
+    if (node->fd < 0) {
         int error = errno;
         *problem = strerror(error);
         return error == ENOENT || error == ENOTDIR ? NO_ENGINE : UNUSABLE;
     }
     char name[8] = "";
     struct version_call version = {.name = {sizeof name, name}};
-    if (call(engine, CALL_VERSION, &version) != 0 || version.name.length != strlen("ane") ||
+    if (call(node, CALL_VERSION, &version) != 0 || version.name.length != strlen("ane") ||
         memcmp(name, "ane", strlen("ane")) != 0) {
         *problem = "it is not an Apple Neural Engine";
         return NO_ENGINE;
     }
-    if (version.major < 0 || version.major > NEWEST_MAJOR) {
-        *problem = arena_printf(engine->arena,
-                                "its driver has major version %d, and only 0 and 1 (M1-family "
+    if (version.major < 0 || version.major >= (int)COUNT_OF(versions)) {
+        *problem = arena_printf(node->arena,
+                                "its driver has major version %d, and only 0 and 1 (%s-family "
                                 "chips) are supported",
-                                version.major);
+                                version.major, chip_with_driver(versions[0].abi)->title);
         return UNUSABLE;
     }
-    if (target->generation != GENERATION_H13) {
-        *problem = arena_printf(engine->arena,
-                                "it is an M1 and the model is for %s; compile with --target m1, "
+    node->version = &versions[version.major];
+    if (target->launch.driver != node->version->abi) {
+        const struct chip *present = chip_with_driver(node->version->abi);
+        *problem = arena_printf(node->arena,
+                                "it is an %s and the model is for %s; compile with --target %s, "
                                 "or run with --device emulator",
-                                target->name);
+                                present->title, target->name, present->name);
         return UNUSABLE;
     }
     return USABLE;
 }
 
-static struct engine *create_engine(struct arena *arena, const char *path)
+static struct drm_node *create_node(struct arena *arena, const char *path)
 {
-    struct engine *engine = NEW(arena, struct engine);
-    engine->device = (struct device){.name = arena_strdup(arena, path),
-                                     .allocate = allocate,
-                                     .release = release,
-                                     .written = written,
-                                     .submit = submit};
-    engine->arena = arena;
-    engine->fd = -1;
-    arena_defer(arena, close_engine, engine);
-    return engine;
+    struct drm_node *node = NEW(arena, struct drm_node);
+    *node = (struct drm_node){.arena = arena, .path = arena_strdup(arena, path), .fd = -1};
+    arena_defer(arena, close_node, node);
+    return node;
+}
+
+static struct device *create_device(struct drm_node *node, const struct chip *target)
+{
+    struct device buffers = {.name = node->path,
+                             .driver = node,
+                             .allocate = allocate,
+                             .release = release,
+                             .written = written};
+    return node->version->create(node->arena, buffers, target);
 }
 
 struct device *drm_open(struct arena *arena, const char *path, const struct chip *target,
                         struct diag *diag)
 {
-    struct engine *engine = create_engine(arena, path);
+    struct drm_node *node = create_node(arena, path);
     const char *problem = NULL;
-    if (probe(engine, target, &problem) == USABLE)
-        return &engine->device;
+    if (probe(node, target, &problem) == USABLE)
+        return create_device(node, target);
     diag_error(diag, NULL, "cannot use %s: %s", path, problem);
     return NULL;
 }
 
 struct device *drm_find(struct arena *arena, const struct chip *target, struct diag *diag)
 {
-    for (int node = 0; node < NODE_COUNT; node++) {
+    for (int number = 0; number < NODE_COUNT; number++) {
         struct arena *attempt = arena_child(arena);
-        struct engine *engine = create_engine(attempt, arena_printf(attempt, DRM_NODE "%d", node));
+        struct drm_node *node = create_node(attempt, arena_printf(attempt, DRM_NODE "%d", number));
         const char *problem = NULL;
-        enum verdict verdict = probe(engine, target, &problem);
+        enum verdict verdict = probe(node, target, &problem);
         if (verdict == USABLE)
-            return &engine->device;
+            return create_device(node, target);
         if (verdict == UNUSABLE)
-            diag_warning(diag, NULL, "not using %s: %s", engine->device.name, problem);
+            diag_warning(diag, NULL, "not using %s: %s", node->path, problem);
         arena_destroy(attempt);
     }
     return NULL;

@@ -128,11 +128,11 @@ static bool convolve_few_pixels(const struct neural *ne)
     const struct filters *filters = &ne->filters;
     int64_t width = task->out_width;
     struct product product = product_create(ne, width * task->out_height, task->out_channels,
-                                            filters->pass_count + task->out_channels / LANES);
-    for (int64_t i = 0; i < filters->pass_count; i++) {
-        const struct core_pass *pass = &filters->passes[i];
-        add_strips(&product, (struct strip){pass->rows, 2 * pass->lanes}, pass->first_channel,
-                   pass->lanes);
+                                            filters->batch_count + task->out_channels / LANES);
+    for (int64_t i = 0; i < filters->batch_count; i++) {
+        const struct core_batch *batch = &filters->batches[i];
+        add_strips(&product, (struct strip){batch->rows, 2 * batch->lanes}, batch->first_channel,
+                   batch->lanes);
     }
     for (int64_t v = 0; v < product.vector_count; v++)
         load_inputs(
@@ -148,14 +148,14 @@ static bool convolve_few_pixels(const struct neural *ne)
 }
 
 /* One lane's weights, side by side. */
-static void load_lane(const struct neural *ne, const struct core_pass *pass, int64_t lane,
+static void load_lane(const struct neural *ne, const struct core_batch *batch, int64_t lane,
                       float *to)
 {
     for (int64_t first = 0; first < ne->filters.inputs; first += LINE_ELEMENTS) {
         uint8_t halves[2 * LINE_ELEMENTS];
         int64_t count = min64(ne->filters.inputs - first, LINE_ELEMENTS);
         for (int64_t i = 0; i < count; i++)
-            memcpy(halves + 2 * i, pass->rows + 2 * ((first + i) * pass->lanes + lane), 2);
+            memcpy(halves + 2 * i, batch->rows + 2 * ((first + i) * batch->lanes + lane), 2);
         ne->run->loops->widen_operands(to + first, halves, count, INPUT_SCALE * WEIGHT_SCALE,
                                        INFINITY);
     }
@@ -170,14 +170,14 @@ static bool convolve_few_channels(const struct neural *ne)
                                             ceil_div(width, LANES) * task->out_height);
     for (int64_t y = 0; y < task->out_height; y++) {
         const uint8_t *row = grid_address(ne->source, (const int64_t[]){ne->group, 0, y, 0});
-        add_strips(&product, (struct strip){row, ne->source->steps[GRID_CHANNEL]}, y * width,
+        add_strips(&product, (struct strip){row, ne->source->strides[GRID_CHANNEL]}, y * width,
                    width);
     }
-    for (int64_t i = 0; i < filters->pass_count; i++) {
-        const struct core_pass *pass = &filters->passes[i];
-        for (int64_t lane = 0; lane < pass->lanes; lane++)
-            load_lane(ne, pass, lane,
-                      product.vectors + (pass->first_channel + lane) * product.depth);
+    for (int64_t i = 0; i < filters->batch_count; i++) {
+        const struct core_batch *batch = &filters->batches[i];
+        for (int64_t lane = 0; lane < batch->lanes; lane++)
+            load_lane(ne, batch, lane,
+                      product.vectors + (batch->first_channel + lane) * product.depth);
     }
     if (!product_compute(ne, &product))
         return false;
@@ -224,38 +224,38 @@ static void widen_pixels(void *context, int64_t item, int thread)
     }
 }
 
-static const struct core_pass *pass_holding(const struct filters *filters, int64_t channel)
+static const struct core_batch *batch_holding(const struct filters *filters, int64_t channel)
 {
     int64_t low = 0;
-    for (int64_t high = filters->pass_count; high - low > 1;) {
+    for (int64_t high = filters->batch_count; high - low > 1;) {
         int64_t middle = (low + high) / 2;
-        if (filters->passes[middle].first_channel <= channel)
+        if (filters->batches[middle].first_channel <= channel)
             low = middle;
         else
             high = middle;
     }
-    return &filters->passes[low];
+    return &filters->batches[low];
 }
 
-/* Copies rows `first` onwards of a panel, as halves, from the passes that have its channels. */
+/* Copies rows `first` onwards of a panel, as halves, from the batches that have its channels. */
 static void gather_rows(const struct filters *filters, int64_t channel, int64_t channels,
                         int64_t first, int64_t count, uint8_t (*rows)[2 * 2 * LANES])
 {
-    const struct core_pass *pass = pass_holding(filters, channel);
-    for (int64_t lane = 0; lane < channels; pass++) {
-        int64_t skipped = channel + lane - pass->first_channel;
+    const struct core_batch *batch = batch_holding(filters, channel);
+    for (int64_t lane = 0; lane < channels; batch++) {
+        int64_t skipped = channel + lane - batch->first_channel;
         int64_t input = first / filters->tap_count;
         int64_t tap = first % filters->tap_count;
         for (int64_t i = 0; i < count; i++) {
             int64_t row = input * filters->stored_taps + filters->taps[tap].stored;
-            /* What is copied past the pass's last lane is replaced by the next, or ignored. */
-            memcpy(rows[i] + 2 * lane, pass->rows + 2 * (row * pass->lanes + skipped), 2 * LANES);
+            /* What is copied past the batch's last lane is replaced by the next, or ignored. */
+            memcpy(rows[i] + 2 * lane, batch->rows + 2 * (row * batch->lanes + skipped), 2 * LANES);
             if (++tap == filters->tap_count) {
                 tap = 0;
                 input++;
             }
         }
-        lane += pass->lanes - skipped;
+        lane += batch->lanes - skipped;
     }
 }
 
@@ -263,11 +263,11 @@ static void widen_panel(const struct block *block, int64_t channel, int64_t chan
 {
     enum { ROWS = 64 };
     const struct filters *filters = &block->ne->filters;
-    const struct core_pass *pass = pass_holding(filters, channel);
-    if (pass->first_channel == channel && pass->lanes == LANES &&
+    const struct core_batch *batch = batch_holding(filters, channel);
+    if (batch->first_channel == channel && batch->lanes == LANES &&
         filters->tap_count == filters->stored_taps) {
-        block->ne->run->loops->widen_operands(panel, pass->rows, block->depth * LANES, WEIGHT_SCALE,
-                                              OPERAND_CEILING);
+        block->ne->run->loops->widen_operands(panel, batch->rows, block->depth * LANES,
+                                              WEIGHT_SCALE, OPERAND_CEILING);
         return;
     }
     for (int64_t first = 0; first < block->depth; first += ROWS) {
@@ -400,7 +400,7 @@ static void convolve_dense(const struct neural *ne)
     }
 }
 
-/* Unicast: each output channel has its own inputs and a pass to itself. */
+/* Unicast: each output channel has its own inputs and a batch to itself. */
 
 enum { SPAN_OUTPUTS = 128 };
 
@@ -433,16 +433,16 @@ static void add_tap(const struct neural *ne, int64_t channel, int64_t y, int64_t
 static void convolve_span(const struct neural *ne, int64_t channel, int64_t y, int64_t left)
 {
     const struct filters *filters = &ne->filters;
-    const struct core_pass *pass = &filters->passes[channel];
+    const struct core_batch *batch = &filters->batches[channel];
     int64_t count = min64(ne->task->out_width - left, SPAN_OUTPUTS);
     float sums[2 * SPAN_OUTPUTS] = {0};
     for (int64_t input = 0; input < filters->inputs; input++) {
         for (const struct tap *tap = filters->taps; tap < filters->taps + filters->tap_count;
              tap++) {
             const uint8_t *row =
-                pass->rows + 2 * pass->lanes * (input * filters->stored_taps + tap->stored);
+                batch->rows + 2 * batch->lanes * (input * filters->stored_taps + tap->stored);
             float weights[2] = {0};
-            ne->run->loops->widen_operands(weights, row, pass->lanes, WEIGHT_SCALE,
+            ne->run->loops->widen_operands(weights, row, batch->lanes, WEIGHT_SCALE,
                                            OPERAND_CEILING);
             if (weights[0] != 0 || weights[1] != 0)
                 add_tap(ne, channel * filters->inputs + input, y, left, count, tap, weights, sums);
@@ -450,10 +450,10 @@ static void convolve_span(const struct neural *ne, int64_t channel, int64_t y, i
     }
 
     struct line line = {
-        {ne->group, channel, y, left * pass->lanes}, GRID_COLUMN, count * pass->lanes};
+        {ne->group, channel, y, left * batch->lanes}, GRID_COLUMN, count * batch->lanes};
     float biases[2 * SPAN_OUTPUTS];
     for (int64_t i = 0; i < line.count; i++)
-        biases[i] = filters->biases[channel * pass->lanes + (i & (pass->lanes - 1))];
+        biases[i] = filters->biases[channel * batch->lanes + (i & (batch->lanes - 1))];
     store_sums(ne, line, sums, biases, 1);
 }
 

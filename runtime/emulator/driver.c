@@ -10,7 +10,6 @@ enum { QUEUE = 4, NETWORK = 0x40, MOST_FIRST_TASK_BYTES = 0x40000 };
 static const uint32_t priorities[QUEUE_COUNT] = {1, 2, 3, 4, 5, 6, 0x1e, 0x1f};
 
 struct emulator {
-    struct device device; /* first, so that the two convert */
     const struct chip *target;
     struct address_space space;
     struct manager *manager;
@@ -19,7 +18,7 @@ struct emulator {
 static int allocate(struct device *device, int64_t bytes, struct device_buffer *buffer,
                     struct diag *diag)
 {
-    struct emulator *emulator = (struct emulator *)device;
+    struct emulator *emulator = device->driver;
     struct mapping *mapping = NULL;
     int error = bytes > 0 ? space_map(&emulator->space, bytes, &mapping) : EINVAL;
     if (error) {
@@ -35,7 +34,7 @@ static int allocate(struct device *device, int64_t bytes, struct device_buffer *
 
 static void release(struct device *device, struct device_buffer *buffer)
 {
-    struct emulator *emulator = (struct emulator *)device;
+    struct emulator *emulator = device->driver;
     struct mapping *mapping = space_by_handle(&emulator->space, buffer->handle);
     if (mapping) {
         manager_forget(emulator->manager, mapping);
@@ -47,7 +46,8 @@ static void release(struct device *device, struct device_buffer *buffer)
 static void written(struct device *device, const struct device_buffer *buffer, int64_t offset,
                     int64_t bytes)
 {
-    struct mapping *mapping = space_by_handle(&((struct emulator *)device)->space, buffer->handle);
+    struct emulator *emulator = device->driver;
+    struct mapping *mapping = space_by_handle(&emulator->space, buffer->handle);
     if (mapping && offset >= 0 && offset < mapping->bytes && bytes > 0)
         mapping_mark_written(mapping, offset, min64(bytes, mapping->bytes - offset));
 }
@@ -78,7 +78,7 @@ static const char *refusal(const struct emulator *emulator, const struct submiss
         return "the tasks must take some of slot 0, and not all";
     if (submission->task_count == 0 || submission->task_count > MAX_TASKS)
         return "there must be from 1 to 65,535 tasks";
-    if (emulator->target->generation != GENERATION_H13)
+    if (!emulator->target->launch.bootstraps)
         return NULL;
     const struct mapping *bootstrap = space_by_handle(space, submission->bootstrap);
     if (!bootstrap)
@@ -107,8 +107,8 @@ static void start(const struct emulator *emulator, const struct submission *subm
                             : address_of(emulator, submission->handles[slot]);
         manager_write(manager, queue + QUEUE_SLOTS + 4 * slot, base, diag);
     }
-    /* An H15 stream is read from its start, and each task gives its own length. */
-    bool bootstraps = emulator->target->generation == GENERATION_H13;
+    /* Without a bootstrap the stream is read from its start, and each task gives its own length. */
+    bool bootstraps = emulator->target->launch.bootstraps;
     manager_write(manager, queue + QUEUE_SIZE,
                   bootstraps ? (submission->first_task_bytes / 4 - 1) << 16 : 0, diag);
     manager_write(manager, queue + QUEUE_ADDRESS,
@@ -142,7 +142,7 @@ static bool collect_events(struct manager *manager, uint32_t task_count, struct 
 
 static int submit(struct device *device, const struct submission *submission, struct diag *diag)
 {
-    struct emulator *emulator = (struct emulator *)device;
+    struct emulator *emulator = device->driver;
     struct manager *manager = emulator->manager;
     const char *reason = refusal(emulator, submission);
     if (reason) {
@@ -169,20 +169,24 @@ static void unmap_all(void *resource)
         space_unmap(space, space->first);
 }
 
-struct device *emulator_open(struct arena *arena, const struct emulator_options *options,
-                             struct diag *diag)
+struct submit_device *emulator_open(struct arena *arena, const struct emulator_options *options,
+                                    struct diag *diag)
 {
     if (options->window_bytes < 0 || options->window_bytes > ADDRESS_WINDOW_BYTES) {
         diag_error(diag, NULL, "the emulator's address window is at most 3.5 GiB");
         return NULL;
     }
     struct emulator *emulator = NEW(arena, struct emulator);
-    emulator->device = (struct device){"emulator", allocate, release, written, submit};
     emulator->target = options->target;
     emulator->space.window_bytes =
         options->window_bytes ? options->window_bytes : ADDRESS_WINDOW_BYTES;
     arena_defer(arena, unmap_all, &emulator->space);
     emulator->manager = manager_create(arena_child(arena), options, &emulator->space);
     power_up(emulator->manager, diag);
-    return &emulator->device;
+    struct device buffers = {.name = "emulator",
+                             .driver = emulator,
+                             .allocate = allocate,
+                             .release = release,
+                             .written = written};
+    return submit_device_create(arena, buffers, options->target, submit);
 }

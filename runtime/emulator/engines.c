@@ -90,7 +90,7 @@ void run_watch(struct run *run, const float *values, const float *a, const float
 
 static bool source_is_finite(const struct run *run, enum port_index index)
 {
-    const struct placement *place = &run->step->ports[index];
+    const struct placed_port *place = &run->placed->ports[index];
     if (!task_uses_port(run->task, index))
         return true;
     struct walk walk = walk_of(place->extent);
@@ -116,7 +116,7 @@ static bool combines_elements(const struct task *task)
 static void fetch_line(struct run *run, const struct line *line, const void *context)
 {
     (void)run;
-    const struct placement *place = context;
+    const struct placed_port *place = context;
     uint8_t spare[2 * LINE_ELEMENTS];
     grid_scatter(&place->grid, line, grid_gather(&place->memory, line, spare));
 }
@@ -124,7 +124,7 @@ static void fetch_line(struct run *run, const struct line *line, const void *con
 static void send_line(struct run *run, const struct line *line, const void *context)
 {
     (void)run;
-    const struct placement *place = context;
+    const struct placed_port *place = context;
     uint8_t spare[2 * LINE_ELEMENTS];
     grid_scatter(&place->memory, line, grid_gather(&place->grid, line, spare));
 }
@@ -132,7 +132,7 @@ static void send_line(struct run *run, const struct line *line, const void *cont
 static void complete_rows(const struct run *run)
 {
     const struct port *port = &run->task->ports[PORT_RESULT];
-    const struct region *rows = &run->step->ports[PORT_RESULT].memory_rows;
+    const struct region *rows = &run->placed->ports[PORT_RESULT].memory_rows;
     size_t zeros = (size_t)(port_written_bytes(port, rows) - rows->run);
     uint8_t *first = run->job->slots[port->dma.slot].mapping->memory + rows->base + rows->run;
     for (int64_t group = 0; zeros && group < rows->counts[0]; group++) {
@@ -147,7 +147,7 @@ static void complete_rows(const struct run *run)
 bool run_task(struct run *run)
 {
     const struct task *task = run->task;
-    const struct placement *ports = run->step->ports;
+    const struct placed_port *ports = run->placed->ports;
     for (enum port_index index = 0; index < PORT_RESULT; index++)
         if (task_uses_port(task, index) && task->ports[index].l2.type == L2_KEPT)
             run_lines(run, ports[index].extent, fetch_line, &ports[index]);

@@ -9,7 +9,7 @@
 #include "support/pool.h"
 
 enum workspace {
-    WORK_PASSES,
+    WORK_BATCHES,
     WORK_BIASES,
     WORK_EXPANDED,
     WORK_STRIPS,
@@ -43,7 +43,7 @@ struct run {
     struct machine *machine;
     const struct loops *loops;
     const struct job *job;
-    const struct step *step;
+    const struct placed_task *placed;
     const struct task *task;
 
     bool watching;          /* for overflow, which costs time */

@@ -36,16 +36,16 @@ struct grid grid_of_port(const struct task *task, enum port_index port, uint8_t 
     enum grid_axis inner = task->ports[port].transposed ? GRID_CHANNEL : GRID_COLUMN;
     struct grid grid = {.interleave = max64(interleave, 1), .interleaved_axis = planes};
     grid.base = base;
-    grid.steps[GRID_GROUP] = *outer_stride(task, strides);
-    grid.steps[GRID_ROW] = strides->row;
-    grid.steps[planes] = strides->channel;
-    grid.steps[inner] = 2 * grid.interleave;
+    grid.strides[GRID_GROUP] = *outer_stride(task, strides);
+    grid.strides[GRID_ROW] = strides->row;
+    grid.strides[planes] = strides->channel;
+    grid.strides[inner] = 2 * grid.interleave;
 
     int64_t extent[GRID_AXES];
     grid_extent(task, port, extent);
     for (enum grid_axis axis = 0; axis < GRID_AXES; axis++)
         if (extent[axis] == 1)
-            grid.steps[axis] = 0;
+            grid.strides[axis] = 0;
     if (extent[planes] == 1)
         grid.interleave = 1;
     return grid;
@@ -66,7 +66,7 @@ static bool is_interleaved(const struct grid *grid, enum grid_axis axis)
 
 bool grid_is_contiguous(const struct grid *grid, enum grid_axis axis)
 {
-    return grid->steps[axis] == 2 && !is_interleaved(grid, axis);
+    return grid->strides[axis] == 2 && !is_interleaved(grid, axis);
 }
 
 /* Bytes from a line's first element to its element `i`. */
@@ -80,16 +80,16 @@ const uint8_t *grid_gather(const struct grid *grid, const struct line *line,
                            uint8_t spare[2 * LINE_ELEMENTS])
 {
     const uint8_t *first = grid_address(grid, line->at);
-    int64_t step = grid->steps[line->axis];
+    int64_t stride = grid->strides[line->axis];
     int64_t count = line->count;
     if (is_interleaved(grid, line->axis)) {
         for (int64_t i = 0; i < count; i++)
             memcpy(spare + 2 * i, first + distance(grid, line, i), 2);
-    } else if (step == 2) {
+    } else if (stride == 2) {
         return first;
     } else {
         for (int64_t i = 0; i < count; i++)
-            memcpy(spare + 2 * i, first + i * step, 2);
+            memcpy(spare + 2 * i, first + i * stride, 2);
     }
     return spare;
 }
@@ -97,16 +97,16 @@ const uint8_t *grid_gather(const struct grid *grid, const struct line *line,
 void grid_scatter(const struct grid *grid, const struct line *line, const uint8_t *halves)
 {
     uint8_t *first = grid_address(grid, line->at);
-    int64_t step = grid->steps[line->axis];
+    int64_t stride = grid->strides[line->axis];
     int64_t count = line->count;
     if (is_interleaved(grid, line->axis)) {
         for (int64_t i = 0; i < count; i++)
             memcpy(first + distance(grid, line, i), halves + 2 * i, 2);
-    } else if (step == 2) {
+    } else if (stride == 2) {
         memcpy(first, halves, 2 * (size_t)count);
     } else {
         for (int64_t i = 0; i < count; i++)
-            memcpy(first + i * step, halves + 2 * i, 2);
+            memcpy(first + i * stride, halves + 2 * i, 2);
     }
 }
 
@@ -114,7 +114,7 @@ void grid_load(const struct loops *loops, const struct grid *grid, const struct 
                float *values)
 {
     uint8_t spare[2 * LINE_ELEMENTS];
-    if (grid->steps[line->axis] != 0 || is_interleaved(grid, line->axis)) {
+    if (grid->strides[line->axis] != 0 || is_interleaved(grid, line->axis)) {
         loops->widen(values, grid_gather(grid, line, spare), line->count);
         return;
     }

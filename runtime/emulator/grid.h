@@ -12,8 +12,8 @@ enum { LINE_ELEMENTS = 512 };
 
 struct grid {
     uint8_t *base;
-    int64_t steps[GRID_AXES]; /* bytes; 0 along a broadcast axis */
-    /* If above 1: this many neighbours along that axis lie side by side, and share a step. */
+    int64_t strides[GRID_AXES]; /* bytes; 0 along a broadcast axis */
+    /* If above 1: this many neighbours along that axis lie side by side, and share a stride. */
     int64_t interleave;
     enum grid_axis interleaved_axis;
 };
@@ -33,8 +33,8 @@ struct grid grid_of_port(const struct task *task, enum port_index port, uint8_t 
 static inline int64_t grid_offset(const struct grid *grid, enum grid_axis axis, int64_t index)
 {
     if (grid->interleave > 1 && axis == grid->interleaved_axis)
-        return index / grid->interleave * grid->steps[axis] + index % grid->interleave * 2;
-    return index * grid->steps[axis];
+        return index / grid->interleave * grid->strides[axis] + index % grid->interleave * 2;
+    return index * grid->strides[axis];
 }
 
 uint8_t *grid_address(const struct grid *grid, const int64_t at[GRID_AXES]);

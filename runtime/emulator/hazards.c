@@ -42,15 +42,15 @@ struct memory_line {
 
 struct checker {
     const struct job *job;
-    const struct step *step;
+    const struct placed_task *placed;
     const struct task *task;
     uint16_t number;
 
     struct newest engines[ENGINE_COUNT];
     struct progress *finished; /* by number: what a task knows when its result leaves */
     struct l2_line *l2;
-    uint16_t lost_after[L2_BLOCKS]; /* the last switch point that did not keep the block */
-    const struct step *spill;       /* the task whose result awaits its restoring */
+    uint16_t lost_after[L2_BLOCKS];  /* the last switch point that did not keep the block */
+    const struct placed_task *spill; /* the task whose result awaits its restoring */
 
     struct memory_line *memory[SLOT_COUNT]; /* NULL for a buffer that no task writes */
     uint16_t writes_over, tile_reads_over, kernel_reads_over; /* up to and including these */
@@ -158,16 +158,16 @@ static bool read_l2_line(struct checker *c, const struct visit *v, int64_t addre
 }
 
 /* Element by element, a result may take the place of a source that lies just as it will. */
-static bool is_in_place(const struct step *step, enum port_index source)
+static bool is_in_place(const struct placed_task *placed, enum port_index source)
 {
-    const struct task *task = step->task;
-    const struct placement *from = &step->ports[source];
-    const struct placement *to = &step->ports[PORT_RESULT];
+    const struct task *task = placed->task;
+    const struct placed_port *from = &placed->ports[source];
+    const struct placed_port *to = &placed->ports[PORT_RESULT];
     bool by_element = task->type == TASK_NE ? task->ne.implicit_kernel : !task_reduces(task);
     return by_element && task_uses_port(task, source) && port_stays_in_l2(&task->ports[source]) &&
            from->grid.base == to->grid.base &&
            memcmp(from->extent, to->extent, sizeof to->extent) == 0 &&
-           memcmp(from->grid.steps, to->grid.steps, sizeof to->grid.steps) == 0;
+           memcmp(from->grid.strides, to->grid.strides, sizeof to->grid.strides) == 0;
 }
 
 static bool write_l2_line(struct checker *c, const struct visit *v, int64_t address, int64_t bytes)
@@ -209,7 +209,7 @@ static bool restore_line(struct checker *c, const struct visit *v, int64_t addre
 {
     (void)bytes;
     struct l2_line *line = &c->l2[address / L2_ALIGNMENT];
-    uint16_t producer = (uint16_t)(c->spill - c->job->steps + 1);
+    uint16_t producer = (uint16_t)(c->spill - c->job->placed + 1);
     if (line->filler != producer)
         return job_fault(c->job, c->task, &v->port->l2.base,
                          "the spilled tensor is not at 0x%" PRIx64 " in L2", address);
@@ -224,7 +224,7 @@ static bool visit_l2(struct checker *c, const struct visit *v,
 {
     bool stays = port_stays_in_l2(v->port);
     struct region rows =
-        stays ? c->step->ports[v->index].l2_rows : port_l2_region(c->task, v->index);
+        stays ? c->placed->ports[v->index].l2_rows : port_l2_region(c->task, v->index);
     for (int64_t run = 0; run < region_run_count(&rows); run++) {
         int64_t start = region_run_start(&rows, run);
         int64_t end = start + rows.run;
@@ -256,9 +256,9 @@ static bool check_l2_sources(struct checker *c, struct newest *now)
     merge(&now->read, &now->writing);
     now->read.read[own] = c->number;
 
-    /* H13 has one word for both sources. DMA comes first, since it may ruin a resident source. */
+    /* DMA comes first, since it may ruin a resident source. */
     for (int i = 0; i < count; i++) {
-        if (c->job->target->generation == GENERATION_H13)
+        if (c->job->target->ordering.sources_share_waits)
             visits[i].known = now->writing;
         if (visits[i].port->dma.enabled && !visit_l2(c, &visits[i], write_l2_line))
             return false;
@@ -288,7 +288,7 @@ static bool check_l2(struct checker *c)
         return false;
     for (enum port_index index = 0; index < PORT_RESULT; index++) {
         struct visit source = {.index = index, .port = &task->ports[index]};
-        if (task_uses_port(task, index) && !is_in_place(c->step, index) &&
+        if (task_uses_port(task, index) && !is_in_place(c->placed, index) &&
             !visit_l2(c, &source, keep_off_result))
             return false;
     }
@@ -346,7 +346,7 @@ static bool read_memory(struct checker *c, const struct fetch *fetch, int64_t st
 static bool check_tile_reads(struct checker *c)
 {
     const struct port *ports = c->task->ports;
-    bool shared = c->job->target->generation == GENERATION_H13;
+    bool shared = c->job->target->ordering.sources_share_waits;
     uint16_t before = c->writes_over;
     for (enum port_index index = 0; index < PORT_RESULT; index++) {
         const struct port *port = &ports[index];
@@ -356,7 +356,7 @@ static bool check_tile_reads(struct checker *c)
         c->writes_over = (uint16_t)max64(c->writes_over, over);
         if (!task_uses_port(c->task, index) || !port->dma.enabled)
             continue;
-        const struct region *rows = &c->step->ports[index].memory_rows;
+        const struct region *rows = &c->placed->ports[index].memory_rows;
         for (int64_t run = 0; run < region_run_count(rows); run++)
             if (!read_memory(c, &fetch, region_run_start(rows, run), rows->run))
                 return false;
@@ -387,13 +387,14 @@ static bool check_kernel_reads(struct checker *c)
                        TABLE_BYTES);
 }
 
-/* H13 names a recent reader in a register, even where the waits in L2 imply that it is done, and
- * so must a program here. Those waits count only for a reader that the register cannot name. */
+/* Where a register can name a recent reader, Apple sets it even if the waits in L2 imply that the
+ * reader is done, and so must a program here. Those waits count only for one that it cannot name.
+ */
 static bool has_read(const struct checker *c, uint16_t reader, bool as_kernel)
 {
     if (reader <= (as_kernel ? c->kernel_reads_over : c->tile_reads_over))
         return true;
-    if (c->job->target->generation == GENERATION_H13 && c->number - reader <= FARTHEST_READER &&
+    if (c->job->target->ordering.names_reader && c->number - reader <= FARTHEST_READER &&
         !c->task->ports[PORT_RESULT].dma.wait_reader)
         return false;
     const struct progress *known = &c->finished[c->number];
@@ -420,7 +421,7 @@ static bool await_memory_line(const struct checker *c, const struct memory_line 
     if (!reader && (line->spilled || has_written(c, line->writer)))
         return true;
     uint16_t late = reader ? reader : line->writer;
-    const uint32_t *wait = reader && c->job->target->generation == GENERATION_H13
+    const uint32_t *wait = reader && c->job->target->ordering.names_reader
                                ? &port->dma.wait_reader
                                : wait_for_result(port, engine_of(c, late));
     return job_fault(c->job, c->task, wait,
@@ -452,7 +453,7 @@ static bool check_memory_writes(struct checker *c)
     }
     if (!port_names_memory(c->task, PORT_RESULT))
         return true;
-    const struct region *rows = &c->step->ports[PORT_RESULT].memory_rows;
+    const struct region *rows = &c->placed->ports[PORT_RESULT].memory_rows;
     for (int64_t run = 0; run < region_run_count(rows); run++) {
         int64_t start = region_run_start(rows, run);
         int64_t end = start + port_written_bytes(port, rows);
@@ -472,8 +473,8 @@ static bool check_restore(struct checker *c)
     if (!c->spill)
         return job_fault(c->job, c->task, &c->task->switches.restores_source,
                          "no task has spilled its result");
-    uint16_t producer = (uint16_t)(c->spill - c->job->steps + 1);
-    const struct region *rows = &c->step->ports[PORT_SOURCE1].memory_rows;
+    uint16_t producer = (uint16_t)(c->spill - c->job->placed + 1);
+    const struct region *rows = &c->placed->ports[PORT_SOURCE1].memory_rows;
     const struct memory_line *lines = c->memory[port->dma.slot];
     bool intact = memcmp(rows, &c->spill->ports[PORT_RESULT].memory_rows, sizeof *rows) == 0;
     for (int64_t run = 0; intact && run < region_run_count(rows); run++) {
@@ -496,13 +497,13 @@ static bool restore_spill(struct checker *c)
     return true;
 }
 
-/* Another program may run after a switch point. H13 keeps nothing of L2; H15 keeps the blocks
- * that are marked live. */
-static void pass_switch_point(struct checker *c)
+/* Another program may run after a switch point. Of L2, only the blocks that are marked live
+ * are kept, and some chips have no such marks. */
+static void cross_switch_point(struct checker *c)
 {
     const struct switch_points *switches = &c->task->switches;
     if (switches->saves_result)
-        c->spill = c->step;
+        c->spill = c->placed;
     for (int block = 0; switches->ready && block < L2_BLOCKS; block++)
         if (!(switches->live_l2 >> block & 1))
             c->lost_after[block] = c->number;
@@ -534,12 +535,12 @@ bool job_check_hazards(const struct job *job)
 
     bool ordered = true;
     for (size_t i = 0; ordered && i < job->count; i++) {
-        c.step = &job->steps[i];
-        c.task = c.step->task;
+        c.placed = &job->placed[i];
+        c.task = c.placed->task;
         c.number = (uint16_t)(i + 1);
         ordered = (!c.task->switches.restores_source || restore_spill(&c)) && check_l2(&c) &&
                   check_tile_reads(&c) && check_kernel_reads(&c) && check_memory_writes(&c);
-        pass_switch_point(&c);
+        cross_switch_point(&c);
     }
     arena_destroy(arena);
     return ordered;

@@ -7,7 +7,7 @@
 /* The chip queues a patch at a time; we hold the whole tensor, so there has to be a limit. */
 #define MOST_QUEUED_BYTES (64 * MIB)
 
-/* An M1 does about 5.5e12 multiply-adds in the time that it moves 3e10 halves. */
+/* The oldest chip does about 5.5e12 multiply-adds in the time that it moves 3e10 halves. */
 enum { WORK_PER_ELEMENT = 128 };
 
 bool job_fault(const struct job *job, const struct task *task, const uint32_t *member,
@@ -46,12 +46,13 @@ static struct region rows_of(const struct task *task, const struct port *port,
     };
 }
 
-static bool place_in_memory(const struct job *job, struct step *step, enum port_index index)
+static bool place_in_memory(const struct job *job, struct placed_task *placed,
+                            enum port_index index)
 {
-    const struct task *task = step->task;
+    const struct task *task = placed->task;
     const struct port *port = &task->ports[index];
-    struct placement *place = &step->ports[index];
-    const struct binding *slot = &job->slots[port->dma.slot];
+    struct placed_port *place = &placed->ports[index];
+    const struct slot_base *slot = &job->slots[port->dma.slot];
     int64_t interleave = max64(port->dma.interleave, 1);
     if (index == PORT_RESULT && slot->mapping == job->slots[SLOT_TASKS].mapping)
         return job_fault(job, task, &port->dma.slot, "the result overwrites the program");
@@ -67,24 +68,25 @@ static bool place_in_memory(const struct job *job, struct step *step, enum port_
     return true;
 }
 
-static void place_in_l2(struct step *step, enum port_index index, uint8_t *l2)
+static void place_in_l2(struct placed_task *placed, enum port_index index, uint8_t *l2)
 {
-    const struct port *port = &step->task->ports[index];
-    struct placement *place = &step->ports[index];
-    place->l2_rows = rows_of(step->task, port, place->extent, port->l2.base, &port->l2.strides, 1);
-    place->grid = grid_of_port(step->task, index, l2 + port->l2.base, &port->l2.strides, 1);
+    const struct port *port = &placed->task->ports[index];
+    struct placed_port *place = &placed->ports[index];
+    place->l2_rows =
+        rows_of(placed->task, port, place->extent, port->l2.base, &port->l2.strides, 1);
+    place->grid = grid_of_port(placed->task, index, l2 + port->l2.base, &port->l2.strides, 1);
 }
 
-static bool place_in_queue(const struct job *job, struct step *step, enum port_index index,
+static bool place_in_queue(const struct job *job, struct placed_task *placed, enum port_index index,
                            int64_t *queued_bytes)
 {
-    const struct task *task = step->task;
+    const struct task *task = placed->task;
     const struct port *port = &task->ports[index];
-    struct placement *place = &step->ports[index];
+    struct placed_port *place = &placed->ports[index];
     if (index == PORT_RESULT) {
         int64_t bytes = 2;
         for (int axis = GRID_AXES - 1; axis >= 0; axis--) {
-            place->grid.steps[axis] = bytes;
+            place->grid.strides[axis] = bytes;
             bytes *= place->extent[axis];
         }
         if ((*queued_bytes += bytes) > MOST_QUEUED_BYTES)
@@ -93,16 +95,16 @@ static bool place_in_queue(const struct job *job, struct step *step, enum port_i
         return true;
     }
 
-    const struct port *before = step > job->steps ? &task[-1].ports[PORT_RESULT] : NULL;
+    const struct port *before = placed > job->placed ? &task[-1].ports[PORT_RESULT] : NULL;
     bool fits = before && before->l2.type == L2_QUEUED && before->l2.base == port->l2.base &&
                 before->transposed == port->transposed && !port->broadcast &&
                 task_engine(&task[-1]) != task_engine(task);
     for (int axis = 0; fits && axis < GRID_AXES; axis++)
-        fits = step[-1].ports[PORT_RESULT].extent[axis] == place->extent[axis];
+        fits = placed[-1].ports[PORT_RESULT].extent[axis] == place->extent[axis];
     if (!fits)
         return job_fault(job, task, &port->l2.type,
                          "the task before does not queue this tensor from the other engine");
-    place->grid = step[-1].ports[PORT_RESULT].grid;
+    place->grid = placed[-1].ports[PORT_RESULT].grid;
     return true;
 }
 
@@ -123,26 +125,26 @@ static bool check_constants_aligned(const struct job *job, const struct task *ta
 bool job_place(struct job *job, uint8_t *l2)
 {
     int64_t queued_bytes = 0;
-    job->steps = NEW_ARRAY(job->arena, struct step, job->count);
+    job->placed = NEW_ARRAY(job->arena, struct placed_task, job->count);
     for (size_t i = 0; i < job->count; i++) {
-        struct step *step = &job->steps[i];
+        struct placed_task *placed = &job->placed[i];
         struct port *result = &job->tasks[i].ports[PORT_RESULT];
-        step->task = &job->tasks[i];
-        if (result->l2.type == L2_KEPT && port_passes_through(step->task, PORT_RESULT))
+        placed->task = &job->tasks[i];
+        if (result->l2.type == L2_KEPT && port_passes_through(placed->task, PORT_RESULT))
             result->l2.type = L2_STREAMED;
         for (enum port_index index = 0; index < PORT_COUNT; index++) {
-            const struct port *port = &step->task->ports[index];
-            if (!task_uses_port(step->task, index))
+            const struct port *port = &placed->task->ports[index];
+            if (!task_uses_port(placed->task, index))
                 continue;
-            grid_extent(step->task, index, step->ports[index].extent);
-            if (port_names_memory(step->task, index) && !place_in_memory(job, step, index))
+            grid_extent(placed->task, index, placed->ports[index].extent);
+            if (port_names_memory(placed->task, index) && !place_in_memory(job, placed, index))
                 return false;
             if (port_stays_in_l2(port))
-                place_in_l2(step, index, l2);
-            if (port->l2.type == L2_QUEUED && !place_in_queue(job, step, index, &queued_bytes))
+                place_in_l2(placed, index, l2);
+            if (port->l2.type == L2_QUEUED && !place_in_queue(job, placed, index, &queued_bytes))
                 return false;
         }
-        if (!check_constants_aligned(job, step->task))
+        if (!check_constants_aligned(job, placed->task))
             return false;
     }
     return true;
@@ -192,7 +194,7 @@ void job_mark_written(const struct job *job)
 {
     for (size_t i = 0; i < job->count; i++) {
         const struct port *port = &job->tasks[i].ports[PORT_RESULT];
-        const struct region *rows = &job->steps[i].ports[PORT_RESULT].memory_rows;
+        const struct region *rows = &job->placed[i].ports[PORT_RESULT].memory_rows;
         int64_t bytes = port_written_bytes(port, rows);
         for (int64_t run = 0; port->dma.enabled && run < region_run_count(rows); run++)
             mapping_mark_written(job->slots[port->dma.slot].mapping, region_run_start(rows, run),

@@ -8,12 +8,12 @@
 #include "runtime/emulator/memory.h"
 
 /* Where a slot's base register points. `mapping` is NULL if nothing is there. */
-struct binding {
+struct slot_base {
     struct mapping *mapping;
     int64_t offset;
 };
 
-struct placement {
+struct placed_port {
     int64_t extent[GRID_AXES];
     /* Where the engine finds the values. A streamed port is served straight from memory: it
      * passes through L2 a patch at a time and leaves nothing of use there. */
@@ -23,17 +23,17 @@ struct placement {
     struct region l2_rows, memory_rows;
 };
 
-struct step {
+struct placed_task {
     const struct task *task;
-    struct placement ports[PORT_COUNT];
+    struct placed_port ports[PORT_COUNT];
 };
 
 struct job {
     struct arena *arena;
     const struct chip *target;
-    struct binding slots[SLOT_COUNT];
+    struct slot_base slots[SLOT_COUNT];
     struct task *tasks;
-    struct step *steps;
+    struct placed_task *placed;
     size_t count;
     struct diag *diag; /* of the submission under way */
 };
@@ -81,7 +81,7 @@ static inline int64_t region_run_start(const struct region *region, int64_t inde
 /* The stages of loading, in order. Each returns false after a fault. */
 
 /* Refuses what the rules allow but the emulator has no meaning for. */
-bool job_check_forms(const struct job *job);
+bool job_check_supported(const struct job *job);
 /* Works out where every port lies, in `l2` and in the slots. */
 bool job_place(struct job *job, uint8_t *l2);
 /* Follows every line of L2 and memory through the tasks, with the waits as they are written. */

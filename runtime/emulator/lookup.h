@@ -1,5 +1,5 @@
 /* The neural engine's activation table. Its layout and modes are inferred from the values in
- * Apple's tables; mode 1 gives the sigmoid(3) that was measured on an M1, to the bit. */
+ * Apple's tables; mode 1 gives the sigmoid(3) that was measured on a chip, to the bit. */
 #ifndef EMULATOR_LOOKUP_H
 #define EMULATOR_LOOKUP_H
 

@@ -11,7 +11,7 @@ enum {
     MOST_LOADED = 64,
 };
 
-/* More than an M1 can do in the second that its driver waits. */
+/* More than the chip that the Linux driver runs can do in the second that it waits. */
 #define DEFAULT_WORK_LIMIT 0x1p43
 
 /* What the registers say at the doorbell. */
@@ -25,7 +25,7 @@ struct order {
 struct loaded {
     struct order order;
     struct job job;
-    struct binding first;
+    struct slot_base first;
     const uint8_t *task_copy, *first_copy;
     size_t task_bytes, first_bytes;
     bool has_run;
@@ -97,20 +97,20 @@ void manager_forget(struct manager *manager, const struct mapping *mapping)
     }
 }
 
-static struct binding translate(const struct manager *manager, uint32_t address)
+static struct slot_base translate(const struct manager *manager, uint32_t address)
 {
     struct mapping *mapping = space_by_address(manager->space, address);
     if (!mapping || address - mapping->address > mapping->bytes)
-        return (struct binding){0};
-    return (struct binding){mapping, address - mapping->address};
+        return (struct slot_base){0};
+    return (struct slot_base){mapping, address - mapping->address};
 }
 
-static int64_t bound_bytes(const struct binding *binding)
+static int64_t bound_bytes(const struct slot_base *binding)
 {
     return binding->mapping ? binding->mapping->bytes - binding->offset : 0;
 }
 
-static const uint8_t *bound_memory(const struct binding *binding)
+static const uint8_t *bound_memory(const struct slot_base *binding)
 {
     return binding->mapping->memory + binding->offset;
 }
@@ -126,7 +126,7 @@ static bool fetch_tasks(struct manager *manager, struct loaded *loaded)
     loaded->first = translate(manager, order->first_address);
     loaded->task_bytes = order->bases[SLOT_CONSTANTS] - order->bases[SLOT_TASKS];
     loaded->first_bytes = 4 * (((size_t)order->info >> 16) + 1);
-    const struct binding *tasks = &job->slots[SLOT_TASKS];
+    const struct slot_base *tasks = &job->slots[SLOT_TASKS];
     if (!tasks->mapping || !loaded->first.mapping ||
         (int64_t)loaded->task_bytes > bound_bytes(tasks) ||
         (int64_t)loaded->first_bytes > bound_bytes(&loaded->first) ||
@@ -147,7 +147,7 @@ static bool fetch_tasks(struct manager *manager, struct loaded *loaded)
         return false;
 
     uint32_t *network = &job->tasks[0].header.network_id;
-    if (job->target->generation == GENERATION_H13 && *network != order->network)
+    if (job->target->launch.checks_network && *network != order->network)
         return job_fault(job, job->tasks, network, "the queue runs network 0x%x, not 0x%x",
                          order->network, *network);
     return true;
@@ -159,7 +159,7 @@ static bool check_job(struct manager *manager, struct job *job)
     for (int slot = 0; slot < SLOT_COUNT; slot++)
         slot_bytes[slot] = bound_bytes(&job->slots[slot]);
     if (!tasks_check(job->target, job->tasks, job->count, slot_bytes, job->diag) ||
-        !job_check_forms(job))
+        !job_check_supported(job))
         return false;
     manager->stuck = job_work(job) > (manager->options.work_limit > 0 ? manager->options.work_limit
                                                                       : DEFAULT_WORK_LIMIT);
@@ -213,7 +213,7 @@ static bool run_order(void *context)
         struct run run = {.machine = manager->machine,
                           .loops = manager->machine->loops,
                           .job = job,
-                          .step = &job->steps[i],
+                          .placed = &job->placed[i],
                           .task = &job->tasks[i],
                           .watching = manager->options.watcher != NULL};
         if (!run_task(&run))

@@ -1,10 +1,10 @@
 /* The chip as its driver sees it: a block of registers, and memory behind an IOMMU. Offsets and
- * values are the M1's, from the Linux driver (github.com/eiln/ane). No public driver runs an M3,
- * so H15 is given the same task manager. */
+ * values are from the Linux driver (github.com/eiln/ane). A chip that no public driver runs is
+ * given the same task manager. */
 #ifndef EMULATOR_MANAGER_H
 #define EMULATOR_MANAGER_H
 
-#include "runtime/device.h"
+#include "runtime/emulator/emulator.h"
 #include "runtime/emulator/memory.h"
 
 enum {

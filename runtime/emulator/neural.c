@@ -3,7 +3,7 @@
 
 #include "support/fp16.h"
 
-#define ACCUMULATOR_LIMIT 32768.0F /* measured on an M1 (sbryngelson/ane-guide, chapter 3) */
+#define ACCUMULATOR_LIMIT 32768.0F /* measured on a chip (sbryngelson/ane-guide, chapter 3) */
 
 /* Scale, then nonlinearity, on values that are rounded only afterwards. */
 static void activate(const struct neural *ne, float *values, int64_t count)
@@ -44,8 +44,8 @@ static void combine_channels(const struct neural *ne, const struct line *line, f
     const struct task *task = ne->task;
     int64_t inputs = task->in_channels / task->out_channels;
     struct grid grid = *ne->source;
-    int64_t channel_bytes = grid.steps[GRID_CHANNEL];
-    grid.steps[GRID_CHANNEL] *= inputs;
+    int64_t channel_bytes = grid.strides[GRID_CHANNEL];
+    grid.strides[GRID_CHANNEL] *= inputs;
     grid_load(ne->run->loops, &grid, line, values);
     for (int64_t input = 1; input < inputs; input++) {
         float next[LINE_ELEMENTS];
@@ -60,7 +60,7 @@ static void combine_channels(const struct neural *ne, const struct line *line, f
 
 /* Without weights nothing is multiplied, so denormals and the whole range survive, except in a
  * sum, which goes through the accumulator. */
-static void pass_line(struct run *run, const struct line *line, const void *context)
+static void copy_line(struct run *run, const struct line *line, const void *context)
 {
     const struct neural *ne = context;
     float inputs[LINE_ELEMENTS];
@@ -93,15 +93,15 @@ bool run_neural_engine(struct run *run)
     struct neural ne;
     ne.run = run;
     ne.task = task;
-    ne.source = &run->step->ports[PORT_SOURCE1].grid;
-    ne.result = &run->step->ports[PORT_RESULT].grid;
+    ne.source = &run->placed->ports[PORT_SOURCE1].grid;
+    ne.result = &run->placed->ports[PORT_RESULT].grid;
     ne.bias = register_half(run, task->ne.bias);
     ne.scale = register_half(run, task->ne.scale);
     if (!neural_open_streams(&ne))
         return false;
 
     if (task->ne.implicit_kernel) {
-        run_lines(run, run->step->ports[PORT_RESULT].extent, pass_line, &ne);
+        run_lines(run, run->placed->ports[PORT_RESULT].extent, copy_line, &ne);
         return true;
     }
     for (ne.group = 0; ne.group < task->groups; ne.group++) {

@@ -8,7 +8,7 @@
 enum { MOST_TAPS = 32 * 32 };
 
 /* The output channels that one core computes at once. */
-struct core_pass {
+struct core_batch {
     const uint8_t *rows; /* for each input channel, for each stored tap, `lanes` halves */
     int64_t first_channel;
     int64_t lanes; /* `outputs_x` for each channel */
@@ -24,9 +24,9 @@ struct filters {
     int64_t inputs; /* channels that one output reads */
     struct tap taps[MOST_TAPS];
     int64_t tap_count, stored_taps;
-    struct core_pass *passes; /* by rising channel */
-    int64_t pass_count;
-    float *biases; /* for each lane of each pass; zeros if the streams have none */
+    struct core_batch *batches; /* by rising channel */
+    int64_t batch_count;
+    float *biases; /* for each lane of each batch; zeros if the streams have none */
 
     int64_t read_bytes[CORE_COUNT]; /* how far each stream has been read */
 };

@@ -44,9 +44,9 @@ static void combine(enum pe_operation operation, float *restrict out, const floa
 /* Row 0 of source 2 holds the offsets and row 1 the gains, whichever row of the image asks. */
 static void load_gain_offset(const struct run *run, const struct line *line, int row, float *values)
 {
-    struct grid grid = run->step->ports[PORT_SOURCE2].grid;
-    grid.base += row * grid.steps[GRID_ROW];
-    grid.steps[GRID_ROW] = 0;
+    struct grid grid = run->placed->ports[PORT_SOURCE2].grid;
+    grid.base += row * grid.strides[GRID_ROW];
+    grid.strides[GRID_ROW] = 0;
     grid_load(run->loops, &grid, line, values);
 }
 
@@ -57,11 +57,11 @@ static void compute_elements(struct run *run, const struct line *line, float *ou
     int64_t count = line->count;
     float a[LINE_ELEMENTS];
     float b[LINE_ELEMENTS];
-    grid_load(run->loops, &run->step->ports[PORT_SOURCE1].grid, line, a);
+    grid_load(run->loops, &run->placed->ports[PORT_SOURCE1].grid, line, a);
     if (task->type == TASK_PE_GAIN_OFFSET)
         load_gain_offset(run, line, 0, b);
     else if (task_uses_port(task, PORT_SOURCE2))
-        grid_load(run->loops, &run->step->ports[PORT_SOURCE2].grid, line, b);
+        grid_load(run->loops, &run->placed->ports[PORT_SOURCE2].grid, line, b);
     else
         memset(b, 0, sizeof(float) * (size_t)count);
 
@@ -102,7 +102,7 @@ static void compute_line(struct run *run, const struct line *line, const void *c
     (void)context;
     float values[LINE_ELEMENTS];
     compute_elements(run, line, values);
-    grid_store(run->loops, &run->step->ports[PORT_RESULT].grid, line, values);
+    grid_store(run->loops, &run->placed->ports[PORT_RESULT].grid, line, values);
 }
 
 /* Elements are rounded before they are reduced: the chip is not known to keep them wider. */
@@ -168,13 +168,13 @@ static void reduce_line(struct run *run, const struct line *results, const void 
         finished[i] = finish(pe, total);
     }
     run_watch(run, finished, NULL, NULL, results->count);
-    grid_store(run->loops, &run->step->ports[PORT_RESULT].grid, results, finished);
+    grid_store(run->loops, &run->placed->ports[PORT_RESULT].grid, results, finished);
 }
 
 void run_planar_engine(struct run *run)
 {
     const struct task *task = run->task;
-    const int64_t *extent = run->step->ports[PORT_RESULT].extent;
+    const int64_t *extent = run->placed->ports[PORT_RESULT].extent;
     if (task_reduces(task)) {
         struct walk plane =
             walk_of((const int64_t[]){task->in_depth, 1, task->in_height, task->in_width});

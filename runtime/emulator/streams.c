@@ -112,7 +112,8 @@ static bool expand(uint8_t *rows, int64_t row_count, int64_t lanes, int mask_bit
     return from == end && (mask & (mask - 1)) == 0;
 }
 
-static bool read_sparse(struct neural *ne, int64_t core, struct core_pass *pass, uint8_t *expanded)
+static bool read_sparse(struct neural *ne, int64_t core, struct core_batch *batch,
+                        uint8_t *expanded)
 {
     int64_t row_count = ne->filters.inputs * ne->filters.stored_taps;
     const uint8_t *count = take(ne, core, COUNT_BYTES);
@@ -120,17 +121,17 @@ static bool read_sparse(struct neural *ne, int64_t core, struct core_pass *pass,
     const uint8_t *packed = count ? take(ne, core, bytes) : NULL;
     if (!packed)
         return false;
-    uint8_t *rows = expanded + 2 * row_count * pass->first_channel * ne->task->outputs_x;
-    memset(rows, 0, (size_t)(2 * row_count * pass->lanes));
-    pass->rows = rows;
-    return expand(rows, row_count, pass->lanes, ne->run->job->target->sparse_mask_bits, packed,
+    uint8_t *rows = expanded + 2 * row_count * batch->first_channel * ne->task->outputs_x;
+    memset(rows, 0, (size_t)(2 * row_count * batch->lanes));
+    batch->rows = rows;
+    return expand(rows, row_count, batch->lanes, ne->run->job->target->sparse_mask_bits, packed,
                   bytes) ||
            job_fault(ne->run->job, ne->task, &ne->task->ne.sparse,
                      "the masks in core %" PRId64 "'s stream do not fit its count of bytes", core);
 }
 
 /* Whether the chip multiplies by the taps that pad the kernel is not known. */
-static bool padding_is_zero(const struct filters *filters, const struct core_pass *pass)
+static bool padding_is_zero(const struct filters *filters, const struct core_batch *batch)
 {
     const struct tap *tap = filters->taps;
     for (int64_t stored = 0; stored < filters->stored_taps; stored++) {
@@ -141,8 +142,8 @@ static bool padding_is_zero(const struct filters *filters, const struct core_pas
         uint8_t bits = 0;
         for (int64_t input = 0; input < filters->inputs; input++) {
             const uint8_t *row =
-                pass->rows + 2 * pass->lanes * (input * filters->stored_taps + stored);
-            for (int64_t i = 0; i < 2 * pass->lanes; i++)
+                batch->rows + 2 * batch->lanes * (input * filters->stored_taps + stored);
+            for (int64_t i = 0; i < 2 * batch->lanes; i++)
                 bits |= row[i];
         }
         if (bits)
@@ -151,26 +152,26 @@ static bool padding_is_zero(const struct filters *filters, const struct core_pas
     return true;
 }
 
-static bool read_pass(struct neural *ne, int64_t core, struct core_pass *pass, uint8_t *expanded)
+static bool read_batch(struct neural *ne, int64_t core, struct core_batch *batch, uint8_t *expanded)
 {
     const struct task *task = ne->task;
     struct filters *filters = &ne->filters;
     if (task->ne.has_bias_rows) {
-        const uint8_t *row = take(ne, core, 2 * pass->lanes);
+        const uint8_t *row = take(ne, core, 2 * batch->lanes);
         if (!row)
             return false;
-        ne->run->loops->widen_operands(filters->biases + pass->first_channel * task->outputs_x, row,
-                                       pass->lanes, 1, INFINITY);
+        ne->run->loops->widen_operands(filters->biases + batch->first_channel * task->outputs_x,
+                                       row, batch->lanes, 1, INFINITY);
     }
     if (task->ne.sparse) {
-        if (!read_sparse(ne, core, pass, expanded))
+        if (!read_sparse(ne, core, batch, expanded))
             return false;
     } else {
-        pass->rows = take(ne, core, 2 * pass->lanes * filters->inputs * filters->stored_taps);
-        if (!pass->rows)
+        batch->rows = take(ne, core, 2 * batch->lanes * filters->inputs * filters->stored_taps);
+        if (!batch->rows)
             return false;
     }
-    return padding_is_zero(filters, pass) ||
+    return padding_is_zero(filters, batch) ||
            job_fault(ne->run->job, task, &task->kernel.cores[core].offset,
                      "the stream has a weight where the kernel has only padding");
 }
@@ -201,24 +202,24 @@ bool neural_read_filters(struct neural *ne)
     struct filters *filters = &ne->filters;
     int64_t cores = INT64_C(1) << task->ne.cores_log2;
     int64_t round_channels = cores << task->ne.group_log2;
-    int64_t most_passes = ceil_div(task->out_channels, round_channels) * cores;
+    int64_t most_batches = ceil_div(task->out_channels, round_channels) * cores;
     int64_t bias_bytes = (int64_t)sizeof(float) * (task->out_channels * task->outputs_x + LANES);
-    filters->passes =
-        machine_workspace(machine, WORK_PASSES, most_passes * (int64_t)sizeof(struct core_pass));
+    filters->batches =
+        machine_workspace(machine, WORK_BATCHES, most_batches * (int64_t)sizeof(struct core_batch));
     filters->biases =
         memset(machine_workspace(machine, WORK_BIASES, bias_bytes), 0, (size_t)bias_bytes);
     uint8_t *expanded = task->ne.sparse ? room_to_expand(ne) : NULL;
     if (task->ne.sparse && !expanded)
         return false;
 
-    filters->pass_count = 0;
+    filters->batch_count = 0;
     for (int64_t channel = 0; channel < task->out_channels;) {
         int64_t round = min64(task->out_channels - channel, round_channels);
         for (int64_t core = 0; core < min64(cores, round); core++) {
             int64_t channels = round / cores + (core < round % cores);
-            struct core_pass *pass = &filters->passes[filters->pass_count++];
-            *pass = (struct core_pass){NULL, channel, channels * task->outputs_x};
-            if (!read_pass(ne, core, pass, expanded))
+            struct core_batch *batch = &filters->batches[filters->batch_count++];
+            *batch = (struct core_batch){NULL, channel, channels * task->outputs_x};
+            if (!read_batch(ne, core, batch, expanded))
                 return false;
             channel += channels;
         }

@@ -9,8 +9,9 @@ struct rig *rig_open(struct fixture *f, struct emulator_options options)
     struct arena *arena = arena_child(f->arena);
     struct rig *rig = NEW(arena, struct rig);
     *rig = (struct rig){.f = f, .arena = arena, .target = options.target};
-    rig->device = emulator_open(arena, &options, &f->diag);
-    assert_non_null(rig->device);
+    rig->emulator = emulator_open(arena, &options, &f->diag);
+    assert_non_null(rig->emulator);
+    rig->device = &rig->emulator->device;
     return rig;
 }
 
@@ -51,7 +52,7 @@ void rig_load(struct rig *rig, const struct task_stream *stream, const void *con
     rig->submission.task_bytes = (uint64_t)task_bytes;
     rig->submission.task_count = (uint32_t)stream->task_count;
     rig->submission.first_task_bytes = (uint32_t)stream->first_task_size;
-    if (rig->target->generation == GENERATION_H13) {
+    if (rig->target->launch.bootstraps) {
         replace(rig, &rig->bootstrap, (int64_t)stream->first_task_size, true);
         memcpy(rig->bootstrap.memory, stream->bytes, stream->first_task_size);
         rig->bootstrap.memory[2] = 0x40; /* the network that the driver's queue runs */
@@ -71,7 +72,7 @@ void rig_load_tasks(struct rig *rig, const struct task *tasks, size_t count, con
 int rig_submit(struct rig *rig)
 {
     rig->f->messages = arena_strdup(rig->f->arena, "");
-    return rig->device->submit(rig->device, &rig->submission, &rig->f->diag);
+    return rig->emulator->submit(rig->device, &rig->submission, &rig->f->diag);
 }
 
 void rig_run(struct rig *rig)
@@ -204,7 +205,7 @@ static void pack_tap(struct pack *p, int64_t first, int64_t lanes, int64_t input
     }
 }
 
-static void pack_pass(struct pack *p, int64_t first, int64_t channels)
+static void pack_batch(struct pack *p, int64_t first, int64_t channels)
 {
     const struct task *task = p->task;
     int64_t lanes = channels * task->outputs_x;
@@ -241,10 +242,10 @@ uint32_t pack_core(const struct chip *target, const struct task *task,
     for (int64_t group = 0; !task->ne.implicit_kernel && group < task->groups; group++) {
         int64_t base = group * task->out_channels;
         for (int64_t first = core * width; first < whole; first += cores * width)
-            pack_pass(&p, base + first, width);
+            pack_batch(&p, base + first, width);
         int64_t start = core * (left / cores) + min64(core, left % cores);
         if (core < left)
-            pack_pass(&p, base + whole + start, ceil_div(left - core, cores));
+            pack_batch(&p, base + whole + start, ceil_div(left - core, cores));
         p.at = stream + align_up(p.at - stream, DMA_ALIGNMENT);
     }
     return (uint32_t)(p.at - stream);
@@ -262,7 +263,7 @@ void rig_load_layer(struct rig *rig, struct task *task, const struct layer_weigh
     *kernel = (struct kernel_dma){.slot = SLOT_CONSTANTS};
     if (layer->table) {
         task->ne.nonlinearity = NONLINEAR_TABLE;
-        kernel->table_enabled = rig->target->generation != GENERATION_H13;
+        kernel->table_enabled = rig->target->has_table_channel;
     }
     if (layer->table && kernel->table_enabled) {
         kernel->table_slot = SLOT_CONSTANTS;

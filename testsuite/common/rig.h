@@ -2,7 +2,7 @@
 #ifndef TESTSUITE_RIG_H
 #define TESTSUITE_RIG_H
 
-#include "runtime/device.h"
+#include "runtime/emulator/emulator.h"
 #include "testsuite/common/record.h"
 #include "testsuite/common/testing.h"
 
@@ -10,7 +10,8 @@ struct rig {
     struct fixture *f;
     struct arena *arena; /* destroy it to free the device early */
     const struct chip *target;
-    struct device *device;
+    struct submit_device *emulator;
+    struct device *device; /* the same */
     struct device_buffer slots[SLOT_COUNT], bootstrap;
     struct submission submission;
 };

@@ -123,8 +123,8 @@ static uint16_t *run_somehow(struct rig *rig, const struct problem *p, int64_t f
 static void convolutions_are_right_and_the_same_however_arranged(void **state)
 {
     struct fixture *f = *state;
-    const struct chip *h13 = chip_of(GENERATION_H13);
-    const struct chip *h15 = chip_of(GENERATION_H15);
+    const struct chip *h13 = chip_find("m1");
+    const struct chip *h15 = chip_find("m3");
     struct rig *rigs[] = {
         rig_open(f, (struct emulator_options){.target = h13, .threads = 1}),
         rig_open(f, (struct emulator_options){.target = h15, .threads = 3}),

@@ -1,14 +1,17 @@
 /* The emulator as a device: buffers, submissions, and faults in programs of our own making. */
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "hw/table.h"
+#include "support/file.h"
 #include "support/fp16.h"
 #include "testsuite/common/rig.h"
 
 static struct rig *open_m1(struct fixture *f, struct emulator_options options)
 {
-    options.target = chip_of(GENERATION_H13);
+    options.target = chip_find("m1");
     return rig_open(f, options);
 }
 
@@ -177,6 +180,45 @@ static void bad_tables_and_streams_fault(void **state)
     assert_fault(rig, "task 0: kernel.", "too short");
 }
 
+/* Two programs that look their inputs up in one table, and scale by 1 or by 2 before it. */
+static void programs_over_the_same_constants_load_them_once(void **state)
+{
+    struct fixture *f = *state;
+    struct rig *rig = open_m1(f, (struct emulator_options){0});
+    uint16_t table[TABLE_HALVES];
+    table_of_function(table, TABLE_EXP2, false);
+    struct task task = task_of_size(TASK_NE, 1, 1, 1);
+    rig_connect(rig, &task);
+    rig_load_layer(rig, &task, &(struct layer_weights){.table = table});
+    put_half(rig_element(rig, &task, PORT_SOURCE1, 0), 0, 2);
+    struct program programs[2] = {{.constant_bytes = TABLE_BYTES}, {.constant_bytes = TABLE_BYTES}};
+    for (int i = 0; i < 2; i++) {
+        task.ne.scale = fp16_from_float((float)(i + 1));
+        assert_true(tasks_encode(rig->arena, rig->target, &task, 1, &programs[i].stream, &f->diag));
+    }
+    FILE *file = tmpfile();
+    assert_non_null(file);
+    int fd = fileno(file);
+    assert_int_equal(file_write_at(fd, table, TABLE_BYTES, 0), 0);
+
+    struct device *device = rig->device;
+    struct program_home *home = NULL;
+    struct device_bindings bindings = {0};
+    bindings.slots[PORT_SLOTS] = &rig->slots[PORT_SLOTS];
+    bindings.slots[PORT_SLOTS + PORT_RESULT] = &rig->slots[PORT_SLOTS + PORT_RESULT];
+    assert_int_equal(device->reserve(device, programs, 2, &home, &f->diag), 0);
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(device->load(device, home, NULL, fd, &programs[i], &f->diag), 0);
+        assert_int_equal(device->run(device, home, &bindings, &f->diag), 0);
+        assert_true(get_half(rig_element(rig, &task, PORT_RESULT, 0), 0) == (i ? 16 : 4));
+        assert_int_equal(ftruncate(fd, 0), 0); /* so that they cannot be read again */
+    }
+    programs[0].constants_offset = DMA_ALIGNMENT;
+    assert_int_not_equal(device->load(device, home, NULL, fd, &programs[0], &f->diag), 0);
+    assert_null(home->occupant);
+    assert_int_equal(fclose(file), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +228,7 @@ int main(void)
         TEST(every_half_that_is_read_must_have_been_written),
         TEST(a_result_ends_in_zeros_and_serves_a_later_program),
         TEST(too_much_work_times_out_and_the_device_recovers),
+        TEST(programs_over_the_same_constants_load_them_once),
         TEST(bad_tables_and_streams_fault),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -45,12 +45,12 @@ static int submit(const struct subject *s)
 #define SOURCE1 ports[PORT_SOURCE1]
 #define SOURCE2 ports[PORT_SOURCE2]
 #define RESULT ports[PORT_RESULT]
-#define BLOCK GENERATION_H13, "chain_block_d256_s64_proj1"
-#define ATTENTION GENERATION_H13, "chain_attn_s64_dh64"
-#define DIVISION GENERATION_H15, "binary_real_div_1x64x8x8"
+#define BLOCK "m1", "chain_block_d256_s64_proj1"
+#define ATTENTION "m1", "chain_attn_s64_dh64"
+#define DIVISION "m3", "binary_real_div_1x64x8x8"
 
 static const struct breakage {
-    enum generation generation;
+    const char *chip;
     const char *record;
     size_t task, member;
     uint32_t value;
@@ -106,7 +106,7 @@ static uint32_t *member_at(struct task *task, size_t offset)
 static void set_member(const struct chip *target, struct task *task, size_t offset, uint32_t value)
 {
     *member_at(task, offset) = value;
-    if (target->generation == GENERATION_H13 && offset >= AT(SOURCE1.l2.wait_ne_sources) &&
+    if (target->ordering.sources_share_waits && offset >= AT(SOURCE1.l2.wait_ne_sources) &&
         offset <= AT(SOURCE1.l2.wait_pe_result))
         *member_at(task, offset + sizeof(struct port)) = value;
 }
@@ -115,7 +115,7 @@ static void each_breakage_names_its_task_and_register(void **state)
 {
     struct fixture *f = *state;
     for (const struct breakage *b = breakages; b < breakages + COUNT_OF(breakages); b++) {
-        const struct chip *target = chip_of(b->generation);
+        const struct chip *target = chip_find(b->chip);
         struct subject s = open_record(f, record_named(f->arena, target, b->record));
         set_member(target, &s.tasks[b->task], b->member, b->value);
         assert_int_equal(submit(&s), EIO);
@@ -132,8 +132,8 @@ static void each_breakage_names_its_task_and_register(void **state)
 static void a_read_of_scratch_waits_for_its_writer(void **state)
 {
     struct fixture *f = *state;
-    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
-        struct rig *rig = rig_open(f, (struct emulator_options){.target = chip_of(generation)});
+    for (size_t chip = 0; chip < chip_count(); chip++) {
+        struct rig *rig = rig_open(f, (struct emulator_options){.target = chip_at(chip)});
         struct task tasks[2] = {task_of_size(TASK_NE, 4, 1, 8)};
         rig_connect(rig, &tasks[0]);
         rig_bind(rig, SLOT_SCRATCH, 4 * DMA_ALIGNMENT, false);
@@ -159,7 +159,7 @@ static void no_wait_of_apples_can_be_dropped(void **state)
     };
     struct fixture *f = *state;
     size_t count;
-    struct record **records = record_list(f->arena, chip_of(GENERATION_H13), &count);
+    struct record **records = record_list(f->arena, chip_find("m1"), &count);
     int dropped = 0;
     for (size_t r = 0; r < count; r++) {
         if (strncmp(records[r]->name, "chain_", 6) != 0 &&
@@ -197,9 +197,9 @@ static void mutants_run_or_name_a_task(void **state)
     struct fixture *f = *state;
     uint64_t seed = 1;
     int ran = 0;
-    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
+    for (size_t chip = 0; chip < chip_count(); chip++) {
         size_t count;
-        struct record **records = record_list(f->arena, chip_of(generation), &count);
+        struct record **records = record_list(f->arena, chip_at(chip), &count);
         for (size_t r = 0; r < count; r++) {
             if (records[r]->constant_bytes + records[r]->tensors[0].bytes > SMALL_BYTES)
                 continue;

@@ -6,9 +6,9 @@
 #include "support/fp16.h"
 #include "testsuite/common/rig.h"
 
-static struct rig *open_rig(void **state, enum generation generation)
+static struct rig *open_rig(void **state, const struct chip *target)
 {
-    return rig_open(*state, (struct emulator_options){.target = chip_of(generation)});
+    return rig_open(*state, (struct emulator_options){.target = target});
 }
 
 static double sample(enum port_index port, int64_t index)
@@ -46,8 +46,8 @@ static double relu_if(uint32_t wanted, double value)
 static void the_pe_rectifies_either_source_and_its_result(void **state)
 {
     enum { CHANNELS = 3, WIDTH = 17 };
-    for (uint32_t choice = 0; choice < 8 * GENERATION_COUNT; choice++) {
-        struct rig *rig = open_rig(state, (enum generation)(choice / 8));
+    for (uint32_t choice = 0; choice < 8 * chip_count(); choice++) {
+        struct rig *rig = open_rig(state, chip_at(choice / 8));
         struct task task = task_of_size(TASK_PE_BINARY, CHANNELS, 1, WIDTH);
         task.pe.second = PE_SECOND_NEGATED;
         task.input_relu = choice & 1;
@@ -67,8 +67,8 @@ static void the_pe_rectifies_either_source_and_its_result(void **state)
 static void an_implicit_kernel_sums_the_channels(void **state)
 {
     enum { CHANNELS = 37, HEIGHT = 2, WIDTH = 5, PIXELS = HEIGHT * WIDTH };
-    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
-        struct rig *rig = open_rig(state, generation);
+    for (size_t chip = 0; chip < chip_count(); chip++) {
+        struct rig *rig = open_rig(state, chip_at(chip));
         struct task task = task_of_size(TASK_NE, CHANNELS, HEIGHT, WIDTH);
         task.out_channels = 1;
         task.ne.operation = NE_MAC;
@@ -101,8 +101,8 @@ static struct task deep_reduction(struct rig *rig)
 
 static void a_reduction_covers_the_depth(void **state)
 {
-    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
-        struct rig *rig = open_rig(state, generation);
+    for (size_t chip = 0; chip < chip_count(); chip++) {
+        struct rig *rig = open_rig(state, chip_at(chip));
         struct task task = deep_reduction(rig);
         fill_sources(rig, &task);
         task.ports[PORT_SOURCE1].dma.strides.group = 0; /* so that only the depth stride serves */
@@ -121,7 +121,7 @@ static void a_reduction_covers_the_depth(void **state)
 
 static void a_depth_stride_is_held_to_its_buffer(void **state)
 {
-    struct rig *rig = open_rig(state, GENERATION_H13);
+    struct rig *rig = open_rig(state, chip_find("m1"));
     struct task task = deep_reduction(rig);
     task.ports[PORT_SOURCE1].dma.strides.depth += (uint32_t)MIB;
     rig_load_task(rig, &task, NULL, 0);
@@ -133,7 +133,7 @@ static void a_depth_stride_is_held_to_its_buffer(void **state)
 static void groups_may_take_turns_in_a_kept_result(void **state)
 {
     enum { GROUPS = 4, CHANNELS = 6, WIDTH = 9 };
-    struct rig *rig = open_rig(state, GENERATION_H13);
+    struct rig *rig = open_rig(state, chip_find("m1"));
     struct task task = task_of_size(TASK_PE_REDUCE, CHANNELS, 1, WIDTH);
     struct port *result = &task.ports[PORT_RESULT];
     task.groups = GROUPS;
@@ -159,7 +159,7 @@ static void a_layer_reads_interleaved_channels(void **state)
     for (size_t i = 0; i < COUNT_OF(weights); i++)
         weights[i] = (float)sample(PORT_SOURCE2, (int64_t)i);
     for (size_t s = 0; s < COUNT_OF(sizes); s++) {
-        struct rig *rig = open_rig(state, GENERATION_H13);
+        struct rig *rig = open_rig(state, chip_find("m1"));
         int64_t height = sizes[s][0], width = sizes[s][1], pixels = height * width;
         struct task task = task_of_size(TASK_NE, INPUTS, height, width);
         struct port *source = &task.ports[PORT_SOURCE1];
@@ -199,7 +199,7 @@ static void a_tiled_source_has_no_rows_for_its_padding(void **state)
         bool fits;
     } cases[] = {{6, 7, true}, {6, 6, false}, {4, 6, true}, {4, 5, false}};
     for (size_t c = 0; c < COUNT_OF(cases); c++) {
-        struct rig *rig = open_rig(state, GENERATION_H13);
+        struct rig *rig = open_rig(state, chip_find("m1"));
         struct task task = task_of_size(TASK_NE, 1, HEIGHT, WIDTH);
         const struct port *source = &task.ports[PORT_SOURCE1];
         task.kernel_height = TAPS;

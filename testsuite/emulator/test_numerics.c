@@ -24,9 +24,8 @@ static void count_overflow(void *context, size_t task)
 static struct bench *open_bench(struct fixture *f)
 {
     struct bench *b = NEW(f->arena, struct bench);
-    b->rig = rig_open(f, (struct emulator_options){.target = chip_of(GENERATION_H13),
-                                                   .watcher = count_overflow,
-                                                   .context = b});
+    b->rig = rig_open(f, (struct emulator_options){
+                             .target = chip_find("m1"), .watcher = count_overflow, .context = b});
     return b;
 }
 

@@ -306,10 +306,10 @@ static enum outcome check_record(struct rig *rig, const struct record *record, i
     return WRONG;
 }
 
-static void check_records(struct fixture *f, enum generation generation)
+static void check_records(struct fixture *f, const struct chip *target)
 {
     size_t count;
-    struct record **records = record_list(f->arena, chip_of(generation), &count);
+    struct record **records = record_list(f->arena, target, &count);
     int outcomes[RIGHT + 1] = {0};
     int hashes = 0;
     for (size_t i = 0; i < count; i++) {
@@ -319,19 +319,19 @@ static void check_records(struct fixture *f, enum generation generation)
     }
     printf("%s: %d of %zu records computed, %d with an operation that we lack; the test's packer "
            "gives %d of Apple's hashes\n",
-           chip_of(generation)->chip_name, outcomes[RIGHT], count, outcomes[LEFT_OUT], hashes);
+           target->chip_name, outcomes[RIGHT], count, outcomes[LEFT_OUT], hashes);
     assert_int_equal(outcomes[WRONG], 0);
     assert_true(outcomes[RIGHT] > 0);
 }
 
 static void h13_records_compute_their_graphs(void **state)
 {
-    check_records(*state, GENERATION_H13);
+    check_records(*state, chip_find("m1"));
 }
 
 static void h15_records_compute_their_graphs(void **state)
 {
-    check_records(*state, GENERATION_H15);
+    check_records(*state, chip_find("m3"));
 }
 
 int main(void)

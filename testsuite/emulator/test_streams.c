@@ -30,7 +30,7 @@ static void load_stream(struct rig *rig, const char *name)
 
 static struct rig *open_rig(struct fixture *f)
 {
-    struct rig *rig = rig_open(f, (struct emulator_options){.target = chip_of(GENERATION_H13)});
+    struct rig *rig = rig_open(f, (struct emulator_options){.target = chip_find("m1")});
     rig_bind(rig, SLOT_SCRATCH, 2 * SURFACE_BYTES, false);
     rig_bind(rig, OUTPUT, SURFACE_BYTES, false);
     rig_bind(rig, FIRST, SURFACE_BYTES, true);

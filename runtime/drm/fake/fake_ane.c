@@ -1,6 +1,6 @@
 /* For tests: a library to preload that makes /dev/accel/accel0 an ANE, with the emulator behind it.
  *
- * It knows the driver's calls by their published numbers and byte offsets, not by linux.c's
+ * It knows the driver's calls by their published numbers and byte offsets, not by our own
  * structures, so that a mistake in those shows. Buffers are ranges of a memory file, which the
  * program maps with the real mmap. Every real node is hidden. When the node is closed,
  * and at exit if it is not, it prints what was leaked.
@@ -27,7 +27,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "runtime/device.h"
+#include "runtime/emulator/emulator.h"
 #include "support/file.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -39,8 +39,9 @@ enum { PAGE_BYTES = 16 * 1024, MOST_BUFFERS = 4096, MOST_DESCRIPTORS = 1024 };
 static struct {
     struct arena *arena;
     struct diag diag;
-    struct device *emulator;
-    int memory; /* the file */
+    struct submit_device *emulator;
+    struct device *device; /* the same */
+    int memory;            /* the file */
     int64_t memory_bytes;
     struct buffer {
         struct device_buffer inner;
@@ -100,7 +101,7 @@ static int allocate(uint8_t *argument)
     driver.memory_bytes = buffer->offset + bytes;
     if (ftruncate(driver.memory, driver.memory_bytes) != 0)
         return ENOMEM;
-    int error = driver.emulator->allocate(driver.emulator, bytes, &buffer->inner, &driver.diag);
+    int error = driver.device->allocate(driver.device, bytes, &buffer->inner, &driver.diag);
     bool unmappable = handle == setting("FAKE_ANE_FAIL_MAP", 0);
     put(argument, 0, 4, handle);
     put(argument, 16, 8, (uint64_t)buffer->offset + unmappable);
@@ -112,7 +113,7 @@ static int release(const uint8_t *argument)
     struct buffer *buffer = buffer_of(get(argument, 0, 4));
     if (!buffer || get(argument, 4, 4) != 0)
         return EINVAL;
-    driver.emulator->release(driver.emulator, &buffer->inner);
+    driver.device->release(driver.device, &buffer->inner);
     *buffer = (struct buffer){0};
     return 0;
 }
@@ -139,7 +140,7 @@ static int submit(const uint8_t *argument)
         *(i < SLOT_COUNT ? &submission.handles[i] : &submission.bootstrap) = inner->handle;
         if (file_read_at(driver.memory, inner->memory, (size_t)inner->bytes, bound[i]->offset))
             return EIO;
-        driver.emulator->written(driver.emulator, inner, 0, inner->bytes);
+        driver.device->written(driver.device, inner, 0, inner->bytes);
     }
 
     if (++driver.submissions == setting("FAKE_ANE_TERMINATE", 0))
@@ -148,7 +149,7 @@ static int submit(const uint8_t *argument)
         return ETIMEDOUT;
     if (submission.task_count >= setting("FAKE_ANE_IGNORE", MAX_TASKS + 1))
         return 0;
-    int error = driver.emulator->submit(driver.emulator, &submission, &driver.diag);
+    int error = driver.emulator->submit(driver.device, &submission, &driver.diag);
     for (size_t i = SLOT_SCRATCH; i < SLOT_COUNT && !error; i++)
         if (bound[i])
             error = file_write_at(driver.memory, bound[i]->inner.memory,
@@ -173,10 +174,12 @@ static int open_node(const char *path)
         return -1;
     }
     if (!driver.arena) {
-        struct emulator_options options = {.target = chip_of(GENERATION_H13), .threads = 1};
+        struct emulator_options options = {.target = chip_with_driver(DRIVER_ABI_ANE_ACCEL),
+                                           .threads = 1};
         driver.arena = arena_create();
         driver.diag = (struct diag){.sink = diag_to_stream, .context = stderr};
         driver.emulator = emulator_open(driver.arena, &options, &driver.diag);
+        driver.device = &driver.emulator->device;
         driver.memory = memfd_create(MEMORY_NAME, MFD_CLOEXEC);
     }
     return dup(driver.memory);

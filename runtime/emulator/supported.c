@@ -1,5 +1,5 @@
-/* The forms of task that the emulator computes. The hardware rules have passed already; these are
- * the combinations for which no program on record says what a chip would do. */
+/* Refuses the tasks that the emulator cannot compute. The hardware rules hold already; these
+ * are the combinations for which no program on record says what a chip would do. */
 #include "runtime/emulator/job.h"
 #include "support/fp16.h"
 
@@ -95,7 +95,7 @@ static bool check_with_weights(const struct job *job, const struct task *task)
         {task->outputs_x == 1 || ne->unicast, &task->outputs_x,
          "two outputs a step are on record for depthwise layers only"},
         {!ne->unicast || ne->group_log2 == 0, &ne->group_log2,
-         "unicast with weights takes one channel a pass"},
+         "unicast with weights takes one channel a batch"},
         {!ne->fill_low_cores_first || task->out_channels % round_channels == 0,
          &ne->fill_low_cores_first, "how this deals a last round of weights is not known"},
     };
@@ -110,7 +110,7 @@ static bool check_neural(const struct job *job, const struct task *task)
                                     : check_with_weights(job, task);
 }
 
-bool job_check_forms(const struct job *job)
+bool job_check_supported(const struct job *job)
 {
     for (const struct task *task = job->tasks; task < job->tasks + job->count; task++) {
         if (!check_common(job, task) ||

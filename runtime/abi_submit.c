@@ -1,0 +1,149 @@
+/* Lays a program out in buffers as SUBMIT wants it, and turns a run's bindings into that call.
+ *
+ *     slot 0      | tasks | zeros | constants |     the driver points slot 1 at the constants
+ *     bootstrap   | the first task again |          the engine starts here, and goes on in slot 0
+ */
+#include "runtime/abi_submit.h"
+
+#include <string.h>
+
+#include "support/file.h"
+
+enum {
+    DRIVER_PAGE_BYTES = 16 * 1024, /* it rounds every buffer up */
+    /* The driver starts queue entry 0x40, and the bootstrap task's third byte must name it
+     * (eiln/ane, ane_tm.c and libane). */
+    BOOTSTRAP_ID_BYTE = 2,
+    BOOTSTRAP_ID = 0x40,
+};
+
+struct submit_home {
+    struct program_home home; /* first, so that the two convert */
+    struct device_buffer code, bootstrap;
+    int64_t constants_at; /* in `code` */
+};
+
+struct home_sizes {
+    int64_t code, bootstrap;
+};
+
+/* The driver puts the constants at the next multiple of 16, but their DMA needs 64. */
+static int64_t task_bytes(const struct program *program)
+{
+    return align_up((int64_t)program->stream.size, DMA_ALIGNMENT);
+}
+
+static int64_t buffer_room(const struct device *device, int64_t bytes)
+{
+    (void)device;
+    return align_up(bytes, DRIVER_PAGE_BYTES);
+}
+
+static struct home_sizes sizes_for(const struct device *device, const struct program *programs,
+                                   size_t count)
+{
+    struct home_sizes sizes = {0};
+    for (const struct program *p = programs; p < programs + count; p++) {
+        /* The driver wants slot 0 to be larger than its tasks, even with no constants. */
+        sizes.code = max64(sizes.code, task_bytes(p) + max64(p->constant_bytes, DMA_ALIGNMENT));
+        if (((const struct submit_device *)device)->target->launch.bootstraps)
+            sizes.bootstrap = max64(sizes.bootstrap, (int64_t)p->stream.first_task_size);
+    }
+    return (struct home_sizes){buffer_room(device, sizes.code),
+                               buffer_room(device, sizes.bootstrap)};
+}
+
+static int64_t home_room(const struct device *device, const struct program *programs, size_t count)
+{
+    struct home_sizes sizes = sizes_for(device, programs, count);
+    return sizes.code + sizes.bootstrap;
+}
+
+static int reserve(struct device *device, const struct program *programs, size_t count,
+                   struct program_home **result, struct diag *diag)
+{
+    struct home_sizes sizes = sizes_for(device, programs, count);
+    struct submit_home *home = NEW(((struct submit_device *)device)->arena, struct submit_home);
+    int error = device->allocate(device, sizes.code, &home->code, diag);
+    if (!error && sizes.bootstrap > 0)
+        error = device->allocate(device, sizes.bootstrap, &home->bootstrap, diag);
+    *result = error ? NULL : &home->home;
+    return error;
+}
+
+/* They share a buffer with the tasks, so they can stay only if the tasks fit before them. */
+static bool constants_can_stay(const struct submit_home *home, const struct program *program)
+{
+    const struct program *occupant = home->home.occupant;
+    return occupant && occupant->constants_offset == program->constants_offset &&
+           occupant->constant_bytes == program->constant_bytes &&
+           task_bytes(program) <= home->constants_at;
+}
+
+static int load_constants(struct submit_home *home, int fd, const struct program *program,
+                          struct diag *diag)
+{
+    home->constants_at = task_bytes(program);
+    int error = file_read_at(fd, home->code.memory + home->constants_at,
+                             (size_t)program->constant_bytes, program->constants_offset);
+    if (error)
+        diag_error(diag, NULL, "cannot read the weights: %s", strerror(error));
+    return error;
+}
+
+static void load_tasks(struct device *device, struct submit_home *home,
+                       const struct task_stream *stream)
+{
+    memcpy(home->code.memory, stream->bytes, stream->size);
+    memset(home->code.memory + stream->size, 0, (size_t)home->constants_at - stream->size);
+    if (home->bootstrap.handle) {
+        memcpy(home->bootstrap.memory, stream->bytes, stream->first_task_size);
+        home->bootstrap.memory[BOOTSTRAP_ID_BYTE] = BOOTSTRAP_ID;
+        device->written(device, &home->bootstrap, 0, (int64_t)stream->first_task_size);
+    }
+}
+
+static int load(struct device *device, struct program_home *base, const struct model *file, int fd,
+                const struct program *program, struct diag *diag)
+{
+    (void)file; /* this driver is told nothing of the surfaces */
+    struct submit_home *home = (struct submit_home *)base;
+    int error = constants_can_stay(home, program) ? 0 : load_constants(home, fd, program, diag);
+    base->occupant = error ? NULL : program;
+    if (error)
+        return error;
+    load_tasks(device, home, &program->stream);
+    device->written(device, &home->code, 0, home->constants_at + program->constant_bytes);
+    return 0;
+}
+
+static int run(struct device *device, const struct program_home *base,
+               const struct device_bindings *bindings, struct diag *diag)
+{
+    const struct submit_home *home = (const struct submit_home *)base;
+    const struct task_stream *stream = &base->occupant->stream;
+    struct submission submission = {
+        .task_bytes = (uint64_t)home->constants_at,
+        .task_count = (uint32_t)stream->task_count,
+        .first_task_bytes = (uint32_t)stream->first_task_size,
+        .bootstrap = home->bootstrap.handle,
+    };
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        if (bindings->slots[slot])
+            submission.handles[slot] = bindings->slots[slot]->handle;
+    submission.handles[SLOT_TASKS] = home->code.handle;
+    return ((struct submit_device *)device)->submit(device, &submission, diag);
+}
+
+struct submit_device *submit_device_create(struct arena *arena, struct device buffers,
+                                           const struct chip *target, submit_call *submit)
+{
+    struct submit_device *made = NEW(arena, struct submit_device);
+    *made = (struct submit_device){buffers, arena, target, submit};
+    made->device.buffer_room = buffer_room;
+    made->device.home_room = home_room;
+    made->device.reserve = reserve;
+    made->device.load = load;
+    made->device.run = run;
+    return made;
+}
