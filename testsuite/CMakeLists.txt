@@ -1,13 +1,15 @@
 # Each AREA/test_NAME.c is a cmocka program and the CTest test AREA.NAME. An area that needs
 # more says so in its own CMakeLists.txt.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(LIBMD REQUIRED IMPORTED_TARGET libmd)
 set(ANECC_SHARED_DIR "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH
     "Apple's programs and records, and published measurements; tests that need them skip without")
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 
 file(GLOB common CONFIGURE_DEPENDS common/*.c)
 add_library(anecc_testing STATIC ${common})
-target_link_libraries(anecc_testing PUBLIC anecc_driver anecc_runtime PkgConfig::CMOCKA)
+target_link_libraries(anecc_testing PUBLIC anecc_driver anecc_runtime PkgConfig::CMOCKA
+                      PkgConfig::LIBMD)
 target_compile_definitions(anecc_testing PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            BIN_DIR="${PROJECT_BINARY_DIR}/bin" SHARED_DIR="${ANECC_SHARED_DIR}")
 

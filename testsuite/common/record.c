@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <glob.h>
+#include <sha2.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -260,4 +261,9 @@ const struct record_tensor *record_tensor(const struct record *record, const cha
         if (strcmp(record->tensors[i].name, name) == 0)
             return &record->tensors[i];
     return NULL;
+}
+
+char *sha256_hex(struct arena *arena, const void *data, size_t size)
+{
+    return SHA256Data(data, size, NEW_ARRAY(arena, char, SHA256_DIGEST_STRING_LENGTH));
 }

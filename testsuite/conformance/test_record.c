@@ -1,19 +1,9 @@
-/* The record reader and the hash that the conformance tests stand on. */
+/* The record reader that the conformance tests stand on. */
 #include "testsuite/common/testing.h"
 
 #include <string.h>
 
 #include "testsuite/common/record_graph.h"
-
-static void sha256_gives_the_published_digests(void **state)
-{
-    struct fixture *f = *state;
-    const char *two_blocks = "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq";
-    assert_string_equal(sha256_hex(f->arena, "abc", 3),
-                        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-    assert_string_equal(sha256_hex(f->arena, two_blocks, strlen(two_blocks)),
-                        "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
-}
 
 static void tensors_take_consecutive_slots(void **state)
 {
@@ -71,7 +61,6 @@ int main(void)
 {
     require_shared();
     const struct CMUnitTest tests[] = {
-        TEST(sha256_gives_the_published_digests),
         TEST(tensors_take_consecutive_slots),
         TEST(an_output_may_come_before_the_inputs),
         TEST(graphs_have_the_tensors_of_their_records),
