@@ -1,20 +1,10 @@
 /* The files that a compile reads and writes: keeping them apart, and listing them for Make. */
 #include "driver/paths.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
 
-#include "support/file.h"
+#include "support/map.h"
 #include "support/text.h"
-
-struct identity {
-    const char *path;
-    const char *resolved; /* absolute and free of links, as far as it exists */
-    bool exists;
-    struct stat status;
-};
 
 void paths_add(struct arena *arena, struct paths *paths, const char *path)
 {
@@ -22,52 +12,18 @@ void paths_add(struct arena *arena, struct paths *paths, const char *path)
         PUSH(arena, paths->items, paths->count, path);
 }
 
-bool path_has_suffix(const char *path, const char *suffix)
-{
-    size_t length = strlen(path), suffix_length = strlen(suffix);
-    return length >= suffix_length && strcasecmp(path + length - suffix_length, suffix) == 0;
-}
-
-static const char *real_path(struct arena *arena, const char *path)
-{
-    char *resolved = realpath(path, NULL);
-    arena_defer(arena, free, resolved);
-    return resolved;
-}
-
-static struct identity identify(struct arena *arena, const char *path)
-{
-    struct identity identity = {.path = path, .resolved = real_path(arena, path)};
-    identity.exists = stat(path, &identity.status) == 0;
-    if (identity.resolved)
-        return identity;
-    const char *linked = file_follow_links(arena, path);
-    path = linked ? linked : path;
-    const char *name = path + file_folder_length(path);
-    const char *folder = real_path(arena, arena_printf(arena, "%.*s.", (int)(name - path), path));
-    identity.resolved = folder ? arena_printf(arena, "%s/%s", folder, name) : path;
-    return identity;
-}
-
-static bool is_same(const struct identity *a, const struct identity *b)
-{
-    if (a->exists && b->exists)
-        return a->status.st_dev == b->status.st_dev && a->status.st_ino == b->status.st_ino;
-    return strcmp(a->resolved, b->resolved) == 0;
-}
-
-static bool holds(const struct identity *folder, const struct identity *file)
+static bool holds(const struct file_identity *folder, const struct file_identity *file)
 {
     size_t length = strlen(folder->resolved);
     return strncmp(file->resolved, folder->resolved, length) == 0 && file->resolved[length] == '/';
 }
 
-static bool check_pair(const struct identity *output, const struct identity *other,
+static bool check_pair(const struct file_identity *output, const struct file_identity *other,
                        const char *role, struct diag *diag)
 {
     if (output->exists && S_ISCHR(output->status.st_mode))
         return true; /* /dev/null takes any number of outputs */
-    if (!is_same(output, other) && !holds(output, other))
+    if (!is_same_file(output, other) && !holds(output, other))
         return true;
     return diag_error(diag, NULL, "the output '%s' would overwrite the %s '%s'", output->path, role,
                       other->path);
@@ -76,11 +32,11 @@ static bool check_pair(const struct identity *output, const struct identity *oth
 bool paths_check_apart(struct arena *arena, const struct paths *outputs, const struct paths *inputs,
                        struct diag *diag)
 {
-    struct identity *written = NEW_ARRAY(arena, struct identity, outputs->count);
+    struct file_identity *written = NEW_ARRAY(arena, struct file_identity, outputs->count);
     for (size_t i = 0; i < outputs->count; i++)
-        written[i] = identify(arena, outputs->items[i]);
+        written[i] = path_identify(arena, outputs->items[i]);
     for (size_t i = 0; i < inputs->count; i++) {
-        struct identity input = identify(arena, inputs->items[i]);
+        struct file_identity input = path_identify(arena, inputs->items[i]);
         for (size_t j = 0; j < outputs->count; j++)
             if (!check_pair(&written[j], &input, "input", diag))
                 return false;

@@ -4,6 +4,7 @@
 
 #include "support/arena.h"
 #include "support/diag.h"
+#include "support/path.h"
 
 struct paths {
     const char **items;
@@ -12,9 +13,6 @@ struct paths {
 
 /* Passes over NULL. Keeps the pointer. */
 void paths_add(struct arena *arena, struct paths *paths, const char *path);
-
-/* In any letter case. */
-bool path_has_suffix(const char *path, const char *suffix);
 
 /* Refuses an output that is, or as a folder holds, an input or another output, under whatever
  * name: through links, or `..`. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "driver/format.h"
+#include "support/map.h"
 #include "support/text.h"
 
 enum { SHORT_SUMMARY_LAYERS = 6 };
@@ -19,21 +20,20 @@ const char *alias_fix_name(enum alias_fix alias)
 }
 
 /* Names may repeat, so `rows` is keyed by the layer's address. */
-static struct report_layer *find_row(struct report *report, struct names *rows,
+static struct report_layer *find_row(struct report *report, struct address_map *rows,
                                      const struct layer *layer, const char *name)
 {
-    const char *key = arena_printf(report->arena, "%p", (const void *)layer);
-    struct report_layer *row = names_get(rows, key);
+    struct report_layer *row = address_map_get(rows, layer);
     if (!row) {
         row = &report->layers[report->layer_count++];
         row->name = name;
-        names_set(rows, key, row);
+        address_map_set(rows, layer, row);
     }
     return row;
 }
 
-static struct cost price_plan(struct report *report, struct names *rows, const struct plan *plan,
-                              bool is_unfixed)
+static struct cost price_plan(struct report *report, struct address_map *rows,
+                              const struct plan *plan, bool is_unfixed)
 {
     const struct model *model = &plan->model;
     struct report_layer **row_of =
@@ -131,7 +131,7 @@ struct report *report_create(struct arena *arena, const struct plan *plan,
         .layers = NEW_ARRAY(arena, struct report_layer,
                             plan->model.layer_count + unfixed->model.layer_count + note_count),
     };
-    struct names rows = {.arena = arena};
+    struct address_map rows = {.arena = arena};
     report->cost = price_plan(report, &rows, plan, false);
     report->unfixed = price_plan(report, &rows, unfixed, true);
     for (size_t i = 0; i < note_count; i++) {
@@ -178,8 +178,7 @@ static const char *time_and_rate(const struct report *report, double microsecond
     const char *time = format_time(report->arena, microseconds);
     if (report->model->context == 0)
         return time;
-    return arena_printf(report->arena, "%s (%s tok/s)", time,
-                        format_fixed(report->arena, 1e6 / microseconds, 2));
+    return arena_printf(report->arena, "%s (%.2f tok/s)", time, 1e6 / microseconds);
 }
 
 char *report_summary(const struct report *report, bool verbose)

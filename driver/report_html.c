@@ -51,8 +51,7 @@ static void put_time_figure(struct text *out, const struct report *report, doubl
                             const char *label)
 {
     if (report->model->context > 0)
-        label = arena_printf(out->arena, "%s: %s tokens a second", label,
-                             format_fixed(out->arena, 1e6 / microseconds, 2));
+        label = arena_printf(out->arena, "%s: %.2f tokens a second", label, 1e6 / microseconds);
     put_figure(out, format_time(out->arena, microseconds), label);
 }
 
@@ -167,11 +166,10 @@ static void put_times(struct text *out, const struct report *report)
         else
             text_printf(out, "<tr><td>%s", quote_html(arena, family->first_name));
         text_printf(out,
-                    "<td class=\"bars\"><div class=\"before\" style=\"width:%s%%\"></div>"
-                    "<div class=\"after\" style=\"width:%s%%\"></div>"
+                    "<td class=\"bars\"><div class=\"before\" style=\"width:%.1f%%\"></div>"
+                    "<div class=\"after\" style=\"width:%.1f%%\"></div>"
                     "<td class=\"n\">%s<td class=\"n\">%s\n",
-                    format_fixed(arena, family->before_us * percent, 1),
-                    format_fixed(arena, family->after_us * percent, 1),
+                    family->before_us * percent, family->after_us * percent,
                     format_time(arena, family->before_us), format_time(arena, family->after_us));
     }
     text_printf(out, "</table></div>\n");
@@ -198,12 +196,12 @@ static double place(const struct axis *axis, double value, double from, double t
 
 static const char *x_of(const struct chart *chart, double value)
 {
-    return format_fixed(chart->out->arena, place(&chart->x, value, LEFT, RIGHT), 1);
+    return arena_printf(chart->out->arena, "%.1f", place(&chart->x, value, LEFT, RIGHT));
 }
 
 static const char *y_of(const struct chart *chart, double value)
 {
-    return format_fixed(chart->out->arena, place(&chart->y, value, BOTTOM, TOP), 1);
+    return arena_printf(chart->out->arena, "%.1f", place(&chart->y, value, BOTTOM, TOP));
 }
 
 static void put_ticks(const struct chart *chart, const struct axis *axis)
@@ -211,7 +209,7 @@ static void put_ticks(const struct chart *chart, const struct axis *axis)
     for (int i = 0; axis->low + i * axis->step <= axis->high; i++) {
         double at = axis->low + i * axis->step, value = axis->logarithmic ? pow(10, at) : at;
         int decimals = axis->logarithmic ? (int)fmax(-at, 0) : axis->step < 1 ? 2 : 0;
-        const char *label = format_fixed(chart->out->arena, value, decimals);
+        const char *label = arena_printf(chart->out->arena, "%.*f", decimals, value);
         if (axis == &chart->x)
             text_printf(chart->out,
                         "<g transform=\"translate(%s)\"><line y1=\"%d\" y2=\"%d\"/>"
@@ -361,10 +359,10 @@ static void put_roofline(struct text *out, const struct report *report)
     };
     text_printf(
         out,
-        "<h2>Roofline</h2>\n<p>Below %.0f operations a byte (%s TOP/s over %s GB/s) a layer "
+        "<h2>Roofline</h2>\n<p>Below %.0f operations a byte (%.1f TOP/s over %.1f GB/s) a layer "
         "waits for memory; above, for arithmetic. A layer off the scale is drawn at its "
         "edge.</p>\n%s",
-        ridge, format_fixed(out->arena, peak, 1), format_fixed(out->arena, slope, 1), legend);
+        ridge, peak, slope, legend);
     begin_chart(&chart);
     line_to(&chart, pow(10, chart.x.low), pow(10, chart.x.low) * slope);
     line_to(&chart, ridge, ridge * slope);
@@ -390,8 +388,8 @@ static void put_constants(struct text *out, const struct chip *target)
     text_printf(out, "<h2>Constants of the cost model</h2>\n<div class=\"scroll\"><table>\n"
                      "<tr><th>Constant<th class=\"n\">Value<th>Source\n");
     for (enum cost_constant_index i = 0; i < COST_CONSTANT_COUNT; i++)
-        text_printf(out, "<tr><td>%s<td class=\"n\">%s<td>%s\n", cost_constant_name(i),
-                    format_fixed(out->arena, cost_constant(target, i)->value, 2),
+        text_printf(out, "<tr><td>%s<td class=\"n\">%.2f<td>%s\n", cost_constant_name(i),
+                    cost_constant(target, i)->value,
                     quote_html(out->arena, cost_constant(target, i)->source));
     text_printf(out, "</table></div>\n");
 }
@@ -414,7 +412,7 @@ static void put_layers(struct text *out, const struct report *report)
         if (layer->rewrite)
             text_printf(out, "<small>%s</small>", quote_html(arena, layer->rewrite));
         const char *cells[] = {
-            format_fixed(arena, (double)layer->cost.tasks, 0),
+            arena_printf(arena, "%lld", (long long)layer->cost.tasks),
             layer->cost.weight_bytes > 0 ? format_bytes(arena, layer->cost.weight_bytes) : "",
             format_time(arena, layer->unfixed.total_us),
             format_time(arena, layer->cost.total_us),

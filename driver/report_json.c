@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "driver/format.h"
-#include "frontend/frontend.h"
 #include "support/text.h"
+#include "support/text_file.h"
 
 enum { TIME_DECIMALS = 3, MAX_BASELINE_BYTES = 128 << 20, MAX_LAYERS_NAMED = 10 };
 /* A time that has been through a report has lost up to half of this. */
@@ -16,7 +16,7 @@ enum { TIME_DECIMALS = 3, MAX_BASELINE_BYTES = 128 << 20, MAX_LAYERS_NAMED = 10 
 static void put_number(struct text *out, const char *key, double value, int decimals,
                        const char *then)
 {
-    text_printf(out, "\"%s\": %s%s", key, format_fixed(out->arena, value, decimals), then);
+    text_printf(out, "\"%s\": %.*f%s", key, decimals, value, then);
 }
 
 static void put_strings(struct text *out, const char *key, const char **strings, size_t count)
@@ -250,7 +250,7 @@ bool report_check_baseline(const struct report *report, const char *path, double
     name_slower_layers(&layers, report, baseline);
     return diag_error(
         diag, IN_FILE(path),
-        "the estimate, %s, is %s%% worse than the baseline's %s; %s%% is allowed%s",
-        format_time(arena, new_us), format_fixed(arena, 100 * (new_us / old_us - 1), 1),
-        format_time(arena, old_us), format_fixed(arena, 100 * tolerance, 1), layers.data);
+        "the estimate, %s, is %.1f%% worse than the baseline's %s; %.1f%% is allowed%s",
+        format_time(arena, new_us), 100 * (new_us / old_us - 1), format_time(arena, old_us),
+        100 * tolerance, layers.data);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "frontend/store.h"
+#include "support/path.h"
 
 static struct value first(const struct call *call)
 {

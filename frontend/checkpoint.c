@@ -7,6 +7,7 @@
 #include "frontend/ang.h"
 #include "frontend/json.h"
 #include "frontend/store.h"
+#include "support/path.h"
 
 static bool refuse_quantised(struct reader *r, const struct document *config, const json_t *object,
                              const struct setting *parent)

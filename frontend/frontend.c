@@ -3,23 +3,24 @@
 
 #include "frontend/ang.h"
 #include "frontend/reader.h"
+#include "support/path.h"
 
 static bool read_model(struct reader *r, const char *path)
 {
-    if (path_is_folder(path) || ends_with(path, ".json"))
+    if (path_is_folder(path) || path_has_suffix(path, ".json"))
         return read_checkpoint(r, path, NULL);
-    if (ends_with(path, ".yaml") || ends_with(path, ".yml"))
+    if (path_has_suffix(path, ".yaml") || path_has_suffix(path, ".yml"))
         return read_yaml_graph(r, path);
-    if (ends_with(path, ".ang"))
+    if (path_has_suffix(path, ".ang"))
         return read_ang_program(r, path, NULL);
 
     if (!path_exists(path))
         return diag_error(r->diag, NULL, "cannot read '%s': no such file or folder", path);
-    if (ends_with(path, ".gguf"))
+    if (path_has_suffix(path, ".gguf"))
         return diag_error(r->diag, IN_FILE(path),
                           "GGUF and other quantised checkpoints are not supported; use the "
                           "model's original safetensors checkpoint");
-    if (ends_with(path, ".safetensors"))
+    if (path_has_suffix(path, ".safetensors"))
         return diag_error(r->diag, IN_FILE(path),
                           "weights alone are not a model; give the checkpoint's folder, or a "
                           "graph that uses them");

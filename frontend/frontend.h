@@ -24,8 +24,4 @@ struct frontend_result {
 bool frontend_read(struct arena *arena, const char *path, const struct frontend_options *options,
                    struct frontend_result *result, struct diag *diag);
 
-/* A file as UTF-8 with plain line ends, whatever its encoding. Its bytes are kept in `arena`. */
-char *text_file_read(struct arena *arena, const char *path, size_t limit, const struct loc *loc,
-                     struct diag *diag);
-
 #endif

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "support/text_file.h"
+
 enum { MAX_JSON_VALUES = 300000 };
 /* Between quotes, one byte is all that fits in the place of NaN. */
 #define NAN_MARK "\x7f"

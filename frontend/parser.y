@@ -13,6 +13,7 @@
 
 %code requires {
 #include "frontend/syntax.h"
+#include "support/text_file.h"
 }
 
 %code {

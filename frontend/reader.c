@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 #include "support/npy.h"
+#include "support/text_file.h"
 
 int reader_errors(const struct reader *r)
 {
@@ -19,6 +21,13 @@ void reader_note_file(struct reader *r, const char *path)
     char *copy = arena_strdup(r->arena, path);
     names_set(&r->files, copy, copy);
     PUSH(r->arena, r->result->files, r->result->file_count, copy);
+}
+
+char *reader_text(struct reader *r, struct arena *arena, const char *path, size_t limit,
+                  const struct loc *loc)
+{
+    reader_note_file(r, path);
+    return text_file_read(arena, path, limit, loc, r->diag);
 }
 
 void reader_offer(struct reader *r, struct suggestion *suggestion, const char *candidate)
@@ -47,6 +56,12 @@ bool reader_check_definitions(struct reader *r, const struct names *params)
                           suggestion_hint(&suggestion, r->arena));
     }
     return true;
+}
+
+bool parse_bool(const char *text, bool *value)
+{
+    *value = strcasecmp(text, "true") == 0;
+    return *value || strcasecmp(text, "false") == 0;
 }
 
 char *format_shape(struct arena *arena, const int64_t *dims, size_t rank)

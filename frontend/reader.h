@@ -6,6 +6,7 @@
 #include "frontend/frontend.h"
 #include "ir/number.h"
 #include "ir/schema.h"
+#include "support/map.h"
 #include "support/text.h"
 
 enum {
@@ -17,8 +18,6 @@ enum {
     DEFAULT_CONTEXT = 512,
     MAX_CONTEXT = 16384,
 };
-
-#define LFS_SIGNATURE "version https://git-lfs"
 
 struct reader {
     struct arena *arena;
@@ -45,17 +44,6 @@ void reader_offer(struct reader *r, struct suggestion *suggestion, const char *c
 /* Reports a -D that sets no parameter; `params` holds the names of those there are. */
 bool reader_check_definitions(struct reader *r, const struct names *params);
 
-/* `name`, taken relative to the folder that holds `file`. */
-char *path_beside(struct arena *arena, const char *file, const char *name);
-char *path_join(struct arena *arena, const char *folder, const char *name);
-const char *path_base(const char *path);
-bool path_exists(const char *path);
-bool path_is_folder(const char *path);
-/* In any letter case. */
-bool ends_with(const char *text, const char *suffix);
-
-/* The place of `at` in `text`. */
-struct loc text_place(const char *file, const char *text, const char *at);
 bool parse_bool(const char *text, bool *value);
 char *format_shape(struct arena *arena, const int64_t *dims, size_t rank);
 

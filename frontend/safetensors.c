@@ -2,13 +2,13 @@
  * giving each tensor's type, shape and range in the data that follows. */
 #include "frontend/store.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "frontend/json.h"
 #include "support/file.h"
+#include "support/path.h"
+#include "support/text_file.h"
 
 enum { LENGTH_BYTES = 8, FIRST_BYTES = 32 };
 
@@ -21,17 +21,6 @@ struct shard {
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-bool is_lfs_pointer(const char *path)
-{
-    char first[sizeof LFS_SIGNATURE] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return false;
-    int error = file_read_at(fd, first, sizeof first - 1, 0);
-    (void)close(fd);
-    return !error && starts_with(first, LFS_SIGNATURE);
 }
 
 static const char *guess_contents(const char *first)

@@ -9,6 +9,7 @@
 
 #include "frontend/ang.h"
 #include "frontend/store.h"
+#include "support/path.h"
 
 static void run(struct interpreter *in, const struct syntax *s);
 static void run_file(struct interpreter *in, const char *path, const struct syntax *import);

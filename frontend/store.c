@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "frontend/json.h"
+#include "support/path.h"
+#include "support/text_file.h"
 
 void store_add(struct reader *r, struct tensor *tensor)
 {
@@ -110,7 +112,7 @@ static bool open_file(struct reader *r, const char *path, bool may_be_absent, co
 {
     if (goes_without(r, path, may_be_absent))
         return true;
-    if (!ends_with(path, ".json") || is_lfs_pointer(path))
+    if (!path_has_suffix(path, ".json") || is_lfs_pointer(path))
         return safetensors_read(r, path, NULL, loc);
     struct arena *scratch = arena_child(r->arena);
     struct document index;
@@ -132,7 +134,7 @@ static const char **list_files(struct arena *arena, DIR *folder, const char *suf
     *count = 0;
     rewinddir(folder);
     for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_name[0] == '.' || !ends_with(entry->d_name, suffix))
+        if (entry->d_name[0] == '.' || !path_has_suffix(entry->d_name, suffix))
             continue;
         const char *name = arena_strdup(arena, entry->d_name);
         PUSH(arena, names, *count, name);

@@ -38,6 +38,5 @@ struct node *store_node(struct reader *r, struct tensor *tensor, const struct lo
 /* Reads one file's tensors. Where `index` is not NULL it maps a tensor to the file meant for it. */
 bool safetensors_read(struct reader *r, const char *path, const struct names *index,
                       const struct loc *loc);
-bool is_lfs_pointer(const char *path);
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "frontend/store.h"
 #include "frontend/yaml_tree.h"
+#include "support/path.h"
 
 enum definition_kind { DEFINES_INPUT, DEFINES_CONSTANT, DEFINES_NODE };
 enum progress { WAITING, OPEN, DONE };

@@ -6,6 +6,8 @@
 #include <strings.h>
 #include <yaml.h>
 
+#include "support/text_file.h"
+
 enum { MAX_ITEMS = 1500000, TEXT_BYTES_PER_ITEM = 16 };
 
 struct loader {

@@ -1,1 +1,2 @@
-anecc_component(support)
+find_package(Iconv REQUIRED) # part of the C library, except on macOS
+anecc_component(support USES Iconv::Iconv)

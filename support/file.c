@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_LINKS = 40, PERMISSIONS = 0777 };
+#include "support/path.h"
+
+enum { PERMISSIONS = 0777 };
 
 static void close_descriptor(void *fd)
 {
@@ -100,26 +102,6 @@ int file_write_at(int fd, const void *data, size_t size, int64_t offset)
     return 0;
 }
 
-int file_folder_length(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? (int)(slash + 1 - path) : 0;
-}
-
-const char *file_follow_links(struct arena *arena, const char *path)
-{
-    for (int links = 0; links <= MOST_LINKS; links++) {
-        char target[PATH_MAX];
-        ssize_t length = readlink(path, target, sizeof target);
-        if (length <= 0)
-            return path;
-        path = arena_printf(arena, "%.*s%.*s", target[0] == '/' ? 0 : file_folder_length(path),
-                            path, (int)length, target);
-    }
-    errno = ELOOP;
-    return NULL;
-}
-
 int file_named_descriptor(const char *path)
 {
     static const char folder[] = "/dev/fd/";
@@ -152,11 +134,11 @@ bool output_failed(const struct output *output, int error, struct diag *diag)
 /* `old` is the file to be replaced, or NULL. One that was private must stay so. */
 static void create_temporary(struct output *output, const struct stat *old)
 {
-    const char *destination = output->destination = file_follow_links(output->arena, output->path);
+    const char *destination = output->destination = path_follow_links(output->arena, output->path);
     mode_t mode = old ? old->st_mode & PERMISSIONS : 0666;
     for (unsigned attempt = 0; destination && output->fd < 0; attempt++) {
         char *name =
-            arena_printf(output->arena, "%.*s.anecc-%ld-%u.tmp", file_folder_length(destination),
+            arena_printf(output->arena, "%.*s.anecc-%ld-%u.tmp", path_folder_length(destination),
                          destination, (long)getpid(), attempt);
         output->fd = open(name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (output->fd >= 0)

@@ -18,13 +18,6 @@ char *file_read(struct arena *arena, const char *path, size_t limit, size_t *siz
 int file_read_at(int fd, void *data, size_t size, int64_t offset);
 int file_write_at(int fd, const void *data, size_t size, int64_t offset);
 
-/* The length of a path up to and with its last slash; 0 if it has none. */
-int file_folder_length(const char *path);
-
-/* Where a chain of symbolic links ends, whether or not a file is there; `path` itself if it is no
- * link. NULL, with errno set, for a loop. */
-const char *file_follow_links(struct arena *arena, const char *path);
-
 /* The open descriptor that /dev/stdout, /dev/stderr or /dev/fd/N names; otherwise -1. */
 int file_named_descriptor(const char *path);
 

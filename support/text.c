@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 static char *extend(struct text *text, size_t size)
 {
@@ -35,36 +36,10 @@ void text_printf(struct text *text, const char *format, ...)
     va_end(arguments);
 }
 
-static struct name_entry *find_entry(const struct names *names, const char *name)
+bool ends_with(const char *text, const char *suffix)
 {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
-    for (const char *c = name; *c; c++)
-        hash = (hash ^ (unsigned char)*c) * UINT64_C(0x100000001b3);
-    for (hash ^= hash >> 32;; hash++) {
-        struct name_entry *entry = &names->entries[hash & (names->capacity - 1)];
-        if (!entry->name || strcmp(entry->name, name) == 0)
-            return entry;
-    }
-}
-
-void *names_get(const struct names *names, const char *name)
-{
-    return names->capacity ? find_entry(names, name)->value : NULL;
-}
-
-void names_set(struct names *names, const char *name, void *value)
-{
-    if (2 * names->count >= names->capacity) {
-        struct names old = *names;
-        names->capacity = old.capacity ? 2 * old.capacity : 8;
-        names->entries = NEW_ARRAY(names->arena, struct name_entry, names->capacity);
-        for (size_t i = 0; i < old.capacity; i++)
-            if (old.entries[i].name)
-                *find_entry(names, old.entries[i].name) = old.entries[i];
-    }
-    struct name_entry *entry = find_entry(names, name);
-    names->count += !entry->name;
-    *entry = (struct name_entry){name, value};
+    size_t length = strlen(text), suffix_length = strlen(suffix);
+    return length >= suffix_length && strcasecmp(text + length - suffix_length, suffix) == 0;
 }
 
 enum { LONGEST_COMPARED = 127 };

@@ -1,8 +1,9 @@
-/* Growing text, tables of names, and suggestions for a misspelt one. */
+/* Growing text, and suggestions for a misspelt one. */
 #ifndef SUPPORT_TEXT_H
 #define SUPPORT_TEXT_H
 
 #include "support/arena.h"
+#include "support/map.h"
 
 /* Start from {.arena = arena}. `data` ends in a zero byte once anything was added. */
 struct text {
@@ -14,18 +15,8 @@ struct text {
 void text_append(struct text *text, const void *bytes, size_t size);
 void text_printf(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* A hash table from names, which it does not copy. Start from {.arena = arena}. */
-struct names {
-    struct arena *arena;
-    struct name_entry {
-        const char *name; /* NULL in a free entry */
-        void *value;
-    } * entries;
-    size_t count, capacity;
-};
-
-void *names_get(const struct names *names, const char *name);
-void names_set(struct names *names, const char *name, void *value);
+/* In any letter case. */
+bool ends_with(const char *text, const char *suffix);
 
 /* Start from {.wanted = name}, offer each known name, then ask for the hint. */
 struct suggestion {

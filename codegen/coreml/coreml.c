@@ -9,6 +9,7 @@
 #include "codegen/coreml/package.h"
 #include "codegen/coreml/translate.h"
 #include "support/fp16.h"
+#include "support/path.h"
 
 #define DEFAULT_PACKAGE_BYTES INT64_C(1500000000)
 
@@ -247,7 +248,7 @@ static size_t count_in_name(const char *name, const char *whole)
 /* An earlier compile may have been cut otherwise, and its packages would pass for this one's. */
 static void warn_of_leftovers(const struct model_plan *p, const char *path)
 {
-    const char *whole = path + file_folder_length(path);
+    const char *whole = path_base(path);
     const char *folder = arena_printf(p->arena, "%.*s", (int)(whole - path), path);
     DIR *listing = opendir(*folder ? folder : ".");
     if (!listing)

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "support/bytes.h"
+#include "support/path.h"
 
 /* The weight file, as coremltools' MILBlob reads it. */
 enum { BLOB_FILE_VERSION = 2, BLOB_FP16 = 1 };
@@ -51,7 +52,7 @@ static void remove_tree(void *path)
 static bool make_staging(struct writer *w)
 {
     const char *path = w->package->path;
-    char *staging = arena_printf(w->arena, "%.*s.anecc-XXXXXX", file_folder_length(path), path);
+    char *staging = path_beside(w->arena, path, ".anecc-XXXXXX");
     if (!mkdtemp(staging))
         return failed(w, errno);
     arena_defer(w->arena, remove_tree, staging);

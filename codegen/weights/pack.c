@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-#include "codegen/interleave.h"
+#include "codegen/weights/interleave.h"
 #include "support/bytes.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "weights are written as they lie");

@@ -10,6 +10,7 @@
 #include "hw/rules.h"
 #include "support/file.h"
 #include "support/interrupt.h"
+#include "support/path.h"
 #include "support/text.h"
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, KEEP_GOING = -1 };
@@ -158,13 +159,6 @@ static bool make_folders(struct job *job)
     return true;
 }
 
-static bool is_same_file(const char *path, int fd)
-{
-    struct stat a, b;
-    return stat(path, &a) == 0 && fstat(fd, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static bool copy_program(struct job *job, const struct program *program, const char *path)
 {
     interrupts_catch(NULL, NULL);
@@ -191,7 +185,7 @@ static bool extract(struct job *job)
     const char **paths = NEW_ARRAY(job->dump.arena, const char *, model->program_count);
     for (size_t i = 0; i < model->program_count; i++) {
         paths[i] = arena_printf(job->dump.arena, "%s/%03zu.hwx", job->folder, i);
-        if (is_same_file(paths[i], job->fd))
+        if (path_same_file(job->dump.arena, paths[i], job->path))
             return diag_error(&job->diag, IN_FILE(paths[i]), "this output is the model itself");
     }
     if (!make_folders(job))

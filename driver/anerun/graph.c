@@ -1,11 +1,10 @@
 /* Running a model once, from .npy files to .npy files. */
 #include "driver/anerun/anerun.h"
 
-#include <sys/stat.h>
-
 #include "driver/format.h"
 #include "support/fp16.h"
 #include "support/npy.h"
+#include "support/path.h"
 #include "support/text.h"
 
 enum { VALUES_SHOWN = 8 };
@@ -163,18 +162,10 @@ static bool fill_inputs(struct session *s, const struct binding *inputs)
 /* Whether two outputs would be renamed to one name in one folder. */
 static bool same_destination(struct arena *arena, const struct output *a, const struct output *b)
 {
-    const char *names[2] = {a->destination, b->destination};
-    struct stat folders[2];
-    if (!a->temporary || !b->temporary)
-        return false;
-    for (int i = 0; i < 2; i++) {
-        int length = file_folder_length(names[i]);
-        if (stat(arena_printf(arena, "%.*s.", length, names[i]), &folders[i]) != 0)
-            return false;
-        names[i] += length;
-    }
-    return folders[0].st_dev == folders[1].st_dev && folders[0].st_ino == folders[1].st_ino &&
-           strcmp(names[0], names[1]) == 0;
+    return a->temporary && b->temporary &&
+           strcmp(path_base(a->destination), path_base(b->destination)) == 0 &&
+           path_same_file(arena, path_beside(arena, a->destination, "."),
+                          path_beside(arena, b->destination, "."));
 }
 
 static bool check_outputs(struct session *s, const struct binding *outputs,

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "support/path.h"
+
 void begin_running(const struct session *s)
 {
     if (strcmp(ane_device(s->model), "emulator") == 0)
@@ -22,10 +24,9 @@ struct output *open_output(struct session *s, const char *path)
 
 bool check_not_input(struct session *s, const char *output, const char *input)
 {
-    struct stat written;
-    struct stat read;
-    if (stat(output, &written) != 0 || stat(input, &read) != 0 || !S_ISREG(read.st_mode) ||
-        written.st_dev != read.st_dev || written.st_ino != read.st_ino)
+    struct file_identity written = path_identify(s->arena, output);
+    struct file_identity read = path_identify(s->arena, input);
+    if (!read.exists || !S_ISREG(read.status.st_mode) || !is_same_file(&written, &read))
         return true;
     return diag_error(&s->diag, NULL, "the output '%s' would overwrite the input '%s'", output,
                       input);

@@ -4,7 +4,7 @@
 #include "ir/constant/view.h"
 #include "ir/evaluate.h"
 #include "ir/kernels.h"
-#include "support/text.h"
+#include "support/map.h"
 
 /* Chains of operations longer than this are computed in memory, by a loop. */
 enum { MAX_NESTING = 48 };
@@ -12,17 +12,12 @@ enum { MAX_NESTING = 48 };
 struct opener {
     struct arena *arena;
     struct diag *diag;
-    struct names views; /* by node, so that one which is used twice is opened once */
+    struct address_map views; /* by node, so that one which is used twice is opened once */
     int64_t held_elements;
     double steps;
 };
 
 static const struct view *open_node(struct opener *o, const struct node *node, int nesting);
-
-static const char *key_of(struct arena *arena, const struct node *node)
-{
-    return arena_printf(arena, "%p", (const void *)node);
-}
 
 static struct view dense_view(struct arena *arena, struct store store)
 {
@@ -214,7 +209,7 @@ struct step {
 /* Lists a node's ancestors and then itself, and charges their cost before any of it is spent. */
 static struct step *plan_steps(struct opener *o, struct arena *scratch, const struct node *root)
 {
-    struct names seen = {.arena = scratch};
+    struct address_map seen = {.arena = scratch};
     struct step *first = NULL;
     struct step **tail = &first;
     struct step *step = NEW(scratch, struct step);
@@ -226,13 +221,12 @@ static struct step *plan_steps(struct opener *o, struct arena *scratch, const st
             step->inputs = NEW_ARRAY(scratch, struct step *, node->input_count);
         if (step->inputs && step->inputs_found < node->input_count) {
             const struct node *input = node->inputs[step->inputs_found];
-            const char *key = key_of(scratch, input);
             struct step **slot = &step->inputs[step->inputs_found++];
-            *slot = names_get(&seen, key);
+            *slot = address_map_get(&seen, input);
             if (!*slot) {
                 *slot = arena_copy(scratch, &(struct step){input, .parent = step}, sizeof *step);
                 step = *slot;
-                names_set(&seen, key, step);
+                address_map_set(&seen, input, step);
             }
             continue;
         }
@@ -305,12 +299,11 @@ static bool open_anew(struct opener *o, const struct node *node, int nesting, st
 
 static const struct view *open_node(struct opener *o, const struct node *node, int nesting)
 {
-    const char *key = key_of(o->arena, node);
-    struct view *view = names_get(&o->views, key);
+    struct view *view = address_map_get(&o->views, node);
     if (view)
         return view;
     view = NEW(o->arena, struct view);
-    names_set(&o->views, key, view);
+    address_map_set(&o->views, node, view);
     return open_anew(o, node, nesting, view) ? view : NULL;
 }
 

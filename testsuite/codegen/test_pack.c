@@ -1,7 +1,7 @@
 /* The packer against a slow one, over awkward shapes. */
 #include <string.h>
 
-#include "codegen/interleave.h"
+#include "codegen/weights/interleave.h"
 #include "codegen/weights/pack.h"
 #include "support/fp16.h"
 #include "testsuite/common/halves.h"

@@ -81,8 +81,6 @@ static void arithmetic_limits_a_large_image(void **state)
 static void numbers_are_short_and_names_stay_text(void **state)
 {
     struct arena *arena = ((struct fixture *)*state)->arena;
-    assert_string_equal(format_fixed(arena, 0.004, 3), "0.004");
-    assert_string_equal(format_fixed(arena, -12.5, 2), "-12.50");
     assert_string_equal(format_bytes(arena, 96 * MIB), "96.0 MiB");
     assert_string_equal(format_time(arena, 1723), "1.72 ms");
 

@@ -1,5 +1,5 @@
 /* A transposition of 16-bit elements, in tiles of 8 rows by 16 columns. */
-#include "codegen/interleave.h"
+#include "codegen/weights/interleave.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Turns rows of weights, one for each output channel, into the order in which a core reads them. */
-#ifndef CODEGEN_INTERLEAVE_H
-#define CODEGEN_INTERLEAVE_H
+#ifndef CODEGEN_WEIGHTS_INTERLEAVE_H
+#define CODEGEN_WEIGHTS_INTERLEAVE_H
 
 #include "support/base.h"
 
