@@ -1,130 +1,170 @@
-/* Apple's programs with one field broken: each must fault, naming the task and the register. */
+/* Small programs with one field broken: each must fault, naming the task and the register.
+ * test_apple_faults.c does the same to Apple's programs, where they are at hand. */
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "hw/table.h"
-#include "testsuite/common/rig.h"
+#include "codegen/order.h"
+#include "testsuite/common/breakage.h"
+#include "testsuite/common/sample_tasks.h"
 
-struct subject {
-    struct rig *rig;
-    const struct record *record;
-    struct task *tasks;
-    uint8_t *constants;
-};
+enum { INPUT = 4, OUTPUT = 5, MOST_TASKS = 8 };
+/* Places in L2, clear of those that a streamed port passes through. */
+enum { A = 0x4000, B = 0x5000, C = 0x6000, UNUSED = 0x100000 };
 
-/* Weights are zeros, and every table is 2^x. */
-static struct subject open_record(struct fixture *f, const struct record *record)
+static struct task *append(struct subject *s, struct task task)
 {
-    struct subject s = {rig_open(f, (struct emulator_options){.target = record->target}), record,
-                        tasks_decode(f->arena, record->target, &record->stream, &f->diag), NULL};
-    assert_non_null(s.tasks);
-    s.constants = NEW_ARRAY(s.rig->arena, uint8_t, record->constant_bytes);
-    uint16_t table[TABLE_HALVES];
-    table_of_function(table, TABLE_EXP2, false);
-    for (const struct task *t = s.tasks; t < s.tasks + record->stream.task_count; t++) {
-        const struct kernel_dma *kernel = &t->kernel;
-        for (int core = 0; t->ne.nonlinearity == NONLINEAR_TABLE && core < CORE_COUNT; core++)
-            if (kernel->table_enabled || kernel->cores[core].enabled)
-                memcpy(s.constants + (kernel->table_enabled ? kernel->table_offset
-                                                            : kernel->cores[core].offset),
-                       table, TABLE_BYTES);
+    s->tasks[s->count] = task;
+    return &s->tasks[s->count++];
+}
+
+static void from_input_to_l2(struct task *task, uint32_t place)
+{
+    sample_move(task, PORT_SOURCE1, INPUT, 0);
+    task->RESULT.l2.base = place;
+}
+
+/* Each way in which one task can depend on another. */
+static void build_chain(struct subject *s)
+{
+    /* 0: A = input */
+    from_input_to_l2(append(s, sample_task(TASK_NE)), A);
+    /* 1: B = A, on the other engine */
+    struct task *task = append(s, sample_task(TASK_PE_UNARY));
+    task->SOURCE1.l2.base = A;
+    task->RESULT.l2.base = B;
+    /* 2: scratch = constants * B */
+    task = append(s, sample_convolution(SLOT_CONSTANTS, 0));
+    task->SOURCE1.l2.base = B;
+    sample_move(task, PORT_RESULT, SLOT_SCRATCH, 0);
+    /* 3: C = scratch * input */
+    from_input_to_l2(append(s, sample_convolution(SLOT_SCRATCH, 0)), C);
+    /* 4: output = input + C */
+    task = append(s, sample_task(TASK_PE_BINARY));
+    sample_move(task, PORT_SOURCE1, INPUT, 0);
+    task->SOURCE2.l2.base = C;
+    sample_move(task, PORT_RESULT, OUTPUT, 0);
+}
+
+/* Two tasks write to scratch, and the third takes its weights from the later one. */
+static void build_producers(struct subject *s)
+{
+    for (uint32_t i = 0; i < 2; i++) {
+        struct task *task = append(s, sample_task(TASK_NE));
+        sample_move(task, PORT_SOURCE1, INPUT, 0);
+        sample_move(task, PORT_RESULT, SLOT_SCRATCH, i * SAMPLE_BYTES);
     }
-    rig_bind_record(s.rig, record);
+    from_input_to_l2(append(s, sample_convolution(SLOT_SCRATCH, SAMPLE_BYTES)), A);
+}
+
+/* The second task overwrites the memory that the first reads. */
+static void build_overwrite(struct subject *s)
+{
+    from_input_to_l2(append(s, sample_task(TASK_NE)), A);
+    struct task *task = append(s, sample_task(TASK_PE_UNARY));
+    task->SOURCE1.l2.base = A;
+    sample_move(task, PORT_RESULT, INPUT, 0);
+}
+
+/* A switch between the two tasks saves A to scratch, and restores it. */
+static void build_spill(struct subject *s)
+{
+    struct task *first = append(s, sample_task(TASK_NE));
+    from_input_to_l2(first, A);
+    struct task *second = append(s, sample_convolution(SLOT_CONSTANTS, 0));
+    second->SOURCE1.l2.base = A;
+    sample_move(second, PORT_RESULT, OUTPUT, 0);
+    first->RESULT.dma = second->RESULT.dma;
+    first->RESULT.dma.slot = SLOT_SCRATCH;
+    first->RESULT.dma.enabled = 0;
+    second->SOURCE1.dma = first->RESULT.dma;
+}
+
+static const struct {
+    const char *name;
+    void (*build)(struct subject *s);
+} programs[] = {{"chain", build_chain},
+                {"producers", build_producers},
+                {"overwrite", build_overwrite},
+                {"spill", build_spill}};
+
+/* Weights are zeros. */
+static struct subject open_program(struct fixture *f, const struct chip *target, const char *name)
+{
+    struct subject s = {.rig = rig_open(f, (struct emulator_options){.target = target}),
+                        .tasks = NEW_ARRAY(f->arena, struct task, MOST_TASKS),
+                        .constant_bytes = 2 * SAMPLE_BYTES};
+    for (size_t i = 0; i < COUNT_OF(programs); i++)
+        if (strcmp(programs[i].name, name) == 0)
+            programs[i].build(&s);
+    assert_true(tasks_order(f->arena, target, s.tasks, s.count, false, &f->diag));
+    tasks_complete(target, s.tasks, s.count);
+    rig_bind(s.rig, INPUT, SAMPLE_BYTES, true);
+    rig_bind(s.rig, OUTPUT, SAMPLE_BYTES, false);
+    rig_bind(s.rig, SLOT_SCRATCH, 2 * SAMPLE_BYTES, false);
     return s;
 }
 
-static int submit(const struct subject *s)
-{
-    rig_load_tasks(s->rig, s->tasks, s->record->stream.task_count, s->constants,
-                   s->record->constant_bytes);
-    return rig_submit(s->rig);
-}
+#define CHAIN NULL, "chain" /* on every chip */
+#define CHAIN_M1 "m1", "chain"
+#define CHAIN_M3 "m3", "chain"
+#define PRODUCERS NULL, "producers"
+#define OVERWRITE "m1", "overwrite"
+#define SPILL "m1", "spill"
 
-#define AT(member) offsetof(struct task, member)
-#define SOURCE1 ports[PORT_SOURCE1]
-#define SOURCE2 ports[PORT_SOURCE2]
-#define RESULT ports[PORT_RESULT]
-#define BLOCK "m1", "chain_block_d256_s64_proj1"
-#define ATTENTION "m1", "chain_attn_s64_dh64"
-#define DIVISION "m3", "binary_real_div_1x64x8x8"
-
-static const struct breakage {
-    const char *chip;
-    const char *record;
-    size_t task, member;
-    uint32_t value;
-    size_t blamed_task, blamed_member;
-    const char *cause;
-} breakages[] = {
+static const struct breakage breakages[] = {
     /* Out of bounds */
-    {ATTENTION, 1, AT(SOURCE1.dma.strides.channel), 0x100, 1, AT(SOURCE1.dma.strides.channel),
+    {CHAIN, 0, AT(SOURCE1.dma.strides.channel), 0x100, 0, AT(SOURCE1.dma.strides.channel),
      "out of bounds"},
-    {DIVISION, 1, AT(RESULT.dma.strides.row), 0x10000, 1, AT(RESULT.dma.strides.row),
+    {CHAIN, 4, AT(RESULT.dma.strides.channel), 0x100, 4, AT(RESULT.dma.strides.channel),
      "out of bounds"},
-    {BLOCK, 5, AT(RESULT.l2.strides.channel), 0x4000, 5, AT(RESULT.l2.strides.channel),
+    {CHAIN, 1, AT(RESULT.l2.strides.channel), 0x40000, 1, AT(RESULT.l2.strides.channel),
      "out of bounds"},
     /* Unknown modes, and settings that hang */
-    {BLOCK, 4, AT(ne.nonlinearity), 3, 4, AT(ne.nonlinearity), "unknown mode"},
-    {DIVISION, 1, AT(pe.operation), 7, 1, AT(pe.operation), "unknown mode"},
-    {BLOCK, 7, AT(padding_mode), PADDING_ZERO, 7, AT(padding_mode), "lowest value"},
-    {BLOCK, 3, AT(tile_height), 0, 3, AT(tile_height), "hangs"},
-    {BLOCK, 4, AT(kernel.cores[3].size), 0x2040, 4, AT(kernel.cores[3].size), "too long"},
+    {CHAIN, 2, AT(ne.nonlinearity), 3, 2, AT(ne.nonlinearity), "unknown mode"},
+    {CHAIN, 4, AT(pe.operation), 7, 4, AT(pe.operation), "unknown mode"},
+    {CHAIN, 0, AT(padding_mode), PADDING_LOWEST, 0, AT(padding_mode), "lowest value"},
+    {CHAIN, 2, AT(tile_height), 0, 2, AT(tile_height), "hangs"},
+    {CHAIN, 2, AT(kernel.cores[3].size), 0x80, 2, AT(kernel.cores[3].size), "too long"},
     /* Missing waits */
-    {BLOCK, 4, AT(SOURCE1.l2.wait_ne_result), 0, 4, AT(SOURCE1.l2.wait_ne_result),
-     "task 3 may not have finished"},
-    {BLOCK, 3, AT(SOURCE1.l2.dependent), 0, 3, AT(SOURCE1.l2.wait_pe_result),
-     "task 2 may not have finished"},
-    {DIVISION, 1, AT(SOURCE2.l2.wait_ne_result), 0, 1, AT(SOURCE2.l2.wait_ne_result),
+    {CHAIN, 1, AT(SOURCE1.l2.wait_ne_result), 0, 1, AT(SOURCE1.l2.wait_ne_result),
      "task 0 may not have finished"},
-    {DIVISION, 1, AT(SOURCE1.l2.wait_ne_sources), 0, 1, AT(SOURCE1.l2.wait_ne_sources),
+    {CHAIN, 2, AT(SOURCE1.l2.wait_pe_result), 0, 2, AT(SOURCE1.l2.wait_pe_result),
+     "task 1 may not have finished"},
+    {CHAIN_M3, 4, AT(SOURCE2.l2.wait_ne_result), 0, 4, AT(SOURCE2.l2.wait_ne_result),
+     "task 3 may not have finished"},
+    {CHAIN_M3, 4, AT(SOURCE1.l2.wait_ne_sources), 0, 4, AT(SOURCE1.l2.wait_ne_sources),
+     "task 3 may not have read"},
+    {CHAIN, 3, AT(kernel.wait_producer), 0, 3, AT(kernel.wait_producer),
+     "task 2 may not have written"},
+    {PRODUCERS, 2, AT(kernel.producer), 0, 2, AT(kernel.producer), "task 1 may not have written"},
+    {OVERWRITE, 1, AT(RESULT.dma.wait_reader), 0, 1, AT(RESULT.dma.wait_reader),
      "task 0 may not have read"},
-    {BLOCK, 6, AT(kernel.wait_producer), 0, 6, AT(kernel.wait_producer),
-     "task 4 may not have written"},
-    {ATTENTION, 8, AT(kernel.producer), 0, 8, AT(kernel.producer), "task 7 may not have written"},
-    {ATTENTION, 7, AT(RESULT.dma.wait_reader), 0, 7, AT(RESULT.dma.wait_reader),
-     "task 2 may not have read"},
     /* Reads of nothing */
-    {BLOCK, 6, AT(SOURCE1.l2.base), 0x100000, 6, AT(SOURCE1.l2.base), "never written"},
-    {BLOCK, 0, AT(SOURCE1.l2.type), L2_STREAMED, 1, AT(SOURCE2.l2.base), "holds no value"},
-    {BLOCK, 13, AT(RESULT.l2.base), 0x13100, 14, AT(SOURCE1.l2.base), "spilled tensor"},
-    {BLOCK, 2, AT(switches.ready), 1, 3, AT(SOURCE1.l2.base), "switch after task 2"},
-    {DIVISION, 0, AT(switches.live_l2), 0, 1, AT(SOURCE2.l2.base), "switch after task 0"},
-    {ATTENTION, 0, AT(RESULT.dma.slot), 5, 2, AT(kernel.cores[0].offset), "never written"},
+    {CHAIN, 2, AT(SOURCE1.l2.base), UNUSED, 2, AT(SOURCE1.l2.base), "never written"},
+    {CHAIN, 1, AT(SOURCE1.l2.base), 0, 1, AT(SOURCE1.l2.base), "holds no value"},
+    {CHAIN, 2, AT(RESULT.dma.offset), SAMPLE_BYTES, 3, AT(kernel.cores[0].offset), "never written"},
+    {CHAIN_M1, 0, AT(switches.ready), 1, 1, AT(SOURCE1.l2.base), "switch after task 0"},
+    {CHAIN_M3, 0, AT(switches.live_l2), 0, 1, AT(SOURCE1.l2.base), "switch after task 0"},
+    {SPILL, 0, AT(RESULT.l2.base), B, 1, AT(SOURCE1.l2.base), "spilled tensor"},
     /* Buffers that collide */
-    {BLOCK, 5, AT(RESULT.l2.base), 0x1000, 5, AT(RESULT.l2.base), "overlaps source 1"},
-    {BLOCK, 14, AT(SOURCE1.dma.offset), 0, 14, AT(SOURCE1.dma.offset), "what task 12 spilled"},
-    {BLOCK, 12, AT(RESULT.dma.offset), 0, 14, AT(SOURCE1.dma.offset), "what task 12 spilled"},
+    {CHAIN, 1, AT(RESULT.l2.base), A + SAMPLE_ROW_BYTES, 1, AT(RESULT.l2.base),
+     "overlaps source 1"},
+    {SPILL, 1, AT(SOURCE1.dma.offset), SAMPLE_BYTES, 1, AT(SOURCE1.dma.offset),
+     "what task 0 spilled"},
+    {SPILL, 0, AT(RESULT.dma.offset), SAMPLE_BYTES, 1, AT(SOURCE1.dma.offset),
+     "what task 0 spilled"},
 };
-
-static uint32_t *member_at(struct task *task, size_t offset)
-{
-    return (uint32_t *)task + offset / sizeof(uint32_t);
-}
-
-/* H13 has one set of waits for both sources. */
-static void set_member(const struct chip *target, struct task *task, size_t offset, uint32_t value)
-{
-    *member_at(task, offset) = value;
-    if (target->ordering.sources_share_waits && offset >= AT(SOURCE1.l2.wait_ne_sources) &&
-        offset <= AT(SOURCE1.l2.wait_pe_result))
-        *member_at(task, offset + sizeof(struct port)) = value;
-}
 
 static void each_breakage_names_its_task_and_register(void **state)
 {
-    struct fixture *f = *state;
-    for (const struct breakage *b = breakages; b < breakages + COUNT_OF(breakages); b++) {
-        const struct chip *target = chip_find(b->chip);
-        struct subject s = open_record(f, record_named(f->arena, target, b->record));
-        set_member(target, &s.tasks[b->task], b->member, b->value);
-        assert_int_equal(submit(&s), EIO);
-        struct task *blamed = &s.tasks[b->blamed_task];
-        struct register_name name =
-            task_register(target, blamed, member_at(blamed, b->blamed_member));
-        assert_contains(f->messages,
-                        arena_printf(f->arena, "task %zu: %s", b->blamed_task, name.text));
-        assert_contains(f->messages, b->cause);
+    for (size_t i = 0; i < COUNT_OF(breakages) * chip_count(); i++) {
+        struct breakage b = breakages[i / chip_count()];
+        const struct chip *target = chip_at(i % chip_count());
+        if (b.chip && chip_find(b.chip) != target)
+            continue;
+        b.chip = target->name;
+        struct subject s = open_program(*state, target, b.program);
+        subject_check_breakage(&s, &b);
         arena_destroy(s.rig->arena);
     }
 }
@@ -149,86 +189,27 @@ static void a_read_of_scratch_waits_for_its_writer(void **state)
     }
 }
 
-/* Apple's compiler sets few waits that nothing needs, apart from those that it always sets after a
- * switch point. So if the check were lax, clearing the others would show it. */
-static void no_wait_of_apples_can_be_dropped(void **state)
-{
-    static const size_t waits[] = {
-        AT(SOURCE1.l2.wait_ne_result), AT(SOURCE1.l2.wait_pe_result), AT(SOURCE1.l2.dependent),
-        AT(kernel.wait_producer),      AT(RESULT.dma.wait_reader),
-    };
-    struct fixture *f = *state;
-    size_t count;
-    struct record **records = record_list(f->arena, chip_find("m1"), &count);
-    int dropped = 0;
-    for (size_t r = 0; r < count; r++) {
-        if (strncmp(records[r]->name, "chain_", 6) != 0 &&
-            strncmp(records[r]->name, "norm_", 5) != 0)
-            continue;
-        struct subject s = open_record(f, records[r]);
-        for (size_t i = COUNT_OF(waits); i < COUNT_OF(waits) * records[r]->stream.task_count; i++) {
-            struct task *task = &s.tasks[i / COUNT_OF(waits)];
-            size_t wait = waits[i % COUNT_OF(waits)];
-            uint32_t value = *member_at(task, wait);
-            if (!value || (task->switches.resumes && wait == AT(SOURCE1.l2.wait_ne_result)))
-                continue;
-            set_member(s.rig->target, task, wait, 0);
-            if (submit(&s) != EIO || !strstr(f->messages, "a wait is missing"))
-                fail_msg("%s: task %zu runs without %s", records[r]->name, i / COUNT_OF(waits),
-                         task_register(s.rig->target, task, member_at(task, wait)).text);
-            set_member(s.rig->target, task, wait, value);
-            dropped++;
-        }
-        arena_destroy(s.rig->arena);
-    }
-    printf("%d waits dropped, each found\n", dropped);
-    assert_true(dropped > 0);
-}
-
-static void flip_bit(uint8_t *bytes, uint64_t bit)
-{
-    bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
-}
-
 /* Mostly for the sanitizers: whatever passes the checks must stay inside its buffers. */
 static void mutants_run_or_name_a_task(void **state)
 {
-    enum { MUTANTS = 40, SMALL_BYTES = 300 * 1024 };
+    enum { MUTANTS = 200 };
     struct fixture *f = *state;
     uint64_t seed = 1;
-    int ran = 0;
-    for (size_t chip = 0; chip < chip_count(); chip++) {
-        size_t count;
-        struct record **records = record_list(f->arena, chip_at(chip), &count);
-        for (size_t r = 0; r < count; r++) {
-            if (records[r]->constant_bytes + records[r]->tensors[0].bytes > SMALL_BYTES)
-                continue;
-            struct subject s = open_record(f, records[r]);
-            struct task_stream stream = records[r]->stream;
-            for (int i = 0; i < MUTANTS; i++) {
-                uint8_t *bytes = arena_copy(s.rig->arena, records[r]->stream.bytes, stream.size);
-                for (int flip = 0; flip <= i % 3; flip++)
-                    flip_bit(bytes, random_next(&seed) % (8 * stream.size));
-                stream.bytes = bytes;
-                rig_load(s.rig, &stream, s.constants, records[r]->constant_bytes);
-                if (rig_submit(s.rig) == 0)
-                    ran++;
-                else
-                    assert_contains(f->messages, "task");
-            }
-            arena_destroy(s.rig->arena);
-        }
+    for (size_t i = 0; i < COUNT_OF(programs) * chip_count(); i++) {
+        const struct chip *target = chip_at(i % chip_count());
+        struct subject s = open_program(f, target, programs[i / chip_count()].name);
+        struct task_stream stream;
+        assert_true(tasks_encode(f->arena, target, s.tasks, s.count, &stream, &f->diag));
+        assert_in_range(subject_run_mutants(&s, &stream, MUTANTS, &seed), 1, MUTANTS - 1);
+        arena_destroy(s.rig->arena);
     }
-    assert_true(ran > 0);
 }
 
 int main(void)
 {
-    require_shared();
     const struct CMUnitTest tests[] = {
         TEST(each_breakage_names_its_task_and_register),
         TEST(a_read_of_scratch_waits_for_its_writer),
-        TEST(no_wait_of_apples_can_be_dropped),
         TEST(mutants_run_or_name_a_task),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
