@@ -4,11 +4,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "driver/paths.h"
+#include "support/path.h"
 #include "support/text.h"
 
 enum { MOST_JOBS = 1024, DEFAULT_TOLERANCE_PERCENT = 5 };
@@ -37,9 +38,11 @@ enum option_id {
     OPTION_COUNT,
 };
 
+_Static_assert((int)OPTION_COUNT <= MOST_OPTIONS, "callers keep arrays of that size");
+
 /* Where a value is a choice, its words stand in the order of the values that they select. */
 static const struct option_info table[OPTION_COUNT] = {
-    [OPTION_TARGET] = {"target", 0, "m1|m3", "the chip, also as h13 or h15 (default m1)"},
+    [OPTION_TARGET] = {"target", 0, "CHIP", "the chip"}, /* see option_text */
     [OPTION_ALIAS] = {"alias", 0, "split|split-input|pad|off",
                       "how weights leave the DMA notch (default split;\nsplit-input for Core ML)"},
     [OPTION_ACTIVATIONS] = {"activations", 0, "accurate|table",
@@ -67,7 +70,7 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_VERBOSE] = {"verbose", 'v', NULL, "say more in the summary"},
 };
 
-struct setting {
+struct assignment {
     struct arena *arena;
     const struct option_info *option;
     const char *value;
@@ -84,139 +87,154 @@ const struct option_info *option_at(size_t index)
     return index < OPTION_COUNT ? &table[index] : NULL;
 }
 
-static bool refuse(const struct setting *s, const char *expected, const char *hint)
+struct option_text option_text(const struct option_info *option)
 {
-    return diag_error(s->diag, NULL, "--%s takes %s, not '%s'%s", s->option->name, expected,
-                      s->value, hint);
+    struct option_text text = {0};
+    if (option == &table[OPTION_TARGET]) {
+        snprintf(text.value, sizeof text.value, "%s", chip_names(CHIP_BY_NAME, "|", "|").text);
+        snprintf(text.help, sizeof text.help, "%s, also as %s (default %s)", option->help,
+                 chip_names(CHIP_BY_ENGINE, ", ", " or ").text, chip_default()->name);
+    } else {
+        snprintf(text.value, sizeof text.value, "%s", option->value ? option->value : "");
+        snprintf(text.help, sizeof text.help, "%s", option->help);
+    }
+    return text;
+}
+
+static bool refuse(const struct assignment *a, const char *expected, const char *hint)
+{
+    return diag_error(a->diag, NULL, "--%s takes %s, not '%s'%s", a->option->name, expected,
+                      a->value, hint);
 }
 
 /* The index of the value among the option's words, or -1. */
-static int read_choice(const struct setting *s)
+static int read_choice(const struct assignment *a)
 {
-    struct suggestion suggestion = {.wanted = s->value};
-    char *words = arena_strdup(s->arena, s->option->value), *rest = NULL;
+    struct suggestion suggestion = {.wanted = a->value};
+    struct option_text text = option_text(a->option);
+    char *words = arena_strdup(a->arena, text.value), *rest = NULL;
     int index = 0;
     for (char *word = strtok_r(words, "|", &rest); word; word = strtok_r(NULL, "|", &rest)) {
-        if (strcasecmp(word, s->value) == 0)
+        if (strcasecmp(word, a->value) == 0)
             return index;
         suggestion_offer(&suggestion, word);
         index++;
     }
-    refuse(s, s->option->value, suggestion_hint(&suggestion, s->arena));
+    refuse(a, text.value, suggestion_hint(&suggestion, a->arena));
     return -1;
 }
 
-static bool read_either(const struct setting *s, bool *is_second)
+static bool read_either(const struct assignment *a, bool *is_second)
 {
-    int choice = read_choice(s);
+    int choice = read_choice(a);
     *is_second = choice == 1;
     return choice >= 0;
 }
 
-static bool read_switch(const struct setting *s, bool *on)
+static bool read_switch(const struct assignment *a, bool *on)
 {
-    *on = strcmp(s->value, "1") == 0;
-    return *on || strcmp(s->value, "0") == 0 || refuse(s, "0 or 1", "");
+    *on = strcmp(a->value, "1") == 0;
+    return *on || strcmp(a->value, "0") == 0 || refuse(a, "0 or 1", "");
 }
 
-static bool read_integer(const struct setting *s, int64_t least, int64_t most, int64_t *number)
+static bool read_integer(const struct assignment *a, int64_t least, int64_t most, int64_t *number)
 {
     char *end = NULL;
     errno = 0;
-    *number = strtoll(s->value, &end, 10);
+    *number = strtoll(a->value, &end, 10);
     if (errno == 0 && *end == 0 && *number >= least && *number <= most)
         return true;
     if (most == INT64_MAX) /* whoever uses it knows its limit */
-        return refuse(s, "a positive whole number", "");
+        return refuse(a, "a positive whole number", "");
     return refuse(
-        s, arena_printf(s->arena, "a whole number from %" PRId64 " to %" PRId64, least, most), "");
+        a, arena_printf(a->arena, "a whole number from %" PRId64 " to %" PRId64, least, most), "");
 }
 
-static bool read_percent(const struct setting *s, double *share)
+static bool read_percent(const struct assignment *a, double *share)
 {
     char *end = NULL;
-    *share = strtod(s->value, &end) / 100;
-    if (end != s->value && (*end == 0 || strcmp(end, "%") == 0) && isfinite(*share) && *share >= 0)
+    *share = strtod(a->value, &end) / 100;
+    if (end != a->value && (*end == 0 || strcmp(end, "%") == 0) && isfinite(*share) && *share >= 0)
         return true;
-    return refuse(s, "a percentage such as 2.5", "");
+    return refuse(a, "a percentage such as 2.5", "");
 }
 
-static bool check_pass_name(const struct setting *s)
+static bool check_pass_name(const struct assignment *a)
 {
-    struct suggestion suggestion = {.wanted = s->value};
+    struct suggestion suggestion = {.wanted = a->value};
     const char *name = NULL, *purpose = NULL;
     for (size_t i = 0; pass_describe(i, &name, &purpose); i++) {
-        if (strcmp(name, s->value) == 0)
+        if (strcmp(name, a->value) == 0)
             return true;
         suggestion_offer(&suggestion, name);
     }
-    return refuse(s, "a name from --list-passes", suggestion_hint(&suggestion, s->arena));
+    return refuse(a, "a name from --list-passes", suggestion_hint(&suggestion, a->arena));
 }
 
-static bool apply(const struct setting *s, struct options *options)
+static bool apply(const struct assignment *a, struct options *options)
 {
-    const char *value = s->value;
+    const char *value = a->value;
     int64_t number = 0;
-    switch ((enum option_id)(s->option - table)) {
+    switch ((enum option_id)(a->option - table)) {
     case OPTION_TARGET:
         options->target = chip_find(value);
-        return options->target || read_choice(s) >= 0;
+        return options->target || read_choice(a) >= 0;
     case OPTION_ALIAS:
-        number = read_choice(s);
+        number = read_choice(a);
         options->alias = (enum alias_fix)max64(number, 0);
         options->alias_given = true;
         return number >= 0;
     case OPTION_ACTIVATIONS:
-        return read_either(s, &options->table_activations);
+        return read_either(a, &options->table_activations);
     case OPTION_NORMS:
-        return read_either(s, &options->fast_norms);
+        return read_either(a, &options->fast_norms);
     case OPTION_SERIAL:
-        return read_switch(s, &options->serial);
+        return read_switch(a, &options->serial);
     case OPTION_WEIGHTS:
         options->weights = value;
         return true;
     case OPTION_CONTEXT:
-        return read_integer(s, 1, INT64_MAX, &options->context);
+        return read_integer(a, 1, INT64_MAX, &options->context);
     case OPTION_FAMILY:
         options->family = value;
         return true;
     case OPTION_DEFINE:
-        PUSH(s->arena, options->definitions, options->definition_count, value);
-        return (value[0] != '=' && strchr(value, '=')) || refuse(s, "NAME=VALUE", "");
+        PUSH(a->arena, options->definitions, options->definition_count, value);
+        return (value[0] != '=' && strchr(value, '=')) || refuse(a, "NAME=VALUE", "");
     case OPTION_PACKAGE_SIZE:
-        if (!read_integer(s, 1, INT32_MAX, &number))
+        if (!read_integer(a, 1, INT32_MAX, &number))
             return false;
         options->package_bytes = number * 1000 * 1000;
         return true;
     case OPTION_DRY_RUN:
-        return read_switch(s, &options->dry_run);
+        return read_switch(a, &options->dry_run);
     case OPTION_REPORT:
         options->report = value;
         return path_has_suffix(value, ".json") || path_has_suffix(value, ".html") ||
-               refuse(s, "a name that ends in .json or .html", "");
+               refuse(a, "a name that ends in .json or .html", "");
     case OPTION_BASELINE:
         options->baseline = value;
         return true;
     case OPTION_TOLERANCE:
-        return read_percent(s, &options->tolerance);
+        return read_percent(a, &options->tolerance);
     case OPTION_EMIT_IR:
         options->emit_ir = value;
-        return check_pass_name(s);
+        return check_pass_name(a);
     case OPTION_DEPFILE:
         options->depfile = value;
         return true;
     case OPTION_DEPFILE_SYNTAX:
-        return read_either(s, &options->ninja_depfile);
+        return read_either(a, &options->ninja_depfile);
     case OPTION_DEPFILE_TARGET:
         options->depfile_target = value;
         return true;
     case OPTION_JOBS:
-        if (!read_integer(s, 0, MOST_JOBS, &number))
+        if (!read_integer(a, 0, MOST_JOBS, &number))
             return false;
         options->jobs = (int)number;
         return true;
     case OPTION_VERBOSE:
-        return read_switch(s, &options->verbose);
+        return read_switch(a, &options->verbose);
     case OPTION_COUNT:
         break;
     }
@@ -232,10 +250,12 @@ bool options_set(struct options *options, struct arena *arena, const char *name,
         if (strcmp(option->name, name) != 0)
             continue;
         if (option->value && (!value || !*value))
-            return diag_error(diag, NULL, "--%s needs a value: %s", name, option->value);
-        struct setting setting = {arena, option, arena_strdup(arena, value ? value : "1"), diag};
+            return diag_error(diag, NULL, "--%s needs a value: %s", name,
+                              option_text(option).value);
+        struct assignment assignment = {arena, option, arena_strdup(arena, value ? value : "1"),
+                                        diag};
         struct options changed = *options;
-        if (!apply(&setting, &changed))
+        if (!apply(&assignment, &changed))
             return false;
         *options = changed;
         return true;

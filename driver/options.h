@@ -31,8 +31,17 @@ struct option_info {
 
 struct options options_default(void);
 
+enum { MOST_OPTIONS = 64 };
+
 /* NULL past the last. */
 const struct option_info *option_at(size_t index);
+
+/* An option's `value` and `help` as people see them, with the names of the chips filled in. */
+struct option_text {
+    char value[256], help[256];
+};
+
+struct option_text option_text(const struct option_info *option);
 
 /* Copies `value` to `arena`. Reports an unknown name or a bad value and changes nothing. */
 bool options_set(struct options *options, struct arena *arena, const char *name, const char *value,

@@ -1,5 +1,6 @@
 /* anecc: the command line, signals and the terminal, around libanecc. */
 #include <errno.h>
+#include <getopt.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -41,15 +42,16 @@ static const struct option_info own_options[] = {
 
 static void print_option(const struct option_info *option)
 {
+    struct option_text text = option_text(option);
     int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
     width += printf("--%s", option->name);
     if (option->value)
-        width += printf(" %s", option->value);
+        width += printf(" %s", text.value);
     if (width > HELP_COLUMN - 2) {
         printf("\n");
         width = 0;
     }
-    for (const char *line = option->help; *line; width = 0) {
+    for (const char *line = text.help; *line; width = 0) {
         int length = (int)strcspn(line, "\n");
         printf("%*s%.*s\n", HELP_COLUMN - width, "", length, line);
         line += length + (line[length] == '\n');
@@ -145,16 +147,6 @@ static const struct option_info *any_option_at(size_t index)
                                          : option_at(index - COUNT_OF(own_options));
 }
 
-/* By its long name, or if that is NULL by its letter. */
-static const struct option_info *find_option(const char *name, char letter)
-{
-    for (size_t i = 0;; i++) {
-        const struct option_info *option = any_option_at(i);
-        if (!option || (name ? strcmp(option->name, name) == 0 : option->letter == letter))
-            return option;
-    }
-}
-
 static bool refuse_option(const char *name)
 {
     struct suggestion suggestion = {.wanted = name};
@@ -187,40 +179,6 @@ static bool apply_option(struct command *command, const struct option_info *opti
     return true;
 }
 
-static const char *take_argument(char ***rest)
-{
-    return **rest ? *(*rest)++ : NULL;
-}
-
-/* --name, --name VALUE or --name=VALUE */
-static bool parse_long(struct command *command, const char *argument, char ***rest)
-{
-    char name[64];
-    const char *value = strchr(argument, '=');
-    snprintf(name, sizeof name, "%.*s", (int)strcspn(argument, "="), argument);
-    const struct option_info *option = find_option(name, 0);
-    if (!option)
-        return refuse_option(name);
-    if (!option->value)
-        return value ? complain("--%s takes no value", name) : apply_option(command, option, NULL);
-    return apply_option(command, option, value ? value + 1 : take_argument(rest));
-}
-
-/* -qv, -j4 or -j 4 */
-static bool parse_short(struct command *command, const char *letters, char ***rest)
-{
-    for (; *letters; letters++) {
-        const struct option_info *option = find_option(NULL, *letters);
-        if (!option)
-            return complain("unknown option '-%c'", *letters);
-        if (option->value)
-            return apply_option(command, option, letters[1] ? letters + 1 : take_argument(rest));
-        if (!apply_option(command, option, NULL))
-            return false;
-    }
-    return true;
-}
-
 static bool take_input(struct command *command, const char *path)
 {
     if (command->input)
@@ -229,21 +187,73 @@ static bool take_input(struct command *command, const char *path)
     return true;
 }
 
-static bool parse_arguments(struct command *command, char **rest)
+/* getopt_long names an option by its letter. One that has none gets a number past all letters. */
+enum { FOUND_INPUT = 1, FIRST_NUMBER = 256 };
+
+struct getopt_tables {
+    struct option names[COUNT_OF(own_options) + MOST_OPTIONS + 1]; /* in any_option_at's order */
+    char letters[2 * (COUNT_OF(own_options) + MOST_OPTIONS) + sizeof "-:"];
+};
+
+static void fill_tables(struct getopt_tables *tables)
 {
-    bool parsed = true, options_ended = false;
-    while (parsed && *rest && command->action == ACTION_COMPILE) {
-        const char *argument = *rest++;
-        if (options_ended || argument[0] != '-' || !argument[1])
-            parsed = take_input(command, argument);
-        else if (strcmp(argument, "--") == 0)
-            options_ended = true;
-        else if (argument[1] == '-')
-            parsed = parse_long(command, argument + 2, &rest);
-        else
-            parsed = parse_short(command, argument + 1, &rest);
+    /* '-': inputs come back in their turn. ':': the messages are ours. */
+    char *letters = stpcpy(tables->letters, "-:");
+    for (size_t i = 0; any_option_at(i); i++) {
+        const struct option_info *option = any_option_at(i);
+        tables->names[i] =
+            (struct option){option->name, option->value ? required_argument : no_argument, NULL,
+                            option->letter ? option->letter : FIRST_NUMBER + (int)i};
+        if (option->letter)
+            *letters++ = option->letter;
+        if (option->letter && option->value)
+            *letters++ = ':';
     }
-    return parsed;
+}
+
+/* Takes what getopt_long found in `argument`. That may be an abbreviation, which we refuse: a
+ * build that relied on one would break when an option is added. */
+static bool take_option(struct command *command, const struct getopt_tables *tables, int found,
+                        const char *argument)
+{
+    bool unexpected = found == '?', lacks_value = found == ':';
+    size_t index = 0;
+    while (tables->names[index].name &&
+           tables->names[index].val != (unexpected || lacks_value ? optopt : found))
+        index++;
+    const struct option_info *option = any_option_at(index);
+    if (argument[1] == '-') {
+        char name[64];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(argument + 2, "="), argument + 2);
+        if (!option || strcmp(option->name, name) != 0)
+            return refuse_option(name);
+        if (unexpected)
+            return complain("--%s takes no value", name);
+    } else if (!option) {
+        return complain("unknown option '-%c'", optopt);
+    }
+    return apply_option(command, option, option->value && !lacks_value ? optarg : NULL);
+}
+
+static bool parse_arguments(struct command *command, int argc, char **argv)
+{
+    struct getopt_tables tables = {0};
+    fill_tables(&tables);
+    while (optind < argc) {
+        const char *argument = argv[optind];
+        int found = getopt_long(argc, argv, tables.letters, tables.names, NULL);
+        if (found == -1) /* after "--", all are inputs */
+            break;
+        if (found == FOUND_INPUT ? !take_input(command, optarg)
+                                 : !take_option(command, &tables, found, argument))
+            return false;
+        if (command->action != ACTION_COMPILE && argv[optind] != argument)
+            return true; /* the arguments after --help and its like are not read */
+    }
+    while (optind < argc)
+        if (!take_input(command, argv[optind++]))
+            return false;
+    return true;
 }
 
 static int compile(struct command *command)
@@ -267,10 +277,10 @@ static int compile(struct command *command)
     return status == ANECC_OK ? 0 : status == ANECC_BAD_OPTION ? EXIT_USAGE : 1;
 }
 
-static int run(struct command *command, char **arguments)
+static int run(struct command *command, int argc, char **argv)
 {
     anecc_on_message(command->compiler, show_message, command);
-    if (!parse_arguments(command, arguments))
+    if (!parse_arguments(command, argc, argv))
         return EXIT_USAGE;
     switch (command->action) {
     case ACTION_COMPILE:
@@ -295,7 +305,7 @@ int main(int argc, char **argv)
         complain("out of memory");
         return 1;
     }
-    int status = run(&command, argv + (argc > 0));
+    int status = run(&command, argc, argv);
     anecc_destroy(command.compiler);
     if (status == EXIT_USAGE)
         fputs("Usage: anecc INPUT -o OUTPUT [options]; 'anecc --help' lists them.\n", stderr);
