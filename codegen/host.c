@@ -11,11 +11,12 @@ struct view host_lookup(struct lowering *l, const struct node *node)
     struct model *model = &l->plan->model;
     const struct attrs *attrs = &node->attrs;
     int64_t elements = shape_elements(node->shape);
-    bool one_to_a_line = attrs->laid_out && view_axis(node->shape, attrs->inner) == NO_AXIS;
+    bool one_to_a_line =
+        attrs->layout.chosen && view_axis(node->shape, attrs->layout.inner) == NO_AXIS;
     struct shape stored =
         one_to_a_line ? (struct shape){3, {elements, 1, 1}} : (struct shape){1, {elements}};
 
-    const char *kind = attrs->by_position ? "position" : "token";
+    const char *kind = attrs->lookup.by_position ? "position" : "token";
     const char *name = arena_printf(l->arena, "%s_row_%zu", kind, model->lookup_count);
     size_t surface = new_surface(l, name, ROLE_INPUT, stored);
     struct view view = surface_view(l, surface, stored);
@@ -27,11 +28,11 @@ struct view host_lookup(struct lowering *l, const struct node *node)
     PUSH(l->arena, model->lookups, model->lookup_count,
          (struct lookup){
              .name = node->layer->name,
-             .by_position = attrs->by_position,
+             .by_position = attrs->lookup.by_position,
              .table_elements = shape_elements(node->inputs[0]->shape),
-             .start = attrs->start,
-             .step = attrs->step,
-             .count = attrs->count,
+             .start = attrs->lookup.start,
+             .step = attrs->lookup.step,
+             .count = attrs->lookup.count,
              .surface = surface,
              .stride = one_to_a_line ? DMA_ALIGNMENT : 2,
          });
@@ -44,7 +45,7 @@ struct view host_cache(struct lowering *l, const struct node *node)
 {
     struct model *model = &l->plan->model;
     struct buffer *buffer = NEW(l->arena, struct buffer);
-    int inner = view_axis(node->shape, node->attrs.laid_out ? node->attrs.inner : 1);
+    int inner = view_axis(node->shape, node->attrs.layout.chosen ? node->attrs.layout.inner : 1);
     struct view view = view_of_buffer(buffer, node->shape, inner, false);
     int64_t bytes = 2 * buffer->lines * buffer->pitch;
     if (bytes > MAX_BUFFER_BYTES)
@@ -67,10 +68,10 @@ struct view host_cache(struct lowering *l, const struct node *node)
     PUSH(l->arena, model->stores, model->store_count,
          (struct store){
              .surface = buffer->surface,
-             .from = buffer->address + 2 * node->attrs.count * view.stride[AXIS_H],
+             .from = buffer->address + 2 * node->attrs.slots * view.stride[AXIS_H],
              .to = buffer->address,
              .position_stride = 2 * view.stride[AXIS_H],
-             .positions = node->attrs.count,
+             .positions = node->attrs.slots,
              .count = view.dim[AXIS_W],
              .stride = 2 * view.stride[AXIS_W],
          });

@@ -65,9 +65,6 @@ void lowering_fail(struct lowering *l, const char *reason);
 /* Copies between any two views of the same shape. */
 void emit_copy(struct lowering *l, struct view from, struct view to);
 
-/* Sets an NE task's nonlinearity for an operation of one input. Returns whether it needs
- * `table`, which it then fills. */
-bool set_activation(struct task *task, enum op op, const struct attrs *attrs, uint16_t *table);
 /* Gives a step a table that is not part of its weights. */
 void attach_table(struct lowering *l, struct step *step, const uint16_t *table);
 

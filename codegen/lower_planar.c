@@ -224,7 +224,8 @@ void lower_binary(struct lowering *l, const struct node *node)
         b = a;
         a = node->inputs[1];
     }
-    bool plain = node->attrs.scale == 1 && operations[node->op] <= PE_MULTIPLY && !a->constant;
+    bool plain =
+        node->attrs.epilogue.scale == 1 && operations[node->op] <= PE_MULTIPLY && !a->constant;
     if (plain && node_is_number(b)) {
         double value = node->op == OP_SUB ? -b->source->fill : b->source->fill;
         emit_unary(l, node, a,
@@ -244,7 +245,7 @@ void lower_binary(struct lowering *l, const struct node *node)
     struct pe_config *pe = &work.step.task.pe;
     pe->operation = operations[node->op];
     pe->second = node->op == OP_SUB ? PE_SECOND_NEGATED : PE_SECOND_PLAIN;
-    pe->scale = scalar_bits(node->attrs.scale);
+    pe->scale = scalar_bits(node->attrs.epilogue.scale);
     pe->relu = result_of(l, node) != node;
     if (is_rectified_operand(l, b)) {
         work.step.task.second_relu = 1;
@@ -278,14 +279,15 @@ static void set_reduction(struct pe_config *pe, const struct attrs *attrs)
 {
     static const enum pe_finish finishes[] = {PE_FINISH_NONE, PE_FINISH_RECIPROCAL,
                                               PE_FINISH_RSQRT};
-    pe->reduction = attrs->maximum ? PE_REDUCE_MAX : PE_REDUCE_SUM;
-    pe->absolute = attrs->element == ELEMENT_ABS;
-    pe->finish = finishes[attrs->finish];
-    pe->epsilon = scalar_bits(attrs->eps);
-    pe->final_scale = float_bits((float)attrs->scale);
-    if (attrs->element == ELEMENT_SQUARE || attrs->element == ELEMENT_SQUARED_DIFFERENCE)
+    pe->reduction = attrs->reduce.maximum ? PE_REDUCE_MAX : PE_REDUCE_SUM;
+    pe->absolute = attrs->reduce.element == ELEMENT_ABS;
+    pe->finish = finishes[attrs->reduce.finish];
+    pe->epsilon = scalar_bits(attrs->reduce.eps);
+    pe->final_scale = float_bits((float)attrs->reduce.scale);
+    if (attrs->reduce.element == ELEMENT_SQUARE ||
+        attrs->reduce.element == ELEMENT_SQUARED_DIFFERENCE)
         pe->operation = PE_SQUARED_SUM;
-    if (attrs->element == ELEMENT_SQUARED_DIFFERENCE) {
+    if (attrs->reduce.element == ELEMENT_SQUARED_DIFFERENCE) {
         pe->second = PE_SECOND_PLAIN;
         pe->negate_first = 1;
     }
@@ -331,8 +333,9 @@ void lower_reduce(struct lowering *l, const struct node *node)
     }
     bool one_axis = !(reduced & (reduced - 1));
     const struct view *form = value_find(l, x, reduced | (one_axis ? INNER(NO_AXIS) : 0));
-    if (!form && reduced && one_axis && attrs->maximum && attrs->element == ELEMENT_PLAIN &&
-        attrs->finish == FINISH_NONE && attrs->scale == 1 && attrs->eps == 0) {
+    if (!form && reduced && one_axis && attrs->reduce.maximum &&
+        attrs->reduce.element == ELEMENT_PLAIN && attrs->reduce.finish == FINISH_NONE &&
+        attrs->reduce.scale == 1 && attrs->reduce.eps == 0) {
         emit_channel_maximum(l, node, *value_find(l, x, ANY_INNER), last);
         return;
     }

@@ -1,6 +1,7 @@
 /* Linear layers, convolutions and matrix products: all convolutions to the cores. The passes
  * have cut them to sizes whose weights one task can take. */
 #include "codegen/emit.h"
+#include "codegen/select/activation_table.h"
 #include "codegen/values.h"
 #include "hw/table.h"
 #include "support/fp16.h"
@@ -11,7 +12,7 @@ static void product_init(struct lowering *l, struct work *work, const struct nod
 {
     work_init(l, work, TASK_NE);
     work->step.task.ne.operation = NE_MAC;
-    work->step.task.ne.scale = fp16_from_float((float)node->attrs.scale);
+    work->step.task.ne.scale = fp16_from_float((float)node->attrs.epilogue.scale);
 }
 
 /* The result keeps the image's inner axis, or is transposed to have its channels there. */
@@ -56,17 +57,17 @@ static void orient_image(struct lowering *l, struct work *work, const struct nod
     struct task *task = &work->step.task;
     task->kernel_height = (uint32_t)weights->dim[2];
     task->kernel_width = (uint32_t)weights->dim[3];
-    task->stride_y = (uint32_t)attrs->stride.at[0];
-    task->stride_x = (uint32_t)attrs->stride.at[1];
-    task->pad_top = (uint32_t)attrs->padding.at[0];
-    task->pad_left = (uint32_t)attrs->padding.at[1];
-    task->ne.unicast = attrs->groups > 1 && attrs->groups == weights->dim[0];
-    task->groups = task->ne.unicast ? 1 : (uint32_t)attrs->groups;
+    task->stride_y = (uint32_t)attrs->window.stride.at[0];
+    task->stride_x = (uint32_t)attrs->window.stride.at[1];
+    task->pad_top = (uint32_t)attrs->window.padding.at[0];
+    task->pad_left = (uint32_t)attrs->window.padding.at[1];
+    task->ne.unicast = attrs->window.groups > 1 && attrs->window.groups == weights->dim[0];
+    task->groups = task->ne.unicast ? 1 : (uint32_t)attrs->window.groups;
 
     /* Only the form of a linear layer is on record with a transposed result. */
     int pixels = view_axis(node->shape, 3);
     bool can_transpose = weights->dim[2] * weights->dim[3] == 1 && task->stride_x == 1 &&
-                         attrs->groups == 1 && weights->dim[0] <= MAX_EXTENT;
+                         attrs->window.groups == 1 && weights->dim[0] <= MAX_EXTENT;
     work->step.views[PORT_SOURCE1] = value_as(l, x, view_axis(x->shape, 3));
     work->step.views[PORT_RESULT] =
         place_product(l, node, task, pixels, can_transpose ? view_axis(node->shape, 1) : pixels);
@@ -87,7 +88,8 @@ void lower_convolution(struct lowering *l, const struct node *node)
     const struct node *values = node->inputs[1];
     const struct node *bias = node->input_count > 2 ? node->inputs[2] : NULL;
     uint16_t table[TABLE_BYTES / 2] = {0};
-    bool has_table = set_activation(task, node->attrs.activation, &node->attrs, table);
+    bool has_table = set_activation(task, node->attrs.epilogue.activation,
+                                    &node->attrs.epilogue.parameters, table);
     struct convolution convolution = {
         .out_channels = out->dim[AXIS_C],
         .in_channels = values->shape.dim[1],
@@ -228,7 +230,7 @@ void lower_matmul(struct lowering *l, const struct node *node)
     product_init(l, &work, node);
     struct step *step = &work.step;
     step->task.ne.nonlinearity =
-        node->attrs.activation == OP_RELU ? NONLINEAR_RELU : NONLINEAR_NONE;
+        node->attrs.epilogue.activation == OP_RELU ? NONLINEAR_RELU : NONLINEAR_NONE;
     int pixels = view_axis(node->shape, rank - 1);
     step->views[PORT_SOURCE1] = value_as(l, b, view_axis(b->shape, b->shape.rank - 1));
     struct view out = place_product(l, node, &step->task, pixels,

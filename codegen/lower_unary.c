@@ -3,63 +3,10 @@
 #include <string.h>
 
 #include "codegen/emit.h"
+#include "codegen/select/activation_table.h"
 #include "codegen/values.h"
 #include "hw/table.h"
 #include "support/fp16.h"
-
-static void curve(struct task *task, uint16_t *table, enum table_function function)
-{
-    table_of_function(table, function, true);
-    task->ne.exponent_table = function > TABLE_EXP2;
-}
-
-bool set_activation(struct task *task, enum op op, const struct attrs *attrs, uint16_t *table)
-{
-    static const enum table_function plain[OP_COUNT] = {
-        [OP_SIGMOID] = TABLE_SIGMOID,
-        [OP_TANH] = TABLE_TANH,
-        [OP_SILU] = TABLE_SILU,
-        [OP_SOFTPLUS] = TABLE_SOFTPLUS,
-        [OP_SOFTPLUS_TAIL] = TABLE_SOFTPLUS_TAIL,
-        [OP_EXP] = TABLE_EXP2,
-        [OP_EXP2] = TABLE_EXP2,
-        [OP_LOG2] = TABLE_LOG2,
-        [OP_SQRT] = TABLE_SQRT,
-        [OP_RSQRT] = TABLE_RSQRT,
-        [OP_RECIPROCAL] = TABLE_RECIPROCAL,
-    };
-    switch (op) {
-    case OP_NONE:
-    case OP_COPY:
-        return false;
-    case OP_RELU:
-        task->ne.nonlinearity = NONLINEAR_RELU;
-        return false;
-    case OP_RELU6:
-        table_of_lines(table, 1, 0, 6);
-        break;
-    case OP_CLAMP:
-        table_of_lines(table, 1, isinf(attrs->min) ? attrs->min : fp16_saturate(attrs->min),
-                       isinf(attrs->max) ? attrs->max : fp16_saturate(attrs->max));
-        break;
-    case OP_LEAKY_RELU:
-        table_of_lines(table, fp16_saturate(attrs->negative_slope), -INFINITY, INFINITY);
-        break;
-    case OP_HALF_ABOVE:
-        table_of_step(table, attrs->min, 1, 0.5);
-        break;
-    case OP_GELU:
-        curve(task, table, attrs->approximate ? TABLE_GELU_TANH : TABLE_GELU);
-        break;
-    case OP_GELU_GATE:
-        curve(task, table, attrs->approximate ? TABLE_GELU_TANH_GATE : TABLE_GELU_GATE);
-        break;
-    default:
-        curve(task, table, plain[op]);
-    }
-    task->ne.nonlinearity = NONLINEAR_TABLE;
-    return true;
-}
 
 void attach_table(struct lowering *l, struct step *step, const uint16_t *table)
 {
@@ -119,13 +66,13 @@ void lower_unary(struct lowering *l, const struct node *node)
     bypass_init(l, &work, from, value_place(l, node, inner));
     struct ne_config *ne = &work.step.task.ne;
     uint16_t table[TABLE_HALVES];
-    if (set_activation(&work.step.task, node->op, &node->attrs, table))
+    if (set_activation(&work.step.task, node->op, &node->attrs.activation, table))
         attach_table(l, &work.step, table);
     if (node->op == OP_EXP)
         ne->scale = fp16_from_float((float)M_LOG2E);
-    if (node->op == OP_RSQRT && node->attrs.eps != 0) {
+    if (node->op == OP_RSQRT && node->attrs.activation.eps != 0) {
         ne->operation = NE_MAC; /* a bypass has no bias */
-        ne->bias = fp16_from_float((float)node->attrs.eps);
+        ne->bias = fp16_from_float((float)node->attrs.activation.eps);
     }
     emit_bypass(l, &work, node->op == OP_COPY);
 }

@@ -28,7 +28,7 @@ void values_init(struct lowering *l)
     l->values = NEW_ARRAY(l->arena, struct value, l->value_count);
     for (size_t i = 0; i < l->value_count; i++) {
         const struct node *node = l->graph->nodes[i];
-        int64_t start = node->op == OP_CACHE ? node->attrs.count : 0;
+        int64_t start = node->op == OP_CACHE ? node->attrs.slots : 0;
         for (size_t j = 0; j < node->input_count; j++) {
             struct value *input = &l->values[node->inputs[j]->id];
             input->uses++;
@@ -89,9 +89,9 @@ static struct view constant_as(struct lowering *l, const struct node *node, int 
     if (inner != NO_AXIS && inner != AXIS_W) {
         struct attrs attrs = attrs_default(OP_PERMUTE);
         int moved = inner - (VIEW_RANK - rank);
-        attrs.dims.count = rank;
+        attrs.order.count = rank;
         for (int i = 0; i < rank; i++)
-            attrs.dims.at[i] = i == rank - 1 ? moved : i + (i >= moved);
+            attrs.order.at[i] = i == rank - 1 ? moved : i + (i >= moved);
         values = graph_add(l->graph, OP_PERMUTE, &values, 1, &attrs);
         l->failed |= !values;
     }
@@ -194,7 +194,8 @@ static bool can_gather_with(const struct node *cat, int inner)
 
 static int gathering_inner(const struct node *cat)
 {
-    int wish = view_axis(cat->shape, cat->attrs.laid_out ? cat->attrs.inner : cat->shape.rank - 1);
+    int wish = view_axis(cat->shape,
+                         cat->attrs.layout.chosen ? cat->attrs.layout.inner : cat->shape.rank - 1);
     if (can_gather_with(cat, wish))
         return wish;
     int64_t longest = NO_AXIS;
@@ -259,7 +260,8 @@ int value_wish(struct lowering *l, const struct node *node, unsigned inners, int
     const struct view *home = home_of(l, node, 0);
     if (home && inners & INNER(view_inner(home)))
         return view_inner(home);
-    int wish = node->attrs.laid_out ? view_axis(node->shape, node->attrs.inner) : natural;
+    int wish =
+        node->attrs.layout.chosen ? view_axis(node->shape, node->attrs.layout.inner) : natural;
     return inners & INNER(wish) ? wish : natural;
 }
 

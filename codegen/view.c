@@ -115,8 +115,8 @@ static void permute(struct view *view, const struct node *node, bool undo)
     struct view old = *view;
     int first = first_axis(node->shape);
     for (int i = 0; i < node->shape.rank; i++) {
-        int from = first + (undo ? i : (int)node->attrs.dims.at[i]);
-        int to = first + (undo ? (int)node->attrs.dims.at[i] : i);
+        int from = first + (undo ? i : (int)node->attrs.order.at[i]);
+        int to = first + (undo ? (int)node->attrs.order.at[i] : i);
         view->dim[to] = old.dim[from];
         view->stride[to] = old.stride[from];
     }
@@ -124,10 +124,10 @@ static void permute(struct view *view, const struct node *node, bool undo)
 
 static void slice(struct view *view, const struct node *node)
 {
-    int axis = first_axis(node->shape) + (int)node->attrs.dim;
-    view_narrow(view, axis, node->attrs.start, node->shape.dim[node->attrs.dim]);
+    int axis = first_axis(node->shape) + (int)node->attrs.slice.dim;
+    view_narrow(view, axis, node->attrs.slice.start, node->shape.dim[node->attrs.slice.dim]);
     if (view->dim[axis] > 1)
-        view->stride[axis] *= node->attrs.step;
+        view->stride[axis] *= node->attrs.slice.step;
 }
 
 static bool diagonal(struct view *view)

@@ -238,7 +238,7 @@ struct value call_operation(struct interpreter *in, enum op op, const struct cal
             return FAILED;
     if (op_is_unary(op) && o.input_count == 1 && is_numeric(o.inputs[0].value)) {
         struct value result =
-            number_value(op_apply_unary(op, &o.builder.attrs, o.inputs[0].value.number));
+            number_value(op_apply_unary(op, &o.builder.attrs.activation, o.inputs[0].value.number));
         return !isnan(result.number) ? result
                                      : fail(in, call->syntax, "%s(%s) is not a number",
                                             o.spec->name, show(in, o.inputs[0].value));

@@ -101,11 +101,11 @@ static bool store(const struct attr_spec *spec, const struct attr_value *value, 
     case ATTR_LIST:
         return read_list(value, member);
     case ATTR_PADDING:
-        attrs->same_padding = spells(value, "same");
-        return attrs->same_padding || spells(value, "valid") || read_list(value, member);
+        attrs->window.same_padding = spells(value, "same");
+        return attrs->window.same_padding || spells(value, "valid") || read_list(value, member);
     case ATTR_APPROXIMATE:
-        attrs->approximate = spells(value, "tanh");
-        return attrs->approximate || read_bool(value, member);
+        *(bool *)member = spells(value, "tanh");
+        return *(bool *)member || read_bool(value, member);
     default:
         return read_choice(spec, value, member);
     }

@@ -69,14 +69,15 @@ static bool look_up(const struct evaluator *e, const struct node *node, const fl
 {
     struct attrs attrs = node->attrs;
     if (node->op == OP_EMBEDDING)
-        attrs = (struct attrs){.step = node->shape.dim[1], .count = node->shape.dim[1]};
-    int64_t index = attrs.by_position ? e->position : token;
+        attrs = (struct attrs){.lookup = {.step = node->shape.dim[1], .count = node->shape.dim[1]}};
+    int64_t index = attrs.lookup.by_position ? e->position : token;
     int64_t moved;
-    if (index < 0 || __builtin_mul_overflow(index, attrs.step, &moved) || moved < -attrs.start ||
-        moved > shape_elements(node->inputs[0]->shape) - attrs.count - attrs.start)
+    if (index < 0 || __builtin_mul_overflow(index, attrs.lookup.step, &moved) ||
+        moved < -attrs.lookup.start ||
+        moved > shape_elements(node->inputs[0]->shape) - attrs.lookup.count - attrs.lookup.start)
         return diag_error(e->graph->diag, node->layer->loc, "'%s' has no row %lld", node_name(node),
                           (long long)index);
-    copy_floats(out, table + attrs.start + moved, attrs.count);
+    copy_floats(out, table + attrs.lookup.start + moved, attrs.lookup.count);
     return true;
 }
 
@@ -84,7 +85,7 @@ static void rope(const struct node *node, int64_t position, const float *x, floa
 {
     int64_t size = node->shape.dim[1];
     for (int64_t pair = 0; pair < size / 2; pair++) {
-        double angle = (double)position * rope_frequency(&node->attrs, size, pair);
+        double angle = (double)position * rope_frequency(&node->attrs.rope, size, pair);
         for (int64_t i = pair; i < shape_elements(node->shape); i += size) {
             int64_t j = i + size / 2;
             out[i] = (float)(x[i] * cos(angle) - x[j] * sin(angle));
@@ -103,7 +104,8 @@ static void attend_to_cache(const struct evaluator *e, struct arena *scratch,
     copy_floats(cache + 2 * width * e->position, in[1], width);
     copy_floats(cache + 2 * width * e->position + width, in[2], width);
 
-    int64_t first = node->attrs.window ? max64(e->position + 1 - node->attrs.window, 0) : 0;
+    int64_t first =
+        node->attrs.attention.window ? max64(e->position + 1 - node->attrs.attention.window, 0) : 0;
     int64_t count = e->position + 1 - first;
     for (int64_t head = 0; head < heads; head++) {
         const float *keys = cache + 2 * width * first + head / (heads / (width / size)) * size;
@@ -116,7 +118,7 @@ static void attend_to_cache(const struct evaluator *e, struct arena *scratch,
             .value_size = size,
             .key_stride = 2 * width,
             .value_stride = 2 * width,
-            .scale = node->attrs.scale,
+            .scale = node->attrs.attention.scale,
             .scores = NEW_ARRAY(scratch, double, count),
         };
         kernel_attend(&row, out + head * size);
@@ -127,8 +129,8 @@ static void attend_to_cache(const struct evaluator *e, struct arena *scratch,
 static void advance_cache(const struct node *node, int64_t position, const float *x, float *rows)
 {
     int64_t width = node->shape.dim[1];
-    float *last = rows + node->attrs.count * width;
-    if (position > 0 && position <= node->attrs.count)
+    float *last = rows + node->attrs.slots * width;
+    if (position > 0 && position <= node->attrs.slots)
         copy_floats(rows + (position - 1) * width, last, width);
     copy_floats(last, x, width);
 }

@@ -35,6 +35,11 @@ bool node_is_bool(const struct node *node)
     return node->holds_bools;
 }
 
+int64_t node_groups(const struct node *node)
+{
+    return node->op == OP_CONV1D || node->op == OP_CONV2D ? node->attrs.window.groups : 1;
+}
+
 struct graph *graph_create(struct arena *arena, struct diag *diag)
 {
     struct graph *graph = NEW(arena, struct graph);
@@ -227,12 +232,13 @@ static bool verify_node(const struct graph *graph, size_t index)
         return invalid(graph, index, "has a shape that does not follow from its inputs");
     if (expected.constant != node->constant)
         return invalid(graph, index, "is wrongly marked as constant, or as not");
-    for (const struct attr_spec *field = attr_fields(); field->name; field++)
+    struct attr_fields fields = attr_fields(node->op);
+    for (const struct attr_spec *field = fields.at; field->name; field++)
         if (!attr_equal(field, &expected.attrs, &node->attrs))
             return invalid(graph, index,
                            arena_printf(graph->arena, "has '%s' out of normal form", field->name));
-    if (node->attrs.laid_out &&
-        (node->attrs.inner < NO_AXIS || node->attrs.inner >= node->shape.rank))
+    if (node->attrs.layout.chosen &&
+        (node->attrs.layout.inner < NO_AXIS || node->attrs.layout.inner >= node->shape.rank))
         return invalid(graph, index, "is laid out along an axis that it lacks");
     return true;
 }

@@ -77,6 +77,9 @@ bool node_is_number(const struct node *node);
  * PyTorch give bools again. As an attention mask it means "keep". */
 bool node_is_bool(const struct node *node);
 
+/* A convolution's groups, and 1 for any other node. */
+int64_t node_groups(const struct node *node);
+
 struct graph_output {
     const char *name;
     struct node *node;

@@ -92,10 +92,11 @@ static bool normalise_axis(const struct check *c, const char *name, int64_t *axi
 }
 
 /* Normalises `dims` and marks the axes in it. */
-static bool mark_axes(const struct check *c, const char *name, bool marked[MAX_RANK])
+static bool mark_axes(const struct check *c, const char *name, struct int_list *axes,
+                      bool marked[MAX_RANK])
 {
-    for (int i = 0; i < c->attrs->dims.count; i++) {
-        int64_t *axis = &c->attrs->dims.at[i];
+    for (int i = 0; i < axes->count; i++) {
+        int64_t *axis = &axes->at[i];
         if (!normalise_axis(c, name, axis))
             return false;
         if (marked[*axis])
@@ -188,17 +189,17 @@ static bool normalise_list(const struct check *c, const char *name, struct int_l
 static bool infer_window(const struct check *c, int axes, struct shape *shape)
 {
     struct attrs *attrs = c->attrs;
-    if (!normalise_list(c, "kernel_size", &attrs->kernel_size, axes, 1) ||
-        !normalise_list(c, "stride", &attrs->stride, axes, 1) ||
-        !normalise_list(c, "dilation", &attrs->dilation, axes, 1) ||
-        !normalise_list(c, "padding", &attrs->padding, 2 * axes, 0))
+    if (!normalise_list(c, "kernel_size", &attrs->window.kernel_size, axes, 1) ||
+        !normalise_list(c, "stride", &attrs->window.stride, axes, 1) ||
+        !normalise_list(c, "dilation", &attrs->window.dilation, axes, 1) ||
+        !normalise_list(c, "padding", &attrs->window.padding, 2 * axes, 0))
         return false;
     for (int i = 0; i < axes; i++) {
-        int64_t *before = &attrs->padding.at[i];
-        int64_t *after = &attrs->padding.at[axes + i];
-        int64_t reach = (attrs->kernel_size.at[i] - 1) * attrs->dilation.at[i];
-        if (attrs->same_padding) {
-            if (attrs->stride.at[i] != 1)
+        int64_t *before = &attrs->window.padding.at[i];
+        int64_t *after = &attrs->window.padding.at[axes + i];
+        int64_t reach = (attrs->window.kernel_size.at[i] - 1) * attrs->window.dilation.at[i];
+        if (attrs->window.same_padding) {
+            if (attrs->window.stride.at[i] != 1)
                 return REFUSE(c, "cannot have padding \"same\" with a stride other than 1");
             *before = reach / 2;
             *after = reach - *before;
@@ -211,9 +212,9 @@ static bool infer_window(const struct check *c, int axes, struct shape *shape)
             return REFUSE(c, "has a window of %lld, but '%s', of shape %s, has %lld with padding",
                           (long long)reach + 1, node_name(c->in[0]), text_of(c, c->in[0]->shape),
                           (long long)padded);
-        *size = (padded - reach - 1) / attrs->stride.at[i] + 1;
+        *size = (padded - reach - 1) / attrs->window.stride.at[i] + 1;
     }
-    attrs->same_padding = false;
+    attrs->window.same_padding = false;
     return true;
 }
 
@@ -227,7 +228,7 @@ static bool expect_image(const struct check *c, int axes)
 static bool infer_conv(const struct check *c, struct shape *shape)
 {
     int axes = c->node->op == OP_CONV1D ? 1 : 2;
-    int64_t groups = c->attrs->groups;
+    int64_t groups = c->attrs->window.groups;
     if (!expect_image(c, axes) || !expect_between(c, "groups", groups, 1, MAX_DIMENSION) ||
         !expect_rank(c, 1, axes + 2, axes + 2,
                      axes == 1 ? "a weight of shape [outputs, inputs / groups, length]"
@@ -241,23 +242,24 @@ static bool infer_conv(const struct check *c, struct shape *shape)
     if (!expect_channels(c, weight.dim[1] * groups, *channels))
         return false;
     *channels = weight.dim[0];
-    c->attrs->kernel_size = (struct int_list){axes, {weight.dim[2], from_end(weight, 1)}};
+    c->attrs->window.kernel_size = (struct int_list){axes, {weight.dim[2], from_end(weight, 1)}};
     return expect_vectors(c, 2, weight.dim[0]) && infer_window(c, axes, shape);
 }
 
 static bool infer_pool(const struct check *c, struct shape *shape)
 {
     struct attrs *attrs = c->attrs;
-    if (attrs->kernel_size.count == 0)
+    if (attrs->window.kernel_size.count == 0)
         return REFUSE(c, "needs a 'kernel_size'");
-    if (attrs->stride.count == 0)
-        attrs->stride = attrs->kernel_size;
+    if (attrs->window.stride.count == 0)
+        attrs->window.stride = attrs->window.kernel_size;
     if (!expect_image(c, 2) || !infer_window(c, 2, shape))
         return false;
     for (int i = 0; i < 4; i++)
-        if (attrs->padding.at[i] > attrs->kernel_size.at[i % 2] / 2)
+        if (attrs->window.padding.at[i] > attrs->window.kernel_size.at[i % 2] / 2)
             return REFUSE(c, "has padding of %lld, which is more than half its kernel of %lld",
-                          (long long)attrs->padding.at[i], (long long)attrs->kernel_size.at[i % 2]);
+                          (long long)attrs->window.padding.at[i],
+                          (long long)attrs->window.kernel_size.at[i % 2]);
     return true;
 }
 
@@ -266,21 +268,22 @@ static bool infer_reduction(const struct check *c, struct shape *shape)
     struct attrs *attrs = c->attrs;
     struct shape x = c->in[0]->shape;
     bool internal = c->node->op == OP_REDUCE;
-    bool paired = internal && attrs->element == ELEMENT_SQUARED_DIFFERENCE;
+    bool paired = internal && attrs->reduce.element == ELEMENT_SQUARED_DIFFERENCE;
     if (paired != (c->node->input_count == 2))
         return REFUSE(c, "takes a second input for a squared difference, and only then");
     bool marked[MAX_RANK] = {false};
-    if ((paired && !expect_broadcast_to(c, 1, x)) || !mark_axes(c, "dim", marked))
+    if ((paired && !expect_broadcast_to(c, 1, x)) ||
+        !mark_axes(c, "dim", &attrs->reduce.dims, marked))
         return false;
 
-    bool all = attrs->dims.count == 0;
-    attrs->dims = (struct int_list){0};
+    bool all = attrs->reduce.dims.count == 0;
+    attrs->reduce.dims = (struct int_list){0};
     shape->rank = 0;
     for (int axis = 0; axis < x.rank; axis++) {
         bool reduced = all || marked[axis];
         if (reduced)
-            attrs->dims.at[attrs->dims.count++] = axis;
-        if (!reduced || attrs->keepdim || internal)
+            attrs->reduce.dims.at[attrs->reduce.dims.count++] = axis;
+        if (!reduced || attrs->reduce.keepdim || internal)
             shape->dim[shape->rank++] = reduced ? 1 : x.dim[axis];
     }
     return true;
@@ -288,8 +291,8 @@ static bool infer_reduction(const struct check *c, struct shape *shape)
 
 static bool infer_norm(const struct check *c, struct shape x)
 {
-    if (!(c->attrs->eps >= 0) || isinf(c->attrs->eps))
-        return REFUSE(c, "expects 'eps' to be finite and not negative, not %g", c->attrs->eps);
+    if (!(c->attrs->norm.eps >= 0) || isinf(c->attrs->norm.eps))
+        return REFUSE(c, "expects 'eps' to be finite and not negative, not %g", c->attrs->norm.eps);
     if (c->node->op != OP_BATCH_NORM)
         return expect_vectors(c, 1, from_end(x, 1));
     return expect_rank(c, 0, 2, MAX_RANK, "[batch, channels, ...]") &&
@@ -362,13 +365,13 @@ static bool infer_permute(const struct check *c, struct shape *shape)
 {
     struct shape x = c->in[0]->shape;
     bool marked[MAX_RANK] = {false};
-    if (c->attrs->dims.count != x.rank)
-        return REFUSE(c, "has %d axes in 'dims', but '%s' has shape %s", c->attrs->dims.count,
+    if (c->attrs->order.count != x.rank)
+        return REFUSE(c, "has %d axes in 'dims', but '%s' has shape %s", c->attrs->order.count,
                       node_name(c->in[0]), text_of(c, x));
-    if (!mark_axes(c, "dims", marked))
+    if (!mark_axes(c, "dims", &c->attrs->order, marked))
         return false;
     for (int axis = 0; axis < x.rank; axis++)
-        shape->dim[axis] = x.dim[c->attrs->dims.at[axis]];
+        shape->dim[axis] = x.dim[c->attrs->order.at[axis]];
     return true;
 }
 
@@ -380,17 +383,17 @@ static int64_t python_bound(int64_t index, int64_t size)
 static bool infer_slice(const struct check *c, struct shape *shape)
 {
     struct attrs *attrs = c->attrs;
-    if (!normalise_axis(c, "dim", &attrs->dim) ||
-        !expect_between(c, "step", attrs->step, 1, MAX_DIMENSION))
+    if (!normalise_axis(c, "dim", &attrs->slice.dim) ||
+        !expect_between(c, "step", attrs->slice.step, 1, MAX_DIMENSION))
         return false;
-    int64_t *size = &shape->dim[attrs->dim];
-    attrs->start = python_bound(attrs->start, *size);
-    attrs->end = python_bound(attrs->end, *size);
-    if (attrs->end <= attrs->start)
+    int64_t *size = &shape->dim[attrs->slice.dim];
+    attrs->slice.start = python_bound(attrs->slice.start, *size);
+    attrs->slice.end = python_bound(attrs->slice.end, *size);
+    if (attrs->slice.end <= attrs->slice.start)
         return REFUSE(c, "is empty: it takes %lld to %lld of axis %lld of '%s', of shape %s",
-                      (long long)attrs->start, (long long)attrs->end, (long long)attrs->dim,
-                      node_name(c->in[0]), text_of(c, *shape));
-    *size = ceil_div(attrs->end - attrs->start, attrs->step);
+                      (long long)attrs->slice.start, (long long)attrs->slice.end,
+                      (long long)attrs->slice.dim, node_name(c->in[0]), text_of(c, *shape));
+    *size = ceil_div(attrs->slice.end - attrs->slice.start, attrs->slice.step);
     return true;
 }
 
@@ -433,7 +436,7 @@ static bool infer_attention(const struct check *c, struct shape *shape)
     scores.dim[rank - 1] = k.dim[2];
     if (!expect_shared_heads(c, q.dim[1], k.dim[1]) || !expect_shape(c, 2, v))
         return false;
-    if (c->node->input_count > 3 && c->attrs->is_causal)
+    if (c->node->input_count > 3 && c->attrs->attention.is_causal)
         return REFUSE(c, "takes a mask or 'is_causal', not both");
     shape->dim[rank - 1] = v.dim[rank - 1];
     return c->node->input_count == 3 || expect_broadcast_to(c, 3, scores);
@@ -447,7 +450,7 @@ static bool infer_cached_attention(const struct check *c, struct shape q)
     struct shape k = {2, {c->in[1]->shape.dim[0], q.dim[1]}};
     return expect_shape(c, 1, k) && expect_shape(c, 2, k) &&
            expect_shared_heads(c, q.dim[0], k.dim[0]) &&
-           expect_between(c, "window", c->attrs->window, 0, MAX_DIMENSION);
+           expect_between(c, "window", c->attrs->attention.window, 0, MAX_DIMENSION);
 }
 
 static bool infer_rope(const struct check *c, struct shape x)
@@ -455,13 +458,15 @@ static bool infer_rope(const struct check *c, struct shape x)
     const struct attrs *attrs = c->attrs;
     if (x.rank != 2 || x.dim[1] % 2 != 0)
         return wrong_shape(c, 0, "[heads, d] with an even d");
-    if (!(attrs->theta > 0 && attrs->factor > 0) || isinf(attrs->theta + attrs->factor))
+    if (!(attrs->rope.theta > 0 && attrs->rope.factor > 0) ||
+        isinf(attrs->rope.theta + attrs->rope.factor))
         return REFUSE(c, "expects 'theta' and 'factor' to be finite and positive");
-    if (attrs->scaling != ROPE_LLAMA3)
+    if (attrs->rope.scaling != ROPE_LLAMA3)
         return true;
-    if (!(attrs->low_freq_factor > 0 && attrs->high_freq_factor >= attrs->low_freq_factor))
+    if (!(attrs->rope.low_freq_factor > 0 &&
+          attrs->rope.high_freq_factor >= attrs->rope.low_freq_factor))
         return REFUSE(c, "expects 0 < 'low_freq_factor' <= 'high_freq_factor'");
-    return expect_between(c, "original_context", attrs->original_context, 1, MAX_DIMENSION);
+    return expect_between(c, "original_context", attrs->rope.original_context, 1, MAX_DIMENSION);
 }
 
 static bool check_limits(const struct check *c, struct shape shape)
@@ -492,14 +497,14 @@ static bool infer_lookup(const struct check *c, struct shape *shape)
     const struct attrs *attrs = c->attrs;
     int64_t table = shape_elements(c->in[0]->shape);
     if (!expect_table(c) || !shape_from_attr(c, shape) || !check_limits(c, *shape) ||
-        !expect_between(c, "count", attrs->count, 1, min64(shape_elements(*shape), table)) ||
-        !expect_between(c, "start", attrs->start, 0, table - attrs->count))
+        !expect_between(c, "count", attrs->lookup.count, 1, min64(shape_elements(*shape), table)) ||
+        !expect_between(c, "start", attrs->lookup.start, 0, table - attrs->lookup.count))
         return false;
-    int64_t moves = attrs->by_position ? c->graph->context - 1 : 0;
+    int64_t moves = attrs->lookup.by_position ? c->graph->context - 1 : 0;
     if (moves == 0)
-        return expect_between(c, "step", attrs->step, -MAX_ELEMENTS, MAX_ELEMENTS);
-    return expect_between(c, "step", attrs->step, -(attrs->start / moves),
-                          (table - attrs->count - attrs->start) / moves);
+        return expect_between(c, "step", attrs->lookup.step, -MAX_ELEMENTS, MAX_ELEMENTS);
+    return expect_between(c, "step", attrs->lookup.step, -(attrs->lookup.start / moves),
+                          (table - attrs->lookup.count - attrs->lookup.start) / moves);
 }
 
 static bool infer_internal(const struct check *c, struct shape *shape)
@@ -516,9 +521,9 @@ static bool infer_internal(const struct check *c, struct shape *shape)
     case OP_LOOKUP:
         return infer_lookup(c, shape);
     case OP_CACHE:
-        if (!expect_between(c, "count", c->attrs->count, 0, MAX_DIMENSION))
+        if (!expect_between(c, "count", c->attrs->slots, 0, MAX_DIMENSION))
             return false;
-        shape->dim[0] = c->attrs->count + 1;
+        shape->dim[0] = c->attrs->slots + 1;
         return (x.rank == 2 && x.dim[0] == 1) || wrong_shape(c, 0, "[1, n]");
     default: /* element by element */
         return true;
@@ -593,14 +598,17 @@ static bool check_common_attrs(const struct check *c)
 {
     enum op op = c->node->op;
     struct attrs *attrs = c->attrs;
-    if ((op == OP_ATTENTION || op == OP_CACHED_ATTENTION) && isnan(attrs->scale))
-        attrs->scale = 1 / sqrt((double)from_end(c->in[0]->shape, 1));
-    if (!isfinite(attrs->scale) || !isfinite(attrs->negative_slope))
-        return REFUSE(c, "expects a finite '%s'",
-                      isfinite(attrs->scale) ? "negative_slope" : "scale");
+    bool attends = op == OP_ATTENTION || op == OP_CACHED_ATTENTION;
+    if (attends && isnan(attrs->attention.scale))
+        attrs->attention.scale = 1 / sqrt((double)from_end(c->in[0]->shape, 1));
+    if (!isfinite(attends ? attrs->attention.scale : attrs->epilogue.scale))
+        return REFUSE(c, "expects a finite 'scale'");
+    if (op == OP_LEAKY_RELU && !isfinite(attrs->activation.negative_slope))
+        return REFUSE(c, "expects a finite 'negative_slope'");
     bool fuses = op >= OP_LINEAR && op <= OP_MATMUL;
-    return attrs->activation == OP_NONE || (fuses && op_is_unary(attrs->activation)) ||
-           REFUSE(c, "cannot fuse %s into %s", op_name(attrs->activation), op_name(op));
+    return attrs->epilogue.activation == OP_NONE ||
+           (fuses && op_is_unary(attrs->epilogue.activation)) ||
+           REFUSE(c, "cannot fuse %s into %s", op_name(attrs->epilogue.activation), op_name(op));
 }
 
 static bool keeps_bools(const struct node *node)

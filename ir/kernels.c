@@ -41,7 +41,8 @@ static double dot(const float *a, const float *b, int64_t b_stride, int64_t coun
 
 static float finish_product(const struct node *node, double sum)
 {
-    return (float)op_apply_unary(node->attrs.activation, &node->attrs, sum * node->attrs.scale);
+    return (float)op_apply_unary(node->attrs.epilogue.activation, &node->attrs.epilogue.parameters,
+                                 sum * node->attrs.epilogue.scale);
 }
 
 static void linear(const struct node *node, const float *const *in, float *out)
@@ -81,16 +82,16 @@ static struct window window_of(const struct node *node)
 {
     const struct attrs *attrs = &node->attrs;
     struct window w = {wide(node->inputs[0]), wide(node), {1, 1}, {1, 1}, {1, 1}, {0, 0}};
-    int axes = attrs->stride.count;
+    int axes = attrs->window.stride.count;
     if (axes == 1) {
         w.in = (struct shape){MAX_RANK, {w.in.dim[1], w.in.dim[2], 1, w.in.dim[3]}};
         w.out = (struct shape){MAX_RANK, {w.out.dim[1], w.out.dim[2], 1, w.out.dim[3]}};
     }
     for (int i = 0, axis = 2 - axes; i < axes; i++, axis++) {
-        w.kernel[axis] = attrs->kernel_size.at[i];
-        w.stride[axis] = attrs->stride.at[i];
-        w.dilation[axis] = attrs->dilation.at[i];
-        w.before[axis] = attrs->padding.at[i];
+        w.kernel[axis] = attrs->window.kernel_size.at[i];
+        w.stride[axis] = attrs->window.stride.at[i];
+        w.dilation[axis] = attrs->window.dilation.at[i];
+        w.before[axis] = attrs->window.padding.at[i];
     }
     return w;
 }
@@ -108,10 +109,10 @@ static void convolve(const struct node *node, const float *const *in, float *out
     struct window w = window_of(node);
     int64_t taps = w.kernel[0] * w.kernel[1];
     int64_t plane = w.in.dim[2] * w.in.dim[3];
-    int64_t channels = w.in.dim[1] / node->attrs.groups;
+    int64_t channels = w.in.dim[1] / node->attrs.window.groups;
     for (int64_t i = 0, end = shape_elements(w.out); i < end; i++) {
         struct index index = index_of(w.out, i);
-        int64_t group = index.at[1] / (w.out.dim[1] / node->attrs.groups);
+        int64_t group = index.at[1] / (w.out.dim[1] / node->attrs.window.groups);
         const float *x = in[0] + (index.at[0] * w.in.dim[1] + group * channels) * plane;
         const float *weight = in[1] + index.at[1] * channels * taps;
         double sum = node->input_count > 2 ? in[2][index.at[1]] : 0;
@@ -157,7 +158,7 @@ static void binary(const struct node *node, const float *const *in, float *out)
             out[i] = (float)((x - pair[0]) * pair[1]);
         } else {
             out[i] = (float)(op_apply_binary(node->op, x, in[1][element_at(b, index)]) *
-                             node->attrs.scale);
+                             node->attrs.epilogue.scale);
         }
     }
 }
@@ -167,22 +168,22 @@ static double finish_reduction(const struct node *node, double total, int64_t co
     const struct attrs *attrs = &node->attrs;
     if (node->op != OP_REDUCE)
         return node->op == OP_MEAN ? total / (double)count : total;
-    total = total * attrs->scale + attrs->eps;
-    if (attrs->finish == FINISH_NONE)
+    total = total * attrs->reduce.scale + attrs->reduce.eps;
+    if (attrs->reduce.finish == FINISH_NONE)
         return total;
-    return 1 / (attrs->finish == FINISH_RSQRT ? sqrt(total) : total);
+    return 1 / (attrs->reduce.finish == FINISH_RSQRT ? sqrt(total) : total);
 }
 
 static void reduce(const struct node *node, const float *const *in, float *out)
 {
     const struct attrs *attrs = &node->attrs;
-    enum reduce_element element = node->op == OP_REDUCE ? attrs->element : ELEMENT_PLAIN;
-    bool largest = node->op == OP_AMAX || (node->op == OP_REDUCE && attrs->maximum);
+    enum reduce_element element = node->op == OP_REDUCE ? attrs->reduce.element : ELEMENT_PLAIN;
+    bool largest = node->op == OP_AMAX || (node->op == OP_REDUCE && attrs->reduce.maximum);
     struct shape x = wide(node->inputs[0]);
     struct shape kept = x;
     struct shape gone = {MAX_RANK, {1, 1, 1, 1}};
-    for (int i = 0; i < attrs->dims.count; i++) {
-        int64_t axis = attrs->dims.at[i] + MAX_RANK - node->inputs[0]->shape.rank;
+    for (int i = 0; i < attrs->reduce.dims.count; i++) {
+        int64_t axis = attrs->reduce.dims.at[i] + MAX_RANK - node->inputs[0]->shape.rank;
         gone.dim[axis] = x.dim[axis];
         kept.dim[axis] = 1;
     }
@@ -244,7 +245,7 @@ static void normalise_rows(const struct node *node, const float *const *in, floa
         mean /= (double)length;
         for (int64_t i = 0; i < length; i++)
             squares += (x[i] - mean) * (x[i] - mean);
-        double deviation = sqrt(squares / (double)length + node->attrs.eps);
+        double deviation = sqrt(squares / (double)length + node->attrs.norm.eps);
         for (int64_t i = 0; i < length; i++)
             out[first + i] = affine(node, in, 1, i, (x[i] - mean) / deviation);
     }
@@ -255,7 +256,7 @@ static void batch_norm(const struct node *node, const float *const *in, float *o
     int64_t plane = shape_span(node->shape, 2, node->shape.rank);
     for (int64_t i = 0, end = shape_elements(node->shape); i < end; i++) {
         int64_t c = i / plane % node->shape.dim[1];
-        double x = ((double)in[0][i] - in[1][c]) / sqrt(in[2][c] + node->attrs.eps);
+        double x = ((double)in[0][i] - in[1][c]) / sqrt(in[2][c] + node->attrs.norm.eps);
         out[i] = affine(node, in, 3, c, x);
     }
 }
@@ -269,11 +270,12 @@ static struct index source_index(const struct node *node, struct index index)
     if (node->op == OP_DIAGONAL)
         return (struct index){{index.at[1], index.at[2], index.at[1], index.at[3]}};
     if (node->op == OP_SLICE)
-        from.at[lead + attrs->dim] = attrs->start + index.at[lead + attrs->dim] * attrs->step;
+        from.at[lead + attrs->slice.dim] =
+            attrs->slice.start + index.at[lead + attrs->slice.dim] * attrs->slice.step;
     for (int64_t i = 0; node->op == OP_PAD && i < node->shape.rank; i++)
         from.at[MAX_RANK - 1 - i] -= attrs->pad.at[2 * i];
     for (int i = 0; node->op == OP_PERMUTE && i < node->shape.rank; i++)
-        from.at[lead + attrs->dims.at[i]] = index.at[lead + i];
+        from.at[lead + attrs->order.at[i]] = index.at[lead + i];
     return from;
 }
 
@@ -336,7 +338,7 @@ static void attention(struct arena *scratch, const struct node *node, const floa
         .key_stride = k.dim[3],
         .value_size = v.dim[3],
         .value_stride = v.dim[3],
-        .scale = node->attrs.scale,
+        .scale = node->attrs.attention.scale,
         .scores = NEW_ARRAY(scratch, double, k.dim[2]),
     };
     for (int64_t i = 0; i < shape_span(q, 0, 3); i++) {
@@ -345,7 +347,7 @@ static void attention(struct arena *scratch, const struct node *node, const floa
         row.query = in[0] + i * q.dim[3];
         row.keys = in[1] + element_at(k, head);
         row.values = in[2] + element_at(v, head);
-        row.count = node->attrs.is_causal ? min64(index.at[2] + 1, k.dim[2]) : k.dim[2];
+        row.count = node->attrs.attention.is_causal ? min64(index.at[2] + 1, k.dim[2]) : k.dim[2];
         for (; index.at[3] < row.count; index.at[3]++) {
             double value = mask ? in[3][element_at(wide(mask), index)] : 0;
             row.scores[index.at[3]] = !keeps ? value : value != 0 ? 0 : -INFINITY;
@@ -404,14 +406,14 @@ void kernel_run(struct arena *scratch, const struct node *node, const float *con
             binary(node, in, out);
         else /* a reshape too, for which the operation is the identity */
             for (int64_t i = 0, end = shape_elements(node->shape); i < end; i++)
-                out[i] = (float)op_apply_unary(node->op, &node->attrs, in[0][i]);
+                out[i] = (float)op_apply_unary(node->op, &node->attrs.activation, in[0][i]);
     }
 }
 
 double kernel_steps(const struct node *node)
 {
     double results = (double)shape_elements(node->shape);
-    const int64_t *kernel = node->attrs.kernel_size.at;
+    const int64_t *kernel = node->attrs.window.kernel_size.at;
     switch (node->op) {
     case OP_LINEAR:
     case OP_MATMUL:

@@ -85,7 +85,7 @@ static double clamp(double x, double low, double high)
     return raised > high ? high : raised;
 }
 
-double op_apply_unary(enum op op, const struct attrs *attrs, double x)
+double op_apply_unary(enum op op, const struct activation_attrs *attrs, double x)
 {
     switch (op) {
     case OP_RELU:
@@ -153,7 +153,7 @@ double op_apply_binary(enum op op, double a, double b)
 
 /* The scalings are those of Hugging Face transformers (modeling_rope_utils.py). Llama 3 slows the
  * long waves by `factor`, keeps the short ones, and blends those between. */
-double rope_frequency(const struct attrs *attrs, int64_t head_dim, int64_t pair)
+double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t pair)
 {
     double frequency = pow(attrs->theta, -2 * (double)pair / (double)head_dim);
     if (attrs->scaling == ROPE_PLAIN)

@@ -5,7 +5,12 @@
 
 #include "support/arena.h"
 
-enum { MAX_RANK = 4, NO_AXIS = -1 };
+enum {
+    MAX_RANK = 4,    /* of a tensor in the IR */
+    IMAGE_RANK = 4,  /* [batch, channels, height, width] */
+    DEVICE_RANK = 4, /* of a tensor that a back end is given */
+    NO_AXIS = -1,
+};
 
 /* Stated limits, far above real models. graph_add and its kin refuse what is past them. */
 #define MAX_DIMENSION (INT64_C(1) << 31)
@@ -96,7 +101,7 @@ enum op {
     /* A constant table -> `shape`: `count` elements from start + index * step of the flattened
      * table, then zeros. The index is the token, or the position. Not constant. */
     OP_LOOKUP,
-    /* x [1, n] -> [count + 1, n]: row p is the x of position p once that has passed, and zero
+    /* x [1, n] -> [slots + 1, n]: row p is the x of position p once that has passed, and zero
      * until then. The last row is this step's x. */
     OP_CACHE,
 
@@ -117,49 +122,97 @@ struct int_list {
     int64_t at[2 * MAX_RANK];
 };
 
-/* The comments give the normal form, which is all that a node ever holds. */
-struct attrs {
-    /* Windows: height, then width; conv1d has one of each. A convolution's kernel_size is
-     * taken from its weight. */
-    struct int_list stride, dilation, kernel_size;
+/* Attributes, by family. The comments give the normal form, which is all that a node ever holds. */
+
+/* Convolutions and pools. Lists hold height, then width; conv1d has one of each. */
+struct window_attrs {
+    struct int_list kernel_size; /* a convolution's is taken from its weight */
+    struct int_list stride, dilation;
     struct int_list padding; /* top, left, bottom, right; conv1d: left, right */
     bool same_padding;       /* asks graph_add to work out `padding`; false in normal form */
     int64_t groups;
+};
 
-    struct int_list dims;  /* reductions: rising, from 0. permute: the order, from 0 */
-    struct int_list shape; /* reshape, without -1; lookup */
-    struct int_list pad;   /* PyTorch's order, last axis first, a pair for every axis */
-    int64_t dim;           /* softmax, slice, cat: from 0 */
-    int64_t start, end, step;
-    int64_t count;
-    bool keepdim, is_causal, by_position;
-
+/* Every operation of one input that works on each element alone. */
+struct activation_attrs {
     double eps;
     double negative_slope;
     double min, max; /* infinite where absent */
     bool approximate;
+};
 
-    /* Attention: the factor on the scores. Linear, conv2d, matmul, add, sub, mul, maximum,
-     * minimum, reduce: a factor on the result, set by passes, 1 by default. */
-    double scale;
-    /* Linear, conv2d, matmul: an operation of one input, applied after `scale`, whose
-     * attributes (min, max, eps...) are in this same structure; or OP_NONE. Set by passes. */
-    enum op activation;
-
-    bool maximum; /* reduce: the largest, not the sum */
+struct reduce_attrs {
+    struct int_list dims; /* rising, from 0 */
+    bool keepdim;
+    /* OP_REDUCE alone: finish(reduction(element(x, y?)) * scale + eps) */
+    bool maximum; /* the largest, not the sum */
     enum reduce_element element;
     enum reduce_finish finish;
+    double scale, eps;
+};
 
+struct norm_attrs {
+    double eps;
+};
+
+struct slice_attrs {
+    int64_t dim, start, end, step; /* none is negative */
+};
+
+struct attention_attrs {
+    double scale; /* on the scores */
+    bool is_causal;
     int64_t window; /* cached_attention: positions seen, this one included; 0 for all */
+};
+
+struct rope_attrs {
     double theta, factor, low_freq_factor, high_freq_factor;
     int64_t original_context;
     enum rope_scaling scaling;
+};
 
-    /* On any node, set by passes. */
+struct lookup_attrs {
+    struct int_list shape;
+    int64_t start, step, count;
+    bool by_position;
+};
+
+/* What passes fuse into an operation: its result becomes activation(result * scale). Products
+ * and the binary operations take a scale; only products take an activation. */
+struct epilogue {
+    double scale;
+    enum op activation; /* or OP_NONE */
+    struct activation_attrs parameters;
+};
+
+struct layout_attrs {
+    bool chosen;
+    int64_t inner; /* the axis that is contiguous in memory, or NO_AXIS for one value a line */
+};
+
+struct attrs {
+    /* Only the member of the node's own operation has a meaning. */
+    union {
+        struct window_attrs window;
+        struct activation_attrs activation;
+        struct reduce_attrs reduce; /* sum, mean, amax, reduce */
+        struct norm_attrs norm;     /* layer_norm, rms_norm, batch_norm */
+        struct slice_attrs slice;
+        struct attention_attrs attention;
+        struct rope_attrs rope;
+        struct lookup_attrs lookup;
+        struct int_list shape; /* reshape: without -1 */
+        struct int_list order; /* permute: the input's axes, from 0 */
+        struct int_list pad;   /* pad: PyTorch's order, last axis first, a pair for every axis */
+        int64_t dim;           /* softmax, cat: from 0 */
+        int64_t slots;         /* cache: the earlier positions that it keeps */
+    };
+
+    /* The rest can be read on any node, and is set by passes. */
+    struct epilogue epilogue;
+    struct layout_attrs layout;
     bool may_overflow; /* an infinite result is harmless */
     bool is_mask;      /* an input that is only ever an attention mask */
-    bool laid_out;     /* `inner` has been chosen */
-    int64_t inner;     /* the axis that is contiguous in memory, or NO_AXIS for one value a line */
 };
 
 struct attrs attrs_default(enum op op);
@@ -169,10 +222,10 @@ bool op_is_unary(enum op op);
 /* add, sub, mul, div, maximum, minimum */
 bool op_is_binary(enum op op);
 /* The exact value of such an operation of one input. */
-double op_apply_unary(enum op op, const struct attrs *attrs, double x);
+double op_apply_unary(enum op op, const struct activation_attrs *attrs, double x);
 /* The same for an operation of two, before `scale`. */
 double op_apply_binary(enum op op, double a, double b);
 /* Radians a position by which rope turns elements `pair` and `pair + head_dim / 2`. */
-double rope_frequency(const struct attrs *attrs, int64_t head_dim, int64_t pair);
+double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t pair);
 
 #endif

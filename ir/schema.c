@@ -8,14 +8,14 @@
 #include "support/text.h"
 
 /* An attribute under the name of its member, and under another. */
-#define ATTR(member, type, fallback) RENAMED(#member, member, type, fallback)
+#define ATTR(family, member, type, fallback) RENAMED(#member, family.member, type, fallback)
 #define RENAMED(name, member, type, fallback)                                                      \
     {                                                                                              \
         name, ATTR_##type, offsetof(struct attrs, member), fallback, NULL                          \
     }
-#define CHOICE(member, choices)                                                                    \
+#define CHOICE(family, member, choices)                                                            \
     {                                                                                              \
-#member, ATTR_CHOICE, offsetof(struct attrs, member), "default", choices                   \
+#member, ATTR_CHOICE, offsetof(struct attrs, family.member), "default", choices            \
     }
 #define ATTRS(...) ((const struct attr_spec[]){__VA_ARGS__, {0}})
 #define REQUIRED NULL
@@ -27,41 +27,41 @@ static const char *const finishes[] = {"none", "reciprocal", "rsqrt", NULL};
 static const struct attr_spec no_attrs[] = {{0}};
 
 static const struct attr_spec conv_attrs[] = {
-    ATTR(stride, LIST, "1"),
-    ATTR(padding, PADDING, "0"),
-    ATTR(dilation, LIST, "1"),
-    ATTR(groups, INT, "1"),
+    ATTR(window, stride, LIST, "1"),
+    ATTR(window, padding, PADDING, "0"),
+    ATTR(window, dilation, LIST, "1"),
+    ATTR(window, groups, INT, "1"),
     {0},
 };
 
 static const struct attr_spec pool_attrs[] = {
-    ATTR(kernel_size, LIST, REQUIRED),
-    ATTR(stride, LIST, "the kernel size"),
-    ATTR(padding, LIST, "0"),
+    ATTR(window, kernel_size, LIST, REQUIRED),
+    ATTR(window, stride, LIST, "the kernel size"),
+    ATTR(window, padding, LIST, "0"),
     {0},
 };
 
 static const struct attr_spec reduction_attrs[] = {
-    RENAMED("dim", dims, LIST, "all"),
-    ATTR(keepdim, BOOL, "false"),
+    RENAMED("dim", reduce.dims, LIST, "all"),
+    ATTR(reduce, keepdim, BOOL, "false"),
     {0},
 };
 
 static const struct attr_spec slice_attrs[] = {
-    ATTR(dim, INT, "0"),
-    ATTR(start, INT, "0"),
-    ATTR(end, INT, "the end"),
-    ATTR(step, INT, "1"),
+    ATTR(slice, dim, INT, "0"),
+    ATTR(slice, start, INT, "0"),
+    ATTR(slice, end, INT, "the end"),
+    ATTR(slice, step, INT, "1"),
     {0},
 };
 
 static const struct attr_spec rope_attrs[] = {
-    ATTR(theta, FLOAT, "10000"),
-    CHOICE(scaling, scalings),
-    ATTR(factor, FLOAT, "1"),
-    ATTR(low_freq_factor, FLOAT, "1"),
-    ATTR(high_freq_factor, FLOAT, "4"),
-    ATTR(original_context, INT, "8192"),
+    ATTR(rope, theta, FLOAT, "10000"),
+    CHOICE(rope, scaling, scalings),
+    ATTR(rope, factor, FLOAT, "1"),
+    ATTR(rope, low_freq_factor, FLOAT, "1"),
+    ATTR(rope, high_freq_factor, FLOAT, "4"),
+    ATTR(rope, original_context, INT, "8192"),
     {0},
 };
 
@@ -101,38 +101,38 @@ static const struct op_spec ops[OP_COUNT] = {
     [OP_RECIPROCAL] = {"reciprocal", PUBLIC, 1, 1, {"x"}, no_attrs},
     [OP_ABS]        = {"abs",        PUBLIC, 1, 1, {"x"}, no_attrs},
     [OP_GELU]       = {"gelu",       PUBLIC, 1, 1, {"x"},
-                       ATTRS(ATTR(approximate, APPROXIMATE, "\"none\""))},
+                       ATTRS(ATTR(activation, approximate, APPROXIMATE, "\"none\""))},
     [OP_LEAKY_RELU] = {"leaky_relu", PUBLIC, 1, 1, {"x"},
-                       ATTRS(ATTR(negative_slope, FLOAT, "0.01"))},
+                       ATTRS(ATTR(activation, negative_slope, FLOAT, "0.01"))},
     [OP_CLAMP]      = {"clamp",      PUBLIC, 1, 1, {"x"},
-                       ATTRS(ATTR(min, FLOAT, "none"), ATTR(max, FLOAT, "none"))},
+                       ATTRS(ATTR(activation, min, FLOAT, "none"), ATTR(activation, max, FLOAT, "none"))},
 
     [OP_SUM]        = {"sum",        PUBLIC, 1, 1, {"x"}, reduction_attrs},
     [OP_MEAN]       = {"mean",       PUBLIC, 1, 1, {"x"}, reduction_attrs},
     [OP_AMAX]       = {"amax",       PUBLIC, 1, 1, {"x"}, reduction_attrs},
-    [OP_SOFTMAX]    = {"softmax",    PUBLIC, 1, 1, {"x"}, ATTRS(ATTR(dim, INT, "-1"))},
+    [OP_SOFTMAX]    = {"softmax",    PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("dim", dim, INT, "-1"))},
     [OP_LAYER_NORM] = {"layer_norm", PUBLIC, 1, 3, {"x", "weight", "bias"},
-                       ATTRS(ATTR(eps, FLOAT, "1e-5"))},
+                       ATTRS(ATTR(norm, eps, FLOAT, "1e-5"))},
     [OP_RMS_NORM]   = {"rms_norm",   PUBLIC, 1, 3, {"x", "weight", "bias"},
-                       ATTRS(ATTR(eps, FLOAT, "1e-6"))},
+                       ATTRS(ATTR(norm, eps, FLOAT, "1e-6"))},
     [OP_BATCH_NORM] = {"batch_norm", PUBLIC, 3, 5,
                        {"x", "running_mean", "running_var", "weight", "bias"},
-                       ATTRS(ATTR(eps, FLOAT, "1e-5"))},
+                       ATTRS(ATTR(norm, eps, FLOAT, "1e-5"))},
     [OP_MAX_POOL2D] = {"max_pool2d", PUBLIC, 1, 1, {"x"}, pool_attrs},
     [OP_AVG_POOL2D] = {"avg_pool2d", PUBLIC, 1, 1, {"x"}, pool_attrs},
 
-    [OP_PAD]        = {"pad",        PUBLIC, 1, 1, {"x"}, ATTRS(ATTR(pad, LIST, REQUIRED))},
-    [OP_RESHAPE]    = {"reshape",    PUBLIC, 1, 1, {"x"}, ATTRS(ATTR(shape, LIST, REQUIRED))},
-    [OP_PERMUTE]    = {"permute",    PUBLIC, 1, 1, {"x"}, ATTRS(ATTR(dims, LIST, REQUIRED))},
+    [OP_PAD]        = {"pad",        PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("pad", pad, LIST, REQUIRED))},
+    [OP_RESHAPE]    = {"reshape",    PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("shape", shape, LIST, REQUIRED))},
+    [OP_PERMUTE]    = {"permute",    PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("dims", order, LIST, REQUIRED))},
     [OP_SLICE]      = {"slice",      PUBLIC, 1, 1, {"x"}, slice_attrs},
-    [OP_CAT]        = {"cat",        PUBLIC, 1, MAX_CAT_INPUTS, {"x"}, ATTRS(ATTR(dim, INT, "0"))},
+    [OP_CAT]        = {"cat",        PUBLIC, 1, MAX_CAT_INPUTS, {"x"}, ATTRS(RENAMED("dim", dim, INT, "0"))},
     [OP_ATTENTION]  = {"scaled_dot_product_attention", PUBLIC, 3, 4, {"q", "k", "v", "mask"},
-                       ATTRS(ATTR(is_causal, BOOL, "false"), ATTR(scale, FLOAT, "1 / sqrt(d)"))},
+                       ATTRS(ATTR(attention, is_causal, BOOL, "false"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)"))},
 
     [OP_EMBEDDING]        = {"embedding",        DECODER, 1, 1, {"table"}, no_attrs},
     [OP_ROPE]             = {"rope",             DECODER, 1, 1, {"x"}, rope_attrs},
     [OP_CACHED_ATTENTION] = {"cached_attention", DECODER, 3, 3, {"q", "k", "v"},
-                             ATTRS(ATTR(window, INT, "all"), ATTR(scale, FLOAT, "1 / sqrt(d)"))},
+                             ATTRS(ATTR(attention, window, INT, "all"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)"))},
 
     [OP_COPY]          = {"copy",          INTERNAL, 1, 1, {"x"}, no_attrs},
     [OP_EXP2]          = {"exp2",          INTERNAL, 1, 1, {"x"}, no_attrs},
@@ -147,59 +147,111 @@ static const struct op_spec ops[OP_COUNT] = {
     [OP_CACHE]         = {"cache",         INTERNAL_DECODER, 1, 1, {"x"}, no_attrs},
 };
 
-static const struct attr_spec fields[] = {
-    ATTR(kernel_size, LIST, ""), ATTR(stride, LIST, ""), ATTR(padding, PADDING, ""),
-    ATTR(dilation, LIST, ""), ATTR(groups, INT, ""),
-    ATTR(dims, LIST, ""), ATTR(shape, LIST, ""), ATTR(pad, LIST, ""), ATTR(dim, INT, ""),
-    ATTR(start, INT, ""), ATTR(end, INT, ""), ATTR(step, INT, ""), ATTR(count, INT, ""),
-    ATTR(keepdim, BOOL, ""), ATTR(is_causal, BOOL, ""), ATTR(by_position, BOOL, ""),
-    ATTR(maximum, BOOL, ""), CHOICE(element, elements), CHOICE(finish, finishes),
-    ATTR(scale, FLOAT, ""), ATTR(activation, OP, ""),
-    ATTR(eps, FLOAT, ""), ATTR(negative_slope, FLOAT, ""), ATTR(min, FLOAT, ""),
-    ATTR(max, FLOAT, ""), ATTR(approximate, APPROXIMATE, ""),
-    ATTR(window, INT, ""), ATTR(theta, FLOAT, ""), CHOICE(scaling, scalings),
-    ATTR(factor, FLOAT, ""), ATTR(low_freq_factor, FLOAT, ""), ATTR(high_freq_factor, FLOAT, ""),
-    ATTR(original_context, INT, ""),
-    ATTR(may_overflow, BOOL, ""), ATTR(is_mask, BOOL, ""),
-    ATTR(laid_out, BOOL, ""), ATTR(inner, INT, ""),
-    {0},
-};
 /* clang-format on */
 
-_Static_assert(COUNT_OF(fields) <= 64, "attrs_builder has one bit for each");
+static const struct attr_spec activation_fields[] = {
+    ATTR(activation, eps, FLOAT, ""),
+    ATTR(activation, negative_slope, FLOAT, ""),
+    ATTR(activation, min, FLOAT, ""),
+    ATTR(activation, max, FLOAT, ""),
+    ATTR(activation, approximate, APPROXIMATE, ""),
+    {0},
+};
+
+static bool is_window(enum op op)
+{
+    return op == OP_CONV1D || op == OP_CONV2D || op == OP_MAX_POOL2D || op == OP_AVG_POOL2D;
+}
+
+static bool is_reduction(enum op op)
+{
+    return op == OP_SUM || op == OP_MEAN || op == OP_AMAX || op == OP_REDUCE;
+}
+
+static struct attr_spec *append(struct attr_spec *to, const struct attr_spec *from, size_t shift)
+{
+    for (; from->name; from++, to++) {
+        *to = *from;
+        to->offset += shift;
+    }
+    return to;
+}
+
+struct attr_fields attr_fields(enum op op)
+{
+    struct attr_fields fields = {0};
+    struct attr_spec *end = fields.at;
+    if (is_window(op))
+        end = append(end,
+                     ATTRS(ATTR(window, kernel_size, LIST, ""), ATTR(window, stride, LIST, ""),
+                           ATTR(window, padding, PADDING, ""), ATTR(window, dilation, LIST, ""),
+                           ATTR(window, groups, INT, "")),
+                     0);
+    else if (is_reduction(op))
+        end = append(end,
+                     ATTRS(ATTR(reduce, dims, LIST, ""), ATTR(reduce, keepdim, BOOL, ""),
+                           ATTR(reduce, maximum, BOOL, ""), CHOICE(reduce, element, elements),
+                           CHOICE(reduce, finish, finishes), ATTR(reduce, scale, FLOAT, ""),
+                           ATTR(reduce, eps, FLOAT, "")),
+                     0);
+    else if (op == OP_LOOKUP)
+        end = append(end,
+                     ATTRS(ATTR(lookup, shape, LIST, ""), ATTR(lookup, start, INT, ""),
+                           ATTR(lookup, step, INT, ""), ATTR(lookup, count, INT, ""),
+                           ATTR(lookup, by_position, BOOL, "")),
+                     0);
+    else if (op == OP_CACHED_ATTENTION)
+        end = append(end,
+                     ATTRS(ATTR(attention, scale, FLOAT, ""), ATTR(attention, window, INT, "")), 0);
+    else if (op == OP_CACHE)
+        end = append(end, ATTRS(RENAMED("count", slots, INT, "")), 0);
+    else
+        end = append(end, op_is_unary(op) ? activation_fields : ops[op].attrs, 0);
+    bool is_product = op >= OP_LINEAR && op <= OP_MATMUL;
+    if (is_product || op_is_binary(op))
+        end = append(
+            end, ATTRS(ATTR(epilogue, scale, FLOAT, ""), ATTR(epilogue, activation, OP, "")), 0);
+    if (is_product)
+        end = append(end, activation_fields, offsetof(struct attrs, epilogue.parameters));
+    append(end,
+           ATTRS(RENAMED("may_overflow", may_overflow, BOOL, ""),
+                 RENAMED("is_mask", is_mask, BOOL, ""),
+                 RENAMED("laid_out", layout.chosen, BOOL, ""), ATTR(layout, inner, INT, "")),
+           0);
+    return fields;
+}
 
 struct attrs attrs_default(enum op op)
 {
-    struct attrs attrs = {
-        .groups = 1,
-        .end = INT64_MAX,
-        .step = 1,
-        .negative_slope = 0.01,
-        .min = -INFINITY,
-        .max = INFINITY,
-        .scale = 1,
-        .theta = 10000,
-        .factor = 1,
-        .low_freq_factor = 1,
-        .high_freq_factor = 4,
-        .original_context = 8192,
-        .inner = NO_AXIS,
-    };
-    bool pools = op == OP_MAX_POOL2D || op == OP_AVG_POOL2D;
-    if (op == OP_CONV1D || op == OP_CONV2D || pools) {
+    const struct activation_attrs plain = {
+        .negative_slope = 0.01, .min = -INFINITY, .max = INFINITY};
+    struct attrs attrs = {.epilogue = {.scale = 1, .parameters = plain}, .layout.inner = NO_AXIS};
+    if (is_window(op)) {
         int axes = op == OP_CONV1D ? 1 : 2;
-        attrs.dilation = (struct int_list){axes, {1, 1}};
-        attrs.stride = (struct int_list){pools ? 0 : axes, {1, 1}};
-        attrs.padding.count = 2 * axes;
+        bool pools = op == OP_MAX_POOL2D || op == OP_AVG_POOL2D;
+        attrs.window.dilation = (struct int_list){axes, {1, 1}};
+        attrs.window.stride = (struct int_list){pools ? 0 : axes, {1, 1}};
+        attrs.window.padding.count = 2 * axes;
+        attrs.window.groups = 1;
     }
+    if (op_is_unary(op))
+        attrs.activation = plain;
+    if (is_reduction(op))
+        attrs.reduce.scale = 1;
+    if (op == OP_SLICE)
+        attrs.slice = (struct slice_attrs){.end = INT64_MAX, .step = 1};
+    if (op == OP_LOOKUP)
+        attrs.lookup.step = 1;
+    if (op == OP_ROPE)
+        attrs.rope = (struct rope_attrs){10000, 1, 1, 4, 8192, ROPE_PLAIN};
     if (op == OP_SOFTMAX)
         attrs.dim = -1;
     if (op == OP_LAYER_NORM || op == OP_BATCH_NORM)
-        attrs.eps = 1e-5;
+        attrs.norm.eps = 1e-5;
     if (op == OP_RMS_NORM)
-        attrs.eps = 1e-6;
+        attrs.norm.eps = 1e-6;
     if (op == OP_ATTENTION || op == OP_CACHED_ATTENTION)
-        attrs.scale = NAN; /* until graph_add knows the size of a head */
+        attrs.attention.scale = NAN; /* until graph_add knows the size of a head */
     return attrs;
 }
 
@@ -240,11 +292,6 @@ const struct attr_spec *op_find_attr(enum op op, const char *name)
         if (strcmp(spec->name, name) == 0)
             return spec;
     return NULL;
-}
-
-const struct attr_spec *attr_fields(void)
-{
-    return fields;
 }
 
 bool attr_equal(const struct attr_spec *spec, const struct attrs *a, const struct attrs *b)

@@ -46,8 +46,12 @@ enum op op_require(struct arena *arena, const char *name, const struct loc *loc,
 /* Its attribute of that name, or NULL. */
 const struct attr_spec *op_find_attr(enum op op, const char *name);
 
-/* Every member of struct attrs under its own name, as the IR's text spells them. */
-const struct attr_spec *attr_fields(void);
+/* Every attribute that a node of the operation has, those that only passes set included, in the
+ * order and spelling of the IR's text. A NULL name ends them. */
+struct attr_fields {
+    struct attr_spec at[24];
+};
+struct attr_fields attr_fields(enum op op);
 bool attr_equal(const struct attr_spec *spec, const struct attrs *a, const struct attrs *b);
 
 enum attr_value_kind {

@@ -128,7 +128,8 @@ static void print_node(struct text *out, const struct node *node)
     if (node->source)
         print_source(out, node->source, shape_elements(node->shape));
     struct attrs defaults = attrs_default(node->op);
-    for (const struct attr_spec *field = attr_fields(); field->name; field++)
+    struct attr_fields fields = attr_fields(node->op);
+    for (const struct attr_spec *field = fields.at; field->name; field++)
         if (!attr_equal(field, &node->attrs, &defaults))
             print_attr(out, field, &node->attrs);
     text_printf(out, " -> ");
@@ -296,6 +297,7 @@ struct statement {
     struct node **inputs;
     size_t input_count;
     struct attrs_builder builder;
+    struct attr_fields fields;
     struct source source;
     size_t value_count;
     struct shape shape;
@@ -370,7 +372,8 @@ static bool set_source(struct parser *p, struct source *source, const char *key,
 
 static bool is_field(const char *key)
 {
-    const struct attr_spec *field = attr_fields();
+    struct attr_fields fields = attr_fields(OP_CONSTANT);
+    const struct attr_spec *field = fields.at;
     while (field->name && strcmp(field->name, key) != 0)
         field++;
     return field->name != NULL;
@@ -412,7 +415,8 @@ static bool parse_call(struct parser *p, struct statement *s)
         PUSH(p->arena, s->inputs, s->input_count, input);
     }
     s->builder = attrs_begin(p->arena, s->op, p->graph->diag);
-    s->builder.specs = attr_fields();
+    s->fields = attr_fields(s->op);
+    s->builder.specs = s->fields.at;
     while (peek(p) && *p->at != '\n')
         if (!parse_clause(p, s))
             return false;

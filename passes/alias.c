@@ -58,7 +58,7 @@ static int64_t output_unit(int64_t channels)
 
 static struct node *clear_node(struct rewriter *r, struct node *node)
 {
-    if (!is_weighted(node) || node->attrs.groups > 1)
+    if (!is_weighted(node) || node_groups(node) > 1)
         return node;
     const struct chip *target = r->options->target;
     struct convolution c = convolution_of(node);
@@ -100,7 +100,7 @@ static int64_t padding_for(const struct chip *target, struct convolution c)
 static struct node *pad_node(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
-    if (!is_weighted(node) || node->attrs.groups > 1)
+    if (!is_weighted(node) || node_groups(node) > 1)
         return node;
     struct convolution c = convolution_of(node);
     if (c.in_channels % ALIASED_DIMENSION)

@@ -31,10 +31,10 @@ struct node *make_weighted_values(struct graph *g, struct node *scores, struct n
 
     const double boost = 1 / FP16_MIN_NORMAL;
     struct attrs inverse_peak = reduce_over(last_axis(values) - 1);
-    inverse_peak.maximum = true;
-    inverse_peak.element = ELEMENT_ABS;
-    inverse_peak.eps = FP16_MIN_NORMAL;
-    inverse_peak.finish = FINISH_RECIPROCAL;
+    inverse_peak.reduce.maximum = true;
+    inverse_peak.reduce.element = ELEMENT_ABS;
+    inverse_peak.reduce.eps = FP16_MIN_NORMAL;
+    inverse_peak.reduce.finish = FINISH_RECIPROCAL;
     struct node *ratio = make_reduce(g, values, &inverse_peak);
     struct node *product = decompose_matmul(g, make_softmax(g, scores, axis, boost),
                                             make_binary(g, OP_MUL, values, ratio));
@@ -97,12 +97,13 @@ struct node *decompose_attention(struct rewriter *r, struct node *node)
     each_head.dim[last] = k->shape.dim[last - 1];
 
     /* Scaled first, since a sum overflows before any factor on its result. */
-    struct node *scaled = q->constant ? make_binary(g, OP_MUL, q, make_number(g, node->attrs.scale))
-                                      : make_multiple(g, q, node->attrs.scale);
+    struct node *scaled =
+        q->constant ? make_binary(g, OP_MUL, q, make_number(g, node->attrs.attention.scale))
+                    : make_multiple(g, q, node->attrs.attention.scale);
     struct node *scores = decompose_matmul(g, make_reshape(g, scaled, by_key_heads(q->shape, k)),
                                            make_transpose(g, k));
-    if (node->attrs.is_causal || node->input_count > 3) {
-        struct node *mask = node->attrs.is_causal
+    if (node->attrs.attention.is_causal || node->input_count > 3) {
+        struct node *mask = node->attrs.attention.is_causal
                                 ? causal_mask(r, each_head.dim[last - 1], each_head.dim[last])
                                 : additive_mask(g, node->inputs[3]);
         scores = make_binary(g, OP_ADD, make_reshape(g, scores, each_head), mask);

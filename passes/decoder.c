@@ -10,11 +10,11 @@ static struct node *make_lookup(struct graph *g, struct node *table, struct shap
                                 bool by_position, int64_t start, int64_t step, int64_t count)
 {
     struct attrs attrs = attrs_default(OP_LOOKUP);
-    attrs.shape = (struct int_list){shape.rank, {shape.dim[0], shape.dim[1]}};
-    attrs.by_position = by_position;
-    attrs.start = start;
-    attrs.step = step;
-    attrs.count = count;
+    attrs.lookup.shape = (struct int_list){shape.rank, {shape.dim[0], shape.dim[1]}};
+    attrs.lookup.by_position = by_position;
+    attrs.lookup.start = start;
+    attrs.lookup.step = step;
+    attrs.lookup.count = count;
     return graph_add(g, OP_LOOKUP, &table, 1, &attrs);
 }
 
@@ -24,25 +24,30 @@ struct node *decompose_embedding(struct graph *g, struct node *node)
     return make_lookup(g, node->inputs[0], node->shape, false, 0, width, width);
 }
 
+static bool can_share_row(const struct node *node, const struct node *other)
+{
+    if (node->op != other->op)
+        return false;
+    if (node->op != OP_ROPE)
+        return shape_equal(node->shape, other->shape) &&
+               shape_equal(node->inputs[1]->shape, other->inputs[1]->shape) &&
+               node->attrs.attention.window == other->attrs.attention.window &&
+               node->attrs.attention.scale == other->attrs.attention.scale;
+    const struct rope_attrs *a = &node->attrs.rope;
+    const struct rope_attrs *b = &other->attrs.rope;
+    return node->shape.dim[1] == other->shape.dim[1] && a->theta == b->theta &&
+           a->scaling == b->scaling && a->factor == b->factor &&
+           a->low_freq_factor == b->low_freq_factor && a->high_freq_factor == b->high_freq_factor &&
+           a->original_context == b->original_context;
+}
+
 /* Layers with the same settings share their rows. A new entry has none yet. */
 static struct decoder_row *shared_row(struct rewriter *r, const struct node *node)
 {
     struct decoder_rows *known = r->state;
-    const struct attrs *a = &node->attrs;
-    for (size_t i = 0; i < known->count; i++) {
-        const struct node *other = known->rows[i].made_for;
-        const struct attrs *b = &other->attrs;
-        bool same_heads = node->op == OP_ROPE
-                              ? node->shape.dim[1] == other->shape.dim[1]
-                              : shape_equal(node->shape, other->shape) &&
-                                    shape_equal(node->inputs[1]->shape, other->inputs[1]->shape);
-        if (same_heads && a->window == b->window && a->scale == b->scale && a->theta == b->theta &&
-            a->scaling == b->scaling && a->factor == b->factor &&
-            a->low_freq_factor == b->low_freq_factor &&
-            a->high_freq_factor == b->high_freq_factor &&
-            a->original_context == b->original_context)
+    for (size_t i = 0; i < known->count; i++)
+        if (can_share_row(node, known->rows[i].made_for))
             return &known->rows[i];
-    }
     PUSH(r->graph->arena, known->rows, known->count, (struct decoder_row){.made_for = node});
     return &known->rows[known->count - 1];
 }
@@ -55,7 +60,7 @@ static struct node *rope_row(struct rewriter *r, const struct node *node)
     int64_t context = r->graph->context;
     float *table = NEW_ARRAY(r->lasting, float, context * 2 * size);
     for (int64_t pair = 0; pair < half; pair++) {
-        double frequency = rope_frequency(&node->attrs, size, pair);
+        double frequency = rope_frequency(&node->attrs.rope, size, pair);
         for (int64_t position = 0; position < context; position++) {
             float *row = table + position * 2 * size + pair;
             row[0] = row[half] = (float)cos((double)position * frequency);
@@ -115,17 +120,18 @@ static struct node *head_selector(struct rewriter *r, const struct node *node)
     float *own = NEW_ARRAY(r->lasting, float, heads *key_heads);
     for (int64_t head = 0; head < heads; head++)
         own[head * key_heads + head / (heads / key_heads)] = 1;
-    return make_binary(g, OP_MUL, make_values(g, (struct shape){3, {heads, key_heads, 1}}, own),
-                       graph_fill(g, (struct shape){1, {node->shape.dim[1]}}, node->attrs.scale));
+    return make_binary(
+        g, OP_MUL, make_values(g, (struct shape){3, {heads, key_heads, 1}}, own),
+        graph_fill(g, (struct shape){1, {node->shape.dim[1]}}, node->attrs.attention.scale));
 }
 
 static struct node *make_laid_out(struct graph *g, enum op op, struct node *x, int64_t slots,
                                   int inner)
 {
     struct attrs attrs = attrs_default(op);
-    attrs.count = slots;
-    attrs.laid_out = true;
-    attrs.inner = inner;
+    attrs.slots = slots;
+    attrs.layout.chosen = true;
+    attrs.layout.inner = inner;
     return graph_add(g, op, &x, 1, &attrs);
 }
 
@@ -142,7 +148,7 @@ struct node *legalize_cached_attention(struct rewriter *r, struct node *node)
     int64_t slots = align_up(max64(g->context - 1, 1), CACHE_ALIGNMENT);
     struct decoder_row *shared = shared_row(r, node);
     if (!shared->row) {
-        shared->row = mask_row(r, slots, node->attrs.window);
+        shared->row = mask_row(r, slots, node->attrs.attention.window);
         shared->selector = head_selector(r, node);
     }
 

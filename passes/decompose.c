@@ -73,10 +73,10 @@ static struct node *decompose_reduction(struct graph *g, struct node *node)
 {
     struct node *x = node->inputs[0];
     struct attrs attrs = attrs_default(OP_REDUCE);
-    attrs.dims = node->attrs.dims;
-    attrs.maximum = node->op == OP_AMAX;
+    attrs.reduce.dims = node->attrs.reduce.dims;
+    attrs.reduce.maximum = node->op == OP_AMAX;
     if (node->op == OP_MEAN)
-        attrs.scale = (double)shape_elements(node->shape) / (double)shape_elements(x->shape);
+        attrs.reduce.scale = (double)shape_elements(node->shape) / (double)shape_elements(x->shape);
     bool reduces = shape_elements(node->shape) < shape_elements(x->shape);
     return make_reshape(g, reduces ? make_reduce(g, x, &attrs) : x, node->shape);
 }

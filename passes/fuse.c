@@ -9,7 +9,7 @@ static bool is_open_product(const struct rewriter *r, const struct node *node, s
 {
     const struct node *x = node->inputs[input];
     return (is_weighted(x) || (x->op == OP_MATMUL && !x->constant)) &&
-           r->uses[r->origin->inputs[input]->id] == 1 && x->attrs.activation == OP_NONE &&
+           r->uses[r->origin->inputs[input]->id] == 1 && x->attrs.epilogue.activation == OP_NONE &&
            shape_equal(x->shape, node->shape);
 }
 
@@ -63,11 +63,12 @@ static struct node *fuse_constant(struct graph *g, struct node *node, const stru
     struct node *weight = product->inputs[1];
     struct node *bias = bias_of(product);
     if (node->op == OP_MUL && node_is_number(constant)) {
-        attrs.scale *= constant->source->fill;
-        bool fits = fabs(attrs.scale) >= FP16_MIN_NORMAL && fabs(attrs.scale) <= FP16_MAX;
+        attrs.epilogue.scale *= constant->source->fill;
+        bool fits =
+            fabs(attrs.epilogue.scale) >= FP16_MIN_NORMAL && fabs(attrs.epilogue.scale) <= FP16_MAX;
         return fits ? remake(g, product, weight, bias, &attrs) : node;
     }
-    if (node->op == OP_MUL || product->op == OP_MATMUL || attrs.scale != 1 ||
+    if (node->op == OP_MUL || product->op == OP_MATMUL || attrs.epilogue.scale != 1 ||
         !is_bias(constant, product))
         return node;
 
@@ -82,11 +83,11 @@ static struct node *fuse_constant(struct graph *g, struct node *node, const stru
 static struct node *fuse_epsilon(struct graph *g, struct node *node)
 {
     struct node *sum = node->inputs[0];
-    if (sum->op != OP_ADD || sum->attrs.scale != 1 || !node_is_number(sum->inputs[1]) ||
+    if (sum->op != OP_ADD || sum->attrs.epilogue.scale != 1 || !node_is_number(sum->inputs[1]) ||
         !shape_equal(sum->inputs[0]->shape, node->shape))
         return node;
     struct attrs attrs = node->attrs;
-    attrs.eps = sum->inputs[1]->source->fill;
+    attrs.activation.eps = sum->inputs[1]->source->fill;
     return graph_add(g, OP_RSQRT, sum->inputs, 1, &attrs);
 }
 
@@ -99,11 +100,12 @@ static struct node *fuse_node(struct rewriter *r, struct node *node)
         can_follow(node->op, node->inputs[0])) {
         const struct node *product = node->inputs[0];
         struct attrs attrs = product->attrs;
-        attrs.activation = node->op;
-        copy_activation(&attrs, &node->attrs);
+        attrs.epilogue.activation = node->op;
+        attrs.epilogue.parameters = node->attrs.activation;
         return remake(g, product, product->inputs[1], bias_of(product), &attrs);
     }
-    if ((node->op != OP_ADD && node->op != OP_SUB && node->op != OP_MUL) || node->attrs.scale != 1)
+    if ((node->op != OP_ADD && node->op != OP_SUB && node->op != OP_MUL) ||
+        node->attrs.epilogue.scale != 1)
         return node;
     for (size_t i = 0; i < (node->op == OP_SUB ? 1 : 2); i++)
         if (node->inputs[1 - i]->constant && is_open_product(r, node, i))

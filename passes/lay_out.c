@@ -12,8 +12,8 @@ static void wish(struct wishes *w, struct node *node, int64_t axis, bool firm)
 {
     if (node->constant || node->op == OP_INPUT || w->firm[node->id])
         return;
-    node->attrs.laid_out = true;
-    node->attrs.inner = axis != NO_AXIS && node->shape.dim[axis] > 1 ? axis : NO_AXIS;
+    node->attrs.layout.chosen = true;
+    node->attrs.layout.inner = axis != NO_AXIS && node->shape.dim[axis] > 1 ? axis : NO_AXIS;
     w->firm[node->id] = firm;
 }
 
@@ -30,11 +30,11 @@ static int row_axis(const struct node *node)
 static void wish_through_reshape(struct wishes *w, const struct node *node)
 {
     struct node *x = node->inputs[0];
-    if (node->attrs.inner == NO_AXIS) {
+    if (node->attrs.layout.inner == NO_AXIS) {
         wish(w, x, NO_AXIS, false);
         return;
     }
-    int64_t stride = shape_span(node->shape, (int)node->attrs.inner + 1, node->shape.rank);
+    int64_t stride = shape_span(node->shape, (int)node->attrs.layout.inner + 1, node->shape.rank);
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (x->shape.dim[axis] > 1 && shape_span(x->shape, axis + 1, x->shape.rank) == stride)
             wish(w, x, axis, false);
@@ -44,8 +44,8 @@ static void wish_through_elementwise(struct wishes *w, const struct node *node)
 {
     for (size_t i = 0; i < node->input_count; i++) {
         struct node *x = node->inputs[i];
-        int64_t axis = node->attrs.inner - (node->shape.rank - x->shape.rank);
-        if (node->attrs.inner == NO_AXIS)
+        int64_t axis = node->attrs.layout.inner - (node->shape.rank - x->shape.rank);
+        if (node->attrs.layout.inner == NO_AXIS)
             wish(w, x, NO_AXIS, false);
         else if (axis >= 0 && x->shape.dim[axis] > 1)
             wish(w, x, axis, false);
@@ -78,21 +78,21 @@ static bool packs_second_operand(const struct node *node)
     const struct node *z = node->inputs[1];
     bool is_residual = op_is_unary(z->op) && z->op != OP_RELU && z->op != OP_ABS &&
                        z->inputs[0] == node->inputs[0];
-    return (node->op == OP_MUL ? z->op == OP_RECIPROCAL : is_residual) && z->attrs.laid_out &&
-           z->attrs.inner == NO_AXIS;
+    return (node->op == OP_MUL ? z->op == OP_RECIPROCAL : is_residual) && z->attrs.layout.chosen &&
+           z->attrs.layout.inner == NO_AXIS;
 }
 
 static void pack_into_row(struct node *node)
 {
     for (int axis = 0; axis < node->shape.rank; axis++)
         if (node->shape.dim[axis] == shape_elements(node->shape) && node->shape.dim[axis] > 1)
-            node->attrs.inner = axis;
+            node->attrs.layout.inner = axis;
 }
 
 static void wish_for_inputs(struct wishes *w, struct node *node)
 {
     struct node *x = node->inputs[0];
-    int64_t inner = node->attrs.inner;
+    int64_t inner = node->attrs.layout.inner;
     if (node->op == OP_LINEAR) {
         wish(w, x, inner != NO_AXIS && inner < last_axis(node) ? inner : row_axis(x), false);
     } else if (node->op == OP_CONV2D || node->op == OP_MATMUL) {
@@ -105,12 +105,12 @@ static void wish_for_inputs(struct wishes *w, struct node *node)
         wish(w, node->inputs[1], row_axis(node->inputs[1]), true);
     } else if (node->op == OP_CACHE) {
         wish(w, x, inner, false);
-    } else if (!node->attrs.laid_out || node->op == OP_DIAGONAL) {
+    } else if (!node->attrs.layout.chosen || node->op == OP_DIAGONAL) {
         return;
     } else if (node->op == OP_RESHAPE) {
         wish_through_reshape(w, node);
     } else if (node->op == OP_PERMUTE) {
-        wish(w, x, inner == NO_AXIS ? NO_AXIS : node->attrs.dims.at[inner], false);
+        wish(w, x, inner == NO_AXIS ? NO_AXIS : node->attrs.order.at[inner], false);
     } else {
         wish_through_elementwise(w, node);
     }
@@ -123,7 +123,7 @@ bool lay_out(struct rewriter *r)
     struct graph *g = r->graph;
     struct wishes w = {NEW_ARRAY(g->arena, bool, g->node_count)};
     for (size_t i = 0; i < g->node_count; i++)
-        w.firm[i] = g->nodes[i]->attrs.laid_out;
+        w.firm[i] = g->nodes[i]->attrs.layout.chosen;
     for (size_t i = 0; i < g->output_count; i++)
         wish(&w, g->outputs[i].node, last_axis(g->outputs[i].node), false);
     for (size_t i = g->node_count; i-- > 0;)

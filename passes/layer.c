@@ -15,15 +15,15 @@ struct convolution convolution_of(const struct node *node)
 {
     const int64_t *weight = node->inputs[1]->shape.dim;
     bool is_image = node->op == OP_CONV2D;
-    enum op activation = node->attrs.activation;
-    bool depthwise = node->attrs.groups > 1 && node->attrs.groups == weight[0];
+    enum op activation = node->attrs.epilogue.activation;
+    bool depthwise = node_groups(node) > 1 && node_groups(node) == weight[0];
     return (struct convolution){
         .out_channels = weight[0],
         .in_channels = weight[1],
-        .groups = is_image && !depthwise ? node->attrs.groups : 1,
+        .groups = is_image && !depthwise ? node_groups(node) : 1,
         .kernel_height = is_image ? weight[2] : 1,
         .kernel_width = is_image ? weight[3] : 1,
-        .stride = is_image ? node->attrs.stride.at[1] : 1,
+        .stride = is_image ? node->attrs.window.stride.at[1] : 1,
         .out_height = is_image ? node->shape.dim[2] : 1,
         .out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node)),
         .depthwise = depthwise,
@@ -70,12 +70,12 @@ struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *b
         int64_t channels = bounds[i + 1] - first;
         struct attrs attrs = node->attrs;
         struct node *x = node->inputs[0];
-        if (attrs.groups > 1) {
+        if (node_groups(node) > 1) {
             const int64_t *kernel = node->inputs[1]->shape.dim;
-            int64_t outputs = kernel[0] / attrs.groups;
-            attrs.groups = channels / outputs;
+            int64_t outputs = kernel[0] / attrs.window.groups;
+            attrs.window.groups = channels / outputs;
             x = make_slice(g, x, channel_axis(node), first / outputs * kernel[1],
-                           attrs.groups * kernel[1]);
+                           attrs.window.groups * kernel[1]);
         }
         struct node *weight = make_slice(g, node->inputs[1], 0, first, channels);
         struct node *bias = NULL;
@@ -94,7 +94,7 @@ struct node *cut_inputs(struct rewriter *r, struct node *node, const int64_t *bo
 {
     struct graph *g = r->graph;
     struct attrs plain = node->attrs;
-    plain.activation = OP_NONE;
+    plain.epilogue.activation = OP_NONE;
     int x_axis = node->op == OP_MATMUL ? last_axis(node->inputs[0]) : channel_axis(node);
     int weight_axis = node->op == OP_MATMUL ? last_axis(node->inputs[1]) - 1 : 1;
     struct node **parts = NEW_ARRAY(g->arena, struct node *, count);
@@ -109,17 +109,9 @@ struct node *cut_inputs(struct rewriter *r, struct node *node, const int64_t *bo
             return NULL;
     }
     struct node *sum = make_tree(g, OP_ADD, parts, count);
-    if (node->attrs.activation == OP_NONE)
+    if (node->attrs.epilogue.activation == OP_NONE)
         return sum;
-    struct attrs attrs = attrs_default(node->attrs.activation);
-    copy_activation(&attrs, &node->attrs);
-    return graph_add(g, node->attrs.activation, &sum, 1, &attrs);
-}
-
-void copy_activation(struct attrs *to, const struct attrs *from)
-{
-    to->min = from->min;
-    to->max = from->max;
-    to->negative_slope = from->negative_slope;
-    to->approximate = from->approximate;
+    struct attrs attrs = attrs_default(node->attrs.epilogue.activation);
+    attrs.activation = node->attrs.epilogue.parameters;
+    return graph_add(g, node->attrs.epilogue.activation, &sum, 1, &attrs);
 }

@@ -17,9 +17,6 @@ int64_t core_stream_bytes(const struct chip *target, const struct convolution *c
 struct node *make_like(struct graph *g, const struct node *node, struct node *x,
                        struct node *weight, struct node *bias, const struct attrs *attrs);
 
-/* The attributes that an activation needs. */
-void copy_activation(struct attrs *to, const struct attrs *from);
-
 /* Pieces of one size, but for the last. NULL after an error. */
 int64_t *even_bounds(struct graph *g, int64_t total, int64_t piece, size_t *count);
 

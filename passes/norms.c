@@ -18,7 +18,7 @@ static struct node *make_mean(struct graph *g, struct node *x, struct attrs attr
 {
     if (!x)
         return NULL;
-    attrs.scale = 1 / (double)x->shape.dim[last_axis(x)];
+    attrs.reduce.scale = 1 / (double)x->shape.dim[last_axis(x)];
     return make_reduce(g, x, &attrs);
 }
 
@@ -30,8 +30,8 @@ static struct node *make_centred(struct graph *g, struct node *x, int axis)
 static struct attrs peak_over(int axis)
 {
     struct attrs attrs = reduce_over(axis);
-    attrs.maximum = true;
-    attrs.element = ELEMENT_ABS;
+    attrs.reduce.maximum = true;
+    attrs.reduce.element = ELEMENT_ABS;
     return attrs;
 }
 
@@ -44,20 +44,20 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
         struct attrs peak = peak_over(axis);
         struct attrs step = attrs_default(OP_HALF_ABOVE);
         struct node *largest = make_reduce(g, x, &peak);
-        step.min = 16384;
+        step.activation.min = 16384;
         x = make_binary(g, OP_MUL, x, graph_add(g, OP_HALF_ABOVE, &largest, 1, &step));
         x = make_centred(g, x, axis);
     }
     struct attrs inverse_peak = peak_over(axis);
-    inverse_peak.eps = fmin(fmax(sqrt(eps), least_divisor), FP16_MAX);
-    inverse_peak.finish = FINISH_RECIPROCAL;
+    inverse_peak.reduce.eps = fmin(fmax(sqrt(eps), least_divisor), FP16_MAX);
+    inverse_peak.reduce.finish = FINISH_RECIPROCAL;
     struct node *ratio = make_reduce(g, x, &inverse_peak);
     struct node *scaled = make_scaled(g, OP_MUL, x, ratio, row_peak);
     if (centres) /* again, for what the first mean lost in rounding */
         scaled = make_centred(g, scaled, axis);
 
     struct attrs squares = reduce_over(axis);
-    squares.element = ELEMENT_SQUARE;
+    squares.reduce.element = ELEMENT_SQUARE;
     struct node *variance = make_mean(g, scaled, squares);
     if (eps > 0) {
         struct node *root = make_multiple(g, ratio, row_peak * sqrt(eps));
@@ -73,10 +73,10 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
 static struct node *fast_norm(struct graph *g, struct node *x, int axis, double eps, bool centres)
 {
     struct attrs attrs = reduce_over(axis);
-    attrs.element = centres ? ELEMENT_SQUARED_DIFFERENCE : ELEMENT_SQUARE;
-    attrs.scale = 1 / (double)x->shape.dim[axis];
-    attrs.eps = eps;
-    attrs.finish = FINISH_RSQRT;
+    attrs.reduce.element = centres ? ELEMENT_SQUARED_DIFFERENCE : ELEMENT_SQUARE;
+    attrs.reduce.scale = 1 / (double)x->shape.dim[axis];
+    attrs.reduce.eps = eps;
+    attrs.reduce.finish = FINISH_RSQRT;
     if (!centres)
         return make_binary(g, OP_MUL, x, make_reduce(g, x, &attrs));
     struct node *mean = make_mean(g, x, reduce_over(axis));
@@ -88,7 +88,7 @@ struct node *decompose_norm(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
     struct node *y = (r->options->fast_norms ? fast_norm : safe_norm)(
-        g, node->inputs[0], last_axis(node), node->attrs.eps, node->op == OP_LAYER_NORM);
+        g, node->inputs[0], last_axis(node), node->attrs.norm.eps, node->op == OP_LAYER_NORM);
     if (node->input_count > 1)
         y = make_binary(g, OP_MUL, y, node->inputs[1]);
     return node->input_count > 2 ? make_binary(g, OP_ADD, y, node->inputs[2]) : y;
@@ -114,8 +114,8 @@ struct node *decompose_batch_norm(struct rewriter *r, struct node *node)
     struct graph *g = r->graph;
     struct node *const *in = node->inputs;
     const struct node *layer = layer_before(r, node);
-    struct node *gain =
-        make_unary(g, OP_RSQRT, make_binary(g, OP_ADD, in[2], make_number(g, node->attrs.eps)));
+    struct node *gain = make_unary(
+        g, OP_RSQRT, make_binary(g, OP_ADD, in[2], make_number(g, node->attrs.norm.eps)));
     if (node->input_count > 3)
         gain = make_binary(g, OP_MUL, gain, in[3]);
 
@@ -138,12 +138,12 @@ struct node *decompose_batch_norm(struct rewriter *r, struct node *node)
 struct node *make_softmax(struct graph *g, struct node *x, int axis, double boost)
 {
     struct attrs largest = reduce_over(axis);
-    largest.maximum = true;
+    largest.reduce.maximum = true;
     struct node *exponent = make_scaled(g, OP_SUB, x, make_reduce(g, x, &largest), M_LOG2E);
     if (exponent)
         exponent->attrs.may_overflow = true; /* towards a probability of zero */
     struct node *powers = make_unary(g, OP_EXP2, exponent);
     struct attrs inverse_sum = reduce_over(axis);
-    inverse_sum.finish = FINISH_RECIPROCAL;
+    inverse_sum.reduce.finish = FINISH_RECIPROCAL;
     return make_scaled(g, OP_MUL, make_reduce(g, powers, &inverse_sum), powers, boost);
 }

@@ -59,7 +59,7 @@ static struct node *absorb_padding(struct node *x, struct attrs *attrs)
             return x;
     const int64_t added[] = {pad[2], pad[0], pad[3], pad[1]};
     for (int i = 0; i < 4; i++)
-        attrs->padding.at[i] += added[i];
+        attrs->window.padding.at[i] += added[i];
     return x->inputs[0];
 }
 
@@ -75,9 +75,10 @@ struct node *decompose_convolution(struct graph *g, struct node *node)
     struct node *in[3] = {node->inputs[0], node->inputs[1],
                           node->input_count > 2 ? node->inputs[2] : NULL};
     if (node->op == OP_CONV1D) {
-        attrs.stride = (struct int_list){2, {1, attrs.stride.at[0]}};
-        attrs.dilation = (struct int_list){2, {1, attrs.dilation.at[0]}};
-        attrs.padding = (struct int_list){4, {0, attrs.padding.at[0], 0, attrs.padding.at[1]}};
+        attrs.window.stride = (struct int_list){2, {1, attrs.window.stride.at[0]}};
+        attrs.window.dilation = (struct int_list){2, {1, attrs.window.dilation.at[0]}};
+        attrs.window.padding =
+            (struct int_list){4, {0, attrs.window.padding.at[0], 0, attrs.window.padding.at[1]}};
         in[0] = make_reshape(g, in[0], with_one_row(in[0]->shape));
         in[1] = make_reshape(g, in[1], with_one_row(in[1]->shape));
     } else {

@@ -4,11 +4,11 @@
 static struct node *simplify_permute(struct graph *g, struct node *node)
 {
     struct node *x = node->inputs[0];
-    struct int_list order = node->attrs.dims;
+    struct int_list order = node->attrs.order;
     bool moves = false;
     for (int i = 0; i < order.count; i++) {
         if (x->op == OP_PERMUTE)
-            order.at[i] = x->attrs.dims.at[order.at[i]];
+            order.at[i] = x->attrs.order.at[order.at[i]];
         moves |= order.at[i] != i;
     }
     if (x->op != OP_PERMUTE)
@@ -24,7 +24,7 @@ static bool is_identity(const struct node *node)
         return false;
     const struct node *number = node->inputs[1];
     return node_is_number(number) && number->source->fill == (node->op == OP_MUL) &&
-           node->attrs.scale == 1 && shape_equal(node->shape, node->inputs[0]->shape);
+           node->attrs.epilogue.scale == 1 && shape_equal(node->shape, node->inputs[0]->shape);
 }
 
 static struct node *simplify_node(struct rewriter *r, struct node *node)

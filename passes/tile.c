@@ -42,17 +42,18 @@ static struct node *cut_columns(struct rewriter *r, struct node *node)
     struct graph *g = r->graph;
     struct node *x = node->inputs[0];
     int64_t total = node->shape.dim[3];
-    int64_t stride = node->attrs.stride.at[1];
+    int64_t stride = node->attrs.window.stride.at[1];
     int64_t bounds[] = {0, align_up(total / 2, LINE_CHANNELS), total};
     struct node *halves[2];
     for (int i = 0; i < 2; i++) {
         struct attrs attrs = node->attrs;
-        int64_t left = bounds[i] * stride - attrs.padding.at[1];
-        int64_t right = left + (bounds[i + 1] - bounds[i] - 1) * stride + attrs.kernel_size.at[1];
-        attrs.padding.at[1] = max64(-left, 0);
-        attrs.padding.at[3] = max64(right - x->shape.dim[3], 0);
+        int64_t left = bounds[i] * stride - attrs.window.padding.at[1];
+        int64_t right =
+            left + (bounds[i + 1] - bounds[i] - 1) * stride + attrs.window.kernel_size.at[1];
+        attrs.window.padding.at[1] = max64(-left, 0);
+        attrs.window.padding.at[3] = max64(right - x->shape.dim[3], 0);
         left = max64(left, 0);
-        struct node *columns = make_slice(g, x, 3, left, right - attrs.padding.at[3] - left);
+        struct node *columns = make_slice(g, x, 3, left, right - attrs.window.padding.at[3] - left);
         halves[i] = make_like(g, node, columns, node->inputs[1],
                               node->input_count > 2 ? node->inputs[2] : NULL, &attrs);
         halves[i] = halves[i] ? tile_node(r, halves[i]) : NULL;
@@ -193,10 +194,10 @@ static struct node *reduce_in_stages(struct rewriter *r, struct node *node, int 
     if (!bounds)
         return NULL;
     struct attrs first = reduce_over(axis);
-    first.maximum = node->attrs.maximum;
-    first.element = node->attrs.element;
+    first.reduce.maximum = node->attrs.reduce.maximum;
+    first.reduce.element = node->attrs.reduce.element;
     /* The parts of a mean are means, since its sums need not fit fp16. */
-    first.scale = node->attrs.scale < 1 ? 1 / (double)bounds[1] : 1;
+    first.reduce.scale = node->attrs.reduce.scale < 1 ? 1 / (double)bounds[1] : 1;
 
     struct node **parts = NEW_ARRAY(g->arena, struct node *, count);
     for (size_t i = 0; i < count; i++) {
@@ -208,8 +209,8 @@ static struct node *reduce_in_stages(struct rewriter *r, struct node *node, int 
             return NULL;
     }
     struct attrs rest = node->attrs;
-    rest.element = ELEMENT_PLAIN;
-    rest.scale /= first.scale;
+    rest.reduce.element = ELEMENT_PLAIN;
+    rest.reduce.scale /= first.reduce.scale;
     struct node *result = make_reduce(g, make_cat(g, parts, count, axis), &rest);
     return result ? tile_node(r, result) : NULL;
 }

@@ -24,7 +24,7 @@ static struct node *legalize_window(struct graph *g, const struct window *w)
 
 static struct node *split_groups(struct graph *g, struct window w, struct shape out)
 {
-    int64_t groups = w.attrs.groups;
+    int64_t groups = w.attrs.window.groups;
     int64_t inputs = w.weight->shape.dim[1];
     int64_t outputs = w.weight->shape.dim[0] / groups;
     if (max64(groups, outputs) > MAX_CAT_INPUTS) {
@@ -41,7 +41,7 @@ static struct node *split_groups(struct graph *g, struct window w, struct shape 
             parts[i] = planes;
         w.x = make_reshape(g, make_cat(g, parts, (size_t)outputs, CHANNELS),
                            (struct shape){4, {in[0], out.dim[CHANNELS], in[2], in[3]}});
-        w.attrs.groups = out.dim[CHANNELS];
+        w.attrs.window.groups = out.dim[CHANNELS];
         return legalize_window(g, &w);
     }
     for (int64_t i = 0; i < groups; i++) {
@@ -49,7 +49,7 @@ static struct node *split_groups(struct graph *g, struct window w, struct shape 
                               make_slice(g, w.weight, 0, i * outputs, outputs),
                               w.bias ? make_slice(g, w.bias, 0, i * outputs, outputs) : NULL,
                               w.attrs};
-        part.attrs.groups = 1;
+        part.attrs.window.groups = 1;
         parts[i] = legalize_window(g, &part);
         if (!parts[i])
             return NULL;
@@ -62,13 +62,13 @@ static void pad_explicitly(struct graph *g, struct window *w, int side, int64_t 
                            double value)
 {
     const struct attrs *attrs = &w->attrs;
-    int64_t before = attrs->padding.at[side];
-    int64_t reach = (outputs - 1) * attrs->stride.at[side] +
-                    (attrs->kernel_size.at[side] - 1) * attrs->dilation.at[side] + 1;
+    int64_t before = attrs->window.padding.at[side];
+    int64_t reach = (outputs - 1) * attrs->window.stride.at[side] +
+                    (attrs->window.kernel_size.at[side] - 1) * attrs->window.dilation.at[side] + 1;
     int64_t after = reach - before - w->x->shape.dim[ROWS + side];
     w->x = make_padded(g, w->x, ROWS + side, before, max64(after, 0), value);
     w->x = make_slice(g, w->x, ROWS + side, 0, reach);
-    w->attrs.padding.at[side] = w->attrs.padding.at[2 + side] = 0;
+    w->attrs.window.padding.at[side] = w->attrs.window.padding.at[2 + side] = 0;
 }
 
 /* What each tap of the window sees along one axis, `run` taps at a time. Leaves the attributes
@@ -76,7 +76,7 @@ static void pad_explicitly(struct graph *g, struct window *w, int side, int64_t 
 static struct node **slice_taps(struct graph *g, struct window *w, int side, int64_t outputs,
                                 int64_t run, double padding)
 {
-    int64_t taps = w->attrs.kernel_size.at[side];
+    int64_t taps = w->attrs.window.kernel_size.at[side];
     if (taps > MAX_CAT_INPUTS) {
         diag_error(g->diag, g->layer->loc, "'%s' has a window of more than %d", g->layer->name,
                    MAX_CAT_INPUTS);
@@ -86,12 +86,12 @@ static struct node **slice_taps(struct graph *g, struct window *w, int side, int
     struct node **slices = NEW_ARRAY(g->arena, struct node *, taps);
     for (int64_t tap = 0; tap < taps; tap += run) {
         slices[tap / run] =
-            make_strided(g, w->x, ROWS + side, tap * w->attrs.dilation.at[side],
-                         outputs + min64(run, taps - tap) - 1, w->attrs.stride.at[side]);
+            make_strided(g, w->x, ROWS + side, tap * w->attrs.window.dilation.at[side],
+                         outputs + min64(run, taps - tap) - 1, w->attrs.window.stride.at[side]);
         if (!slices[tap / run])
             return NULL;
     }
-    w->attrs.stride.at[side] = w->attrs.dilation.at[side] = 1;
+    w->attrs.window.stride.at[side] = w->attrs.window.dilation.at[side] = 1;
     return slices;
 }
 
@@ -114,8 +114,8 @@ static struct node *unfold_dense(struct graph *g, struct window w, int side, int
 /* A depthwise layer has no channels to spare, and becomes a sum of narrower ones. */
 static struct node *unfold_depthwise(struct graph *g, struct window w, int side, int64_t outputs)
 {
-    int64_t taps = w.attrs.kernel_size.at[side];
-    bool adjacent = w.attrs.stride.at[side] == 1 && w.attrs.dilation.at[side] == 1;
+    int64_t taps = w.attrs.window.kernel_size.at[side];
+    bool adjacent = w.attrs.window.stride.at[side] == 1 && w.attrs.window.dilation.at[side] == 1;
     int64_t run = adjacent ? MAX_KERNEL_EXTENT : 1;
     struct node **parts = slice_taps(g, &w, side, outputs, run, 0);
     for (int64_t tap = 0; parts && tap < taps; tap += run) {
@@ -143,11 +143,12 @@ static struct node *multiply_by_kernel(struct graph *g, const struct window *w, 
 static bool is_native(const struct window *w, int side)
 {
     const struct attrs *attrs = &w->attrs;
-    int64_t stride = attrs->stride.at[side];
+    int64_t stride = attrs->window.stride.at[side];
     if (!w->weight->constant)
-        return attrs->kernel_size.at[side] == 1 && stride == 1;
-    return attrs->kernel_size.at[side] <= MAX_KERNEL_EXTENT && attrs->dilation.at[side] == 1 &&
-           (stride == 1 || (stride == 2 && attrs->stride.at[1 - side] == 2));
+        return attrs->window.kernel_size.at[side] == 1 && stride == 1;
+    return attrs->window.kernel_size.at[side] <= MAX_KERNEL_EXTENT &&
+           attrs->window.dilation.at[side] == 1 &&
+           (stride == 1 || (stride == 2 && attrs->window.stride.at[1 - side] == 2));
 }
 
 /* The groups on record give every core the same number of outputs. */
@@ -155,9 +156,9 @@ static bool has_native_groups(const struct window *w)
 {
     const int64_t *kernel = w->weight->shape.dim;
     bool native = w->weight->constant && kernel[CHANNELS] > 1 &&
-                  kernel[0] / w->attrs.groups % CORE_COUNT == 0;
+                  kernel[0] / w->attrs.window.groups % CORE_COUNT == 0;
     for (int side = 0; side < 2; side++)
-        native &= w->attrs.stride.at[side] == 1 && is_native(w, side);
+        native &= w->attrs.window.stride.at[side] == 1 && is_native(w, side);
     return native;
 }
 
@@ -167,22 +168,23 @@ struct node *legalize_convolution(struct graph *g, struct node *node)
                        node->input_count > 2 ? node->inputs[2] : NULL, node->attrs};
     struct attrs *attrs = &w.attrs;
     const int64_t *outputs = &node->shape.dim[ROWS];
-    bool depthwise = attrs->groups == node->shape.dim[CHANNELS] &&
+    bool depthwise = attrs->window.groups == node->shape.dim[CHANNELS] &&
                      w.weight->shape.dim[CHANNELS] == 1 && w.weight->constant;
-    if (attrs->groups > 1 && !depthwise && !has_native_groups(&w))
+    if (attrs->window.groups > 1 && !depthwise && !has_native_groups(&w))
         return split_groups(g, w, node->shape);
 
     for (int side = 0; side < 2 && w.x; side++) {
-        int64_t taps = attrs->kernel_size.at[side];
-        int64_t *stride = attrs->stride.at;
+        int64_t taps = attrs->window.kernel_size.at[side];
+        int64_t *stride = attrs->window.stride.at;
         if (taps == 1)
-            attrs->dilation.at[side] = 1;
+            attrs->window.dilation.at[side] = 1;
         /* With one output the stride is free, and can match the other axis's. */
         bool matches = stride[1 - side] == 2 && taps <= MAX_KERNEL_EXTENT &&
-                       attrs->dilation.at[side] == 1 && w.weight->constant;
+                       attrs->window.dilation.at[side] == 1 && w.weight->constant;
         bool restrides = outputs[side] == 1 && stride[side] != stride[1 - side] &&
                          (stride[side] > 1 || (matches && outputs[1 - side] > 1));
-        if (restrides || max64(attrs->padding.at[side], attrs->padding.at[2 + side]) >= taps)
+        if (restrides ||
+            max64(attrs->window.padding.at[side], attrs->window.padding.at[2 + side]) >= taps)
             pad_explicitly(g, &w, side, outputs[side], 0);
         if (restrides)
             stride[side] = matches ? 2 : 1;
@@ -191,7 +193,8 @@ struct node *legalize_convolution(struct graph *g, struct node *node)
         return NULL;
     for (int side = 0; side < 2; side++)
         if (!is_native(&w, side))
-            return (attrs->groups > 1 ? unfold_depthwise : unfold_dense)(g, w, side, outputs[side]);
+            return (attrs->window.groups > 1 ? unfold_depthwise : unfold_dense)(g, w, side,
+                                                                                outputs[side]);
     return w.weight->constant ? make_window(g, &w) : multiply_by_kernel(g, &w, node->shape);
 }
 
@@ -214,26 +217,27 @@ struct node *legalize_pool(struct graph *g, struct node *node)
     struct node *x = node->inputs[0];
     struct window w = {.x = make_reshape(g, x, shape_with_rank(x->shape, MAX_RANK)),
                        .attrs = node->attrs};
-    const int64_t *taps = w.attrs.kernel_size.at;
-    const int64_t *stride = w.attrs.stride.at;
+    const int64_t *taps = w.attrs.window.kernel_size.at;
+    const int64_t *stride = w.attrs.window.stride.at;
     double area = (double)taps[0] * (double)taps[1];
     bool averages = node->op == OP_AVG_POOL2D;
     if (!w.x)
         return NULL;
 
     if (taps[0] == w.x->shape.dim[2] && taps[1] == w.x->shape.dim[3] &&
-        out.dim[2] * out.dim[3] == 1 && !w.attrs.padding.at[0] && !w.attrs.padding.at[1]) {
+        out.dim[2] * out.dim[3] == 1 && !w.attrs.window.padding.at[0] &&
+        !w.attrs.window.padding.at[1]) {
         struct attrs whole = attrs_default(OP_REDUCE);
-        whole.dims = (struct int_list){2, {2, 3}};
-        whole.maximum = !averages;
-        whole.scale = averages ? 1 / area : 1;
+        whole.reduce.dims = (struct int_list){2, {2, 3}};
+        whole.reduce.maximum = !averages;
+        whole.reduce.scale = averages ? 1 / area : 1;
         return make_reshape(g, make_reduce(g, w.x, &whole), node->shape);
     }
     if (averages && max64(taps[0], taps[1]) <= MAX_KERNEL_EXTENT && stride[0] == stride[1] &&
         stride[0] <= 2) {
         /* Half the weight and twice the result, since the cores' sums end at 32,768. */
         w.weight = graph_fill(g, (struct shape){4, {out.dim[1], 1, taps[0], taps[1]}}, 0.5 / area);
-        w.attrs.groups = out.dim[CHANNELS];
+        w.attrs.window.groups = out.dim[CHANNELS];
         return make_reshape(g, make_multiple(g, make_window(g, &w), 2), node->shape);
     }
     for (int side = 0; side < 2 && w.x; side++) {

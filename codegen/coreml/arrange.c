@@ -87,7 +87,7 @@ static struct mil_value store(struct arranger *a, const struct node *node, struc
     int lead = MAX_RANK - node->shape.rank;
     for (int place = 0; place < MAX_RANK; place++)
         if (order.axis[place] >= lead)
-            attrs.dims.at[attrs.dims.count++] = order.axis[place] - lead;
+            attrs.order.at[attrs.order.count++] = order.axis[place] - lead;
     struct graph *extra = graph_create(a->mil->arena, &(struct diag){0});
     extra->layer = node->layer;
     struct node *input = (struct node *)node; /* only read */

@@ -46,11 +46,11 @@ static struct node *make_mask(struct graph *graph, int64_t window)
     struct node *values = graph_constant(graph, shape, &source);
 
     struct attrs attrs = attrs_default(OP_LOOKUP);
-    attrs.shape = (struct int_list){MAX_RANK, {1, 1, 1, graph->context}};
-    attrs.by_position = true;
-    attrs.start = now;
-    attrs.step = -1;
-    attrs.count = graph->context;
+    attrs.lookup.shape = (struct int_list){MAX_RANK, {1, 1, 1, graph->context}};
+    attrs.lookup.by_position = true;
+    attrs.lookup.start = now;
+    attrs.lookup.step = -1;
+    attrs.lookup.count = graph->context;
     return graph_add(graph, OP_LOOKUP, &values, 1, &attrs);
 }
 
@@ -63,7 +63,7 @@ static bool add_masks(struct model_plan *p)
     for (size_t i = 0; i < p->node_count; i++) {
         if (graph->nodes[i]->op != OP_CACHED_ATTENTION)
             continue;
-        int64_t window = graph->nodes[i]->attrs.window;
+        int64_t window = graph->nodes[i]->attrs.attention.window;
         window = window ? min64(window, graph->context) : graph->context;
         const char *key = arena_printf(p->arena, "%lld", (long long)window);
         if (!names_get(&masks, key))
@@ -116,18 +116,18 @@ static void add_lookup(struct model_plan *p, const struct node *node)
 {
     const struct attrs *attrs = &node->attrs;
     struct package *tables = &p->tables;
-    const char *name =
-        mil_claim_name(&p->interface.taken, attrs->by_position ? node_name(node) : "embedding");
+    const char *name = mil_claim_name(&p->interface.taken,
+                                      attrs->lookup.by_position ? node_name(node) : "embedding");
     p->interface.names[node->id] = name;
     int64_t elements = shape_elements(node->inputs[0]->shape);
-    int64_t rows = attrs->by_position ? p->graph->context : elements / attrs->count;
-    int64_t start = tables->table_bytes / 2 + attrs->start;
+    int64_t rows = attrs->lookup.by_position ? p->graph->context : elements / attrs->lookup.count;
+    int64_t start = tables->table_bytes / 2 + attrs->lookup.start;
     text_printf(&p->lookups,
                 "%s{\"input\": \"%s\", \"shape\": %s, \"index\": \"%s\", \"rows\": %lld, "
                 "\"start\": %lld, \"step\": %lld}",
                 p->lookups.length ? ", " : "", name, shape_text(p->arena, node->shape),
-                attrs->by_position ? "position" : "token", (long long)rows, (long long)start,
-                (long long)attrs->step);
+                attrs->lookup.by_position ? "position" : "token", (long long)rows, (long long)start,
+                (long long)attrs->lookup.step);
     struct blob blob = {weight_pool_image(p->table_weights, node->inputs[0], 0),
                         tables->table_bytes};
     PUSH(p->arena, tables->tables, tables->table_count, blob);

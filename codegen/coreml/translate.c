@@ -67,7 +67,7 @@ static struct mil_value gelu_gate(struct mil *m, struct mil_value x, bool approx
     return apply(m, "sigmoid", combine(m, "mul", x, gain));
 }
 
-static struct mil_value unary(struct mil *m, enum op op, const struct attrs *attrs,
+static struct mil_value unary(struct mil *m, enum op op, const struct activation_attrs *attrs,
                               struct mil_value x)
 {
     switch (op) {
@@ -185,10 +185,10 @@ static struct mil_value spread_kernel(struct mil *m, struct mil_value weight, in
 static struct mil_argument *add_window(struct mil *m, const struct attrs *attrs,
                                        struct mil_argument *next)
 {
-    const int64_t *p = attrs->padding.at;
+    const int64_t *p = attrs->window.padding.at;
     const int64_t padding[] = {p[0], p[2], p[1], p[3]};
     bool pads = p[0] || p[1] || p[2] || p[3];
-    *next++ = (struct mil_argument){"strides", mil_ints(m, attrs->stride.at, 2)};
+    *next++ = (struct mil_argument){"strides", mil_ints(m, attrs->window.stride.at, 2)};
     *next++ = (struct mil_argument){"pad_type", mil_string(m, pads ? "custom" : "valid")};
     *next++ = (struct mil_argument){"pad", mil_ints(m, padding, 4)};
     return next;
@@ -206,13 +206,13 @@ static struct mil_value convolution(struct translator *t, const struct node *nod
     struct mil_argument arguments[9] = {{"x", arranged(&t->a, node->inputs[0], order)}};
     struct mil_value weight = arranged_as(&t->a, kernel, PLAIN_ORDER, shape);
     for (int i = 0; i < 2 && !kernel->constant; i++) {
-        weight = spread_kernel(m, weight, 2 + i, attrs.dilation.at[i]);
-        attrs.dilation.at[i] = 1;
+        weight = spread_kernel(m, weight, 2 + i, attrs.window.dilation.at[i]);
+        attrs.window.dilation.at[i] = 1;
     }
     struct mil_argument *next = add_window(m, &attrs, arguments + 1);
     *next++ = (struct mil_argument){"weight", weight};
-    *next++ = (struct mil_argument){"dilations", mil_ints(m, attrs.dilation.at, 2)};
-    *next++ = (struct mil_argument){"groups", mil_int(m, attrs.groups)};
+    *next++ = (struct mil_argument){"dilations", mil_ints(m, attrs.window.dilation.at, 2)};
+    *next++ = (struct mil_argument){"groups", mil_int(m, attrs.window.groups)};
     if (node->input_count > 2) {
         const struct node *bias = node->inputs[2];
         *next = (struct mil_argument){"bias", arranged_as(&t->a, bias, PLAIN_ORDER, bias->shape)};
@@ -225,7 +225,8 @@ static struct mil_value pool(struct translator *t, const struct node *node)
     struct mil *m = t->m;
     struct mil_argument arguments[8] = {{"x", arranged(&t->a, node->inputs[0], PLAIN_ORDER)}};
     struct mil_argument *next = add_window(m, &node->attrs, arguments + 1);
-    *next++ = (struct mil_argument){"kernel_sizes", mil_ints(m, node->attrs.kernel_size.at, 2)};
+    *next++ =
+        (struct mil_argument){"kernel_sizes", mil_ints(m, node->attrs.window.kernel_size.at, 2)};
     *next++ = (struct mil_argument){"ceil_mode", mil_bool(m, false)};
     if (node->op == OP_AVG_POOL2D)
         *next = (struct mil_argument){"exclude_padding_from_average", mil_bool(m, false)};
@@ -264,7 +265,7 @@ static struct mil_value matmul(struct translator *t, const struct node *node)
 static struct mil_value binary(struct translator *t, const struct node *node, struct order order)
 {
     const struct node *right = node->inputs[1];
-    double scale = node->attrs.scale;
+    double scale = node->attrs.epilogue.scale;
     struct mil_value x = arranged(&t->a, node->inputs[0], order);
     bool is_number = right->op == OP_CONSTANT && right->source->kind == SOURCE_FILL &&
                      shape_elements(right->shape) == 1 && fabs(right->source->fill) <= FP16_MAX;
@@ -285,27 +286,30 @@ static struct mil_value reduce(struct translator *t, const struct node *node, st
     struct mil *m = t->m;
     const struct attrs *attrs = &node->attrs;
     struct mil_value x = arranged(&t->a, node->inputs[0], order);
-    if (attrs->element == ELEMENT_SQUARED_DIFFERENCE)
+    if (attrs->reduce.element == ELEMENT_SQUARED_DIFFERENCE)
         x = combine(m, "sub", x, arranged(&t->a, node->inputs[1], order));
-    if (attrs->element != ELEMENT_PLAIN)
-        x = attrs->element == ELEMENT_ABS ? apply(m, "abs", x) : combine(m, "mul", x, x);
+    if (attrs->reduce.element != ELEMENT_PLAIN)
+        x = attrs->reduce.element == ELEMENT_ABS ? apply(m, "abs", x) : combine(m, "mul", x, x);
 
     int64_t places[MAX_RANK];
     double count = 1;
-    for (int i = 0; i < attrs->dims.count; i++) {
-        places[i] = axis_place(node, order, attrs->dims.at[i]);
+    for (int i = 0; i < attrs->reduce.dims.count; i++) {
+        places[i] = axis_place(node, order, attrs->reduce.dims.at[i]);
         count *= (double)x.shape.dim[places[i]];
     }
     /* A sum that is to be scaled down may not fit fp16 before that, but its mean does. */
-    bool averages = !attrs->maximum && fabs(attrs->scale) < 1;
-    const char *type = attrs->maximum ? "reduce_max" : averages ? "reduce_mean" : "reduce_sum";
-    struct mil_value axes = mil_ints(m, places, attrs->dims.count);
+    bool averages = !attrs->reduce.maximum && fabs(attrs->reduce.scale) < 1;
+    const char *type = attrs->reduce.maximum ? "reduce_max"
+                       : averages            ? "reduce_mean"
+                                             : "reduce_sum";
+    struct mil_value axes = mil_ints(m, places, attrs->reduce.dims.count);
     x = MIL(m, type, ordered_shape(node, order), {"x", x}, {"axes", axes},
             {"keep_dims", mil_bool(m, true)});
-    x = plus(m, times(m, x, averages ? attrs->scale * count : attrs->scale), attrs->eps);
-    if (attrs->finish == FINISH_NONE)
+    x = plus(m, times(m, x, averages ? attrs->reduce.scale * count : attrs->reduce.scale),
+             attrs->reduce.eps);
+    if (attrs->reduce.finish == FINISH_NONE)
         return x;
-    return apply_exactly(m, attrs->finish == FINISH_RSQRT ? "rsqrt" : "inverse", x);
+    return apply_exactly(m, attrs->reduce.finish == FINISH_RSQRT ? "rsqrt" : "inverse", x);
 }
 
 static struct mil_value gain_offset(struct translator *t, const struct node *node,
@@ -406,8 +410,8 @@ static struct mil_value cached_attention(struct translator *t, const struct node
                             {1, key_heads, node->shape.dim[0] / key_heads, node->shape.dim[1]}};
     struct mil_value keys = update_cache(t, node->inputs[1], "keys");
     struct mil_value values = update_cache(t, node->inputs[2], "values");
-    struct mil_value queries =
-        times(m, arranged_as(&t->a, node->inputs[0], PLAIN_ORDER, grouped), node->attrs.scale);
+    struct mil_value queries = times(m, arranged_as(&t->a, node->inputs[0], PLAIN_ORDER, grouped),
+                                     node->attrs.attention.scale);
     struct mil_value scores = product(m, queries, false, keys, true);
     scores = combine(m, "add", scores, arranged(&t->a, t->interface->masks[node->id], PLAIN_ORDER));
     return product(m, softmax(m, scores, 3), false, values, false);
@@ -431,7 +435,7 @@ static struct mil_value permute(struct translator *t, const struct node *node, s
     struct order from = *order;
     int lead = MAX_RANK - node->shape.rank;
     for (int axis = 0; axis < node->shape.rank; axis++)
-        order->axis[axis_place(node, from, node->attrs.dims.at[axis])] = lead + axis;
+        order->axis[axis_place(node, from, node->attrs.order.at[axis])] = lead + axis;
     return arranged_flat(&t->a, node->inputs[0], from);
 }
 
@@ -442,7 +446,7 @@ static struct mil_value translate_operation(struct translator *t, const struct n
 {
     const struct attrs *attrs = &node->attrs;
     if (op_is_unary(node->op))
-        return unary(t->m, node->op, attrs, arranged(&t->a, node->inputs[0], *order));
+        return unary(t->m, node->op, &attrs->activation, arranged(&t->a, node->inputs[0], *order));
     if (op_is_binary(node->op))
         return binary(t, node, *order);
     switch (node->op) {
@@ -451,7 +455,8 @@ static struct mil_value translate_operation(struct translator *t, const struct n
     case OP_MATMUL: {
         *order = node->op == OP_LINEAR ? LINEAR_ORDER : PLAIN_ORDER;
         struct mil_value y = node->op == OP_MATMUL ? matmul(t, node) : convolution(t, node, *order);
-        return unary(t->m, attrs->activation, attrs, times(t->m, y, attrs->scale));
+        return unary(t->m, attrs->epilogue.activation, &attrs->epilogue.parameters,
+                     times(t->m, y, attrs->epilogue.scale));
     }
     case OP_MAX_POOL2D:
     case OP_AVG_POOL2D:
@@ -475,7 +480,8 @@ static struct mil_value translate_operation(struct translator *t, const struct n
         return permute(t, node, order);
     case OP_SLICE:
         return slice(t->m, arranged(&t->a, node->inputs[0], *order),
-                     axis_place(node, *order, attrs->dim), attrs->start, attrs->end, attrs->step);
+                     axis_place(node, *order, attrs->slice.dim), attrs->slice.start,
+                     attrs->slice.end, attrs->slice.step);
     case OP_CAT:
         return cat(t, node, *order);
     default:

@@ -89,7 +89,7 @@ static struct view permuted(const struct node *node, struct view view)
     struct view result = view;
     result.shape = node->shape;
     for (int axis = 0; axis < view.shape.rank; axis++)
-        result.strides[axis] = view.strides[node->attrs.dims.at[axis]];
+        result.strides[axis] = view.strides[node->attrs.order.at[axis]];
     return result;
 }
 
@@ -146,7 +146,7 @@ static struct view mapped(struct opener *o, const struct node *node, struct view
     for (int i = 0; i < (node->op == OP_MUL ? 2 : node->op == OP_DIV); i++) {
         struct view scaled = parts[i];
         scaled.factor = op_apply_binary(node->op, scaled.factor, uniform_value(&parts[1 - i]));
-        scaled.factor *= node->attrs.scale;
+        scaled.factor *= node->attrs.epilogue.scale;
         if (fabs(scaled.factor) > 0x1p-20 && fabs(scaled.factor) < 0x1p20)
             return scaled; /* the product of several such factors is still a normal float */
     }
@@ -172,7 +172,8 @@ static struct view stream(struct opener *o, const struct node *node, struct view
     case OP_PERMUTE:
         return permuted(node, parts[0]);
     case OP_SLICE:
-        return sliced(parts[0], attrs->dim, attrs->start, attrs->step, node->shape.dim[attrs->dim]);
+        return sliced(parts[0], attrs->slice.dim, attrs->slice.start, attrs->slice.step,
+                      node->shape.dim[attrs->slice.dim]);
     case OP_PAD:
         return padded(o, node, parts[0]);
     case OP_CAT:

@@ -89,9 +89,10 @@ static void check_transposed(struct fixture *f, struct kernel_layout layout, int
     struct node *node =
         graph_constant(graph, (struct shape){2, {rows, columns}},
                        halves_constant(f, "stored", stored, rows * columns)->source);
-    node = apply(graph, OP_PERMUTE, node, (struct attrs){.dims = {2, {1, 0}}});
+    node = apply(graph, OP_PERMUTE, node, (struct attrs){.order = {2, {1, 0}}});
     node = apply(graph, OP_PAD, node, (struct attrs){.pad = {4, {pad, 0, 0, pad}}});
-    node = apply(graph, OP_SLICE, node, (struct attrs){.start = 3, .end = outputs + 3, .step = 1});
+    node = apply(graph, OP_SLICE, node,
+                 (struct attrs){.slice = {.start = 3, .end = outputs + 3, .step = 1}});
     node =
         apply(graph, OP_RESHAPE, node,
               (struct attrs){.shape = {4, {outputs, layout.in_channels, 1, layout.kernel_width}}});

@@ -98,11 +98,11 @@ static struct node *unary(struct maker *m, enum op op, struct node *x)
     if (op == OP_EXP)
         x = make_unary(m->g, OP_TANH, x);
     if (op == OP_CLAMP) {
-        attrs.min = below(m, 2) ? -0.5 : -INFINITY;
-        attrs.max = (double)below(m, 5) / 4 - 0.25;
+        attrs.activation.min = below(m, 2) ? -0.5 : -INFINITY;
+        attrs.activation.max = (double)below(m, 5) / 4 - 0.25;
     }
-    attrs.approximate = op == OP_GELU && below(m, 2);
-    attrs.negative_slope = op == OP_LEAKY_RELU ? 0.2 : attrs.negative_slope;
+    attrs.activation.approximate = op == OP_GELU && below(m, 2);
+    attrs.activation.negative_slope = op == OP_LEAKY_RELU ? 0.2 : attrs.activation.negative_slope;
     return graph_add(m->g, op, &x, 1, &attrs);
 }
 
@@ -157,7 +157,7 @@ static struct attrs window(struct maker *m, enum op op, const struct node *x, in
     static const int64_t kernels[] = {1, 1, 2, 3, 3, 3, 5, 7, 8, 9, 11};
     struct attrs attrs = attrs_default(op);
     bool pools = op == OP_MAX_POOL2D || op == OP_AVG_POOL2D;
-    attrs.kernel_size.count = attrs.stride.count = attrs.padding.count = axes;
+    attrs.window.kernel_size.count = attrs.window.stride.count = attrs.window.padding.count = axes;
     for (int i = 0; i < axes; i++) {
         int64_t taps = kernels[below(m, COUNT_OF(kernels))];
         int64_t dilation = pools || below(m, 5) ? 1 : 2 + below(m, 2);
@@ -166,10 +166,11 @@ static struct attrs window(struct maker *m, enum op op, const struct node *x, in
             taps--;
             padding = pools ? min64(padding, taps / 2) : padding;
         }
-        attrs.kernel_size.at[i] = taps;
-        attrs.dilation.at[i] = dilation;
-        attrs.padding.at[i] = padding;
-        attrs.stride.at[i] = i && below(m, 4) ? attrs.stride.at[0] : 1 + below(m, 7) / 2 % 3;
+        attrs.window.kernel_size.at[i] = taps;
+        attrs.window.dilation.at[i] = dilation;
+        attrs.window.padding.at[i] = padding;
+        attrs.window.stride.at[i] =
+            i && below(m, 4) ? attrs.window.stride.at[0] : 1 + below(m, 7) / 2 % 3;
     }
     return attrs;
 }
@@ -180,16 +181,17 @@ static struct node *convolution(struct maker *m, enum op op, struct node *x)
     x = with_rank(m, x, axes + 1, axes + 2);
     struct attrs attrs = window(m, op, x, axes);
     int64_t inputs = x->shape.dim[last_axis(x) - axes];
-    int64_t taps = attrs.kernel_size.at[0] * (axes == 2 ? attrs.kernel_size.at[1] : 1);
+    int64_t taps =
+        attrs.window.kernel_size.at[0] * (axes == 2 ? attrs.window.kernel_size.at[1] : 1);
     int64_t kind = below(m, 5);
-    attrs.groups = kind == 0 ? inputs : kind == 1 && inputs % 2 == 0 ? 2 : 1;
+    attrs.window.groups = kind == 0 ? inputs : kind == 1 && inputs % 2 == 0 ? 2 : 1;
     int64_t most = min64(most_results(m, shape_elements(x->shape) / inputs, inputs * taps),
                          max64(4 * m->elements / inputs / taps, 1));
-    int64_t outputs = attrs.groups * (kind == 0 ? 1 + below(m, 4) / 3 : size_up_to(m, most));
+    int64_t outputs = attrs.window.groups * (kind == 0 ? 1 + below(m, 4) / 3 : size_up_to(m, most));
     struct shape shape = {axes + 2,
-                          {outputs, inputs / attrs.groups, attrs.kernel_size.at[0],
-                           axes == 2 ? attrs.kernel_size.at[1] : 0}};
-    struct node *in[] = {x, attrs.groups > 8 ? trial_weights(m->t, shape) : weight(m, shape),
+                          {outputs, inputs / attrs.window.groups, attrs.window.kernel_size.at[0],
+                           axes == 2 ? attrs.window.kernel_size.at[1] : 0}};
+    struct node *in[] = {x, attrs.window.groups > 8 ? trial_weights(m->t, shape) : weight(m, shape),
                          operand(m, SHAPE(outputs))};
     return graph_add(m->g, op, in, (size_t)(2 + below(m, 2)), &attrs);
 }
@@ -199,8 +201,8 @@ static struct node *reduction(struct maker *m, enum op op, struct node *x)
     struct attrs attrs = attrs_default(op);
     for (int axis = 0; axis < x->shape.rank; axis++)
         if (below(m, 2))
-            attrs.dims.at[attrs.dims.count++] = axis;
-    attrs.keepdim = below(m, 2);
+            attrs.reduce.dims.at[attrs.reduce.dims.count++] = axis;
+    attrs.reduce.keepdim = below(m, 2);
     struct node *y = graph_add(m->g, op, &x, 1, &attrs);
     double share = (double)shape_elements(y->shape) / (double)shape_elements(x->shape);
     if (op != OP_SUM)
@@ -213,7 +215,7 @@ static struct node *reduction(struct maker *m, enum op op, struct node *x)
 static struct node *norm(struct maker *m, enum op op, struct node *x)
 {
     struct attrs attrs = attrs_default(op);
-    attrs.eps = 0.25;
+    attrs.norm.eps = 0.25;
     if (op != OP_BATCH_NORM) {
         struct shape row = SHAPE(x->shape.dim[last_axis(x)]);
         struct node *in[] = {x, operand(m, row), operand(m, row)};
@@ -255,9 +257,9 @@ static struct node *rearrangement(struct maker *m, enum op op, struct node *x)
         return make_cat(m->g, parts + below(m, 2), 2, axis);
     }
     for (int i = 0; op == OP_PERMUTE && i < shape.rank; i++) {
-        int64_t other = below(m, ++attrs.dims.count);
-        attrs.dims.at[i] = attrs.dims.at[other];
-        attrs.dims.at[other] = i;
+        int64_t other = below(m, ++attrs.order.count);
+        attrs.order.at[i] = attrs.order.at[other];
+        attrs.order.at[other] = i;
     }
     for (; op == OP_PAD && attrs.pad.count < 2 * (axis + 1); attrs.pad.count++)
         attrs.pad.at[attrs.pad.count] =
@@ -283,8 +285,8 @@ static struct node *attention(struct maker *m, struct node *q)
 
     struct attrs attrs = attrs_default(OP_ATTENTION);
     int64_t masking = below(m, 3);
-    attrs.is_causal = masking == 1;
-    attrs.scale = 1 / (double)keys.dim[last];
+    attrs.attention.is_causal = masking == 1;
+    attrs.attention.scale = 1 / (double)keys.dim[last];
     struct node *in[] = {q, operand(m, keys), operand(m, values),
                          operand(m, broadcastable(m, scores))};
     return graph_add(m->g, OP_ATTENTION, in, masking == 2 ? 4 : 3, &attrs);

@@ -160,7 +160,7 @@ static bool keyword_is(const struct call *call, const char *name, const char *va
 static struct node *permute(struct graph *graph, struct node *x, struct int_list order)
 {
     struct attrs attrs = attrs_default(OP_PERMUTE);
-    attrs.dims = order;
+    attrs.order = order;
     for (int i = 0; i < order.count; i++)
         if (order.at[i] != i)
             return graph_add(graph, OP_PERMUTE, &x, 1, &attrs);
@@ -199,15 +199,15 @@ static struct node *build_conv(struct graph *graph, struct call *call)
 {
     struct attrs attrs = attrs_default(OP_CONV2D);
     int64_t stride = list_from(keyword(call, "stride")).at[0];
-    attrs.stride = (struct int_list){2, {stride, stride}};
-    attrs.groups = list_from(keyword(call, "groups")).at[0];
-    attrs.padding = (struct int_list){.count = 4};
+    attrs.window.stride = (struct int_list){2, {stride, stride}};
+    attrs.window.groups = list_from(keyword(call, "groups")).at[0];
+    attrs.window.padding = (struct int_list){.count = 4};
     for (int axis = 0; axis < 2 && keyword_is(call, "pad", "same"); axis++) {
         int64_t size = call->inputs[0]->shape.dim[2 + axis];
         int64_t kernel = call->inputs[1]->shape.dim[2 + axis];
         int64_t total = max64(0, (ceil_div(size, stride) - 1) * stride + kernel - size);
-        attrs.padding.at[axis] = total / 2;
-        attrs.padding.at[2 + axis] = total - total / 2;
+        attrs.window.padding.at[axis] = total / 2;
+        attrs.window.padding.at[2 + axis] = total - total / 2;
     }
     return graph_add(graph, OP_CONV2D, call->inputs, call->input_count, &attrs);
 }
@@ -234,7 +234,7 @@ static struct node *build_layer_norm(struct graph *graph, struct call *call)
         merged.dim[merged.rank - 2] *= merged.dim[merged.rank - 1];
 
     struct attrs attrs = attrs_default(OP_LAYER_NORM);
-    attrs.eps = strtod(keyword(call, "epsilon"), NULL);
+    attrs.norm.eps = strtod(keyword(call, "epsilon"), NULL);
     call->inputs[0] = reshape(graph, x, merged);
     x = graph_add(graph, OP_LAYER_NORM, call->inputs, call->input_count, &attrs);
     return permute(graph, reshape(graph, x, moved), back);
@@ -247,10 +247,10 @@ static struct node *build_slice(struct graph *graph, struct call *call)
     struct int_list end = list_from(keyword(call, "end"));
     for (int axis = 0; axis < begin.count; axis++) {
         struct attrs attrs = attrs_default(OP_SLICE);
-        attrs.dim = axis;
-        attrs.start = begin.at[axis];
-        attrs.end = end.at[axis];
-        if (attrs.end - attrs.start != x->shape.dim[axis])
+        attrs.slice.dim = axis;
+        attrs.slice.start = begin.at[axis];
+        attrs.slice.end = end.at[axis];
+        if (attrs.slice.end - attrs.slice.start != x->shape.dim[axis])
             x = graph_add(graph, OP_SLICE, &x, 1, &attrs);
     }
     return x;
@@ -283,11 +283,13 @@ static struct node *build_plain(struct graph *graph, struct call *call)
     if (keyword(call, "axis"))
         attrs.dim = list_from(keyword(call, "axis")).at[0];
     if (keyword(call, "axes"))
-        attrs.dims = list_from(keyword(call, "axes"));
+        attrs.reduce.dims = list_from(keyword(call, "axes"));
     if (keyword(call, "alpha"))
-        attrs.negative_slope = strtod(keyword(call, "alpha"), NULL);
-    attrs.keepdim = keyword_is(call, "keep_dims", "true");
-    attrs.approximate = keyword_is(call, "mode", "TANH_APPROXIMATION");
+        attrs.activation.negative_slope = strtod(keyword(call, "alpha"), NULL);
+    if (keyword(call, "keep_dims"))
+        attrs.reduce.keepdim = keyword_is(call, "keep_dims", "true");
+    if (op == OP_GELU)
+        attrs.activation.approximate = keyword_is(call, "mode", "TANH_APPROXIMATION");
     if (keyword(call, "epsilon")) {
         double epsilon = strtod(keyword(call, "epsilon"), NULL);
         struct node *sum[] = {call->inputs[0], graph_fill(graph, (struct shape){1, {1}}, epsilon)};

@@ -101,7 +101,7 @@ static void convolutions_are_cleared_too(void **state)
         for (int64_t inputs = 800; inputs < 930; inputs += 5) {
             struct trial *t = trial_begin(*state, 1);
             struct attrs attrs = attrs_default(OP_CONV2D);
-            attrs.stride = LIST(stride);
+            attrs.window.stride = LIST(stride);
             struct node *in[] = {trial_input(t, SHAPE(1, inputs, 7, 7), -1, 1),
                                  trial_weights(t, SHAPE(1024, inputs, 3, 3))};
             trial_output(t, graph_add(t->graph, OP_CONV2D, in, 2, &attrs));

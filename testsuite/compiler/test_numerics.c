@@ -43,7 +43,7 @@ static void norms_are_right_in_every_row(void **state)
         for (size_t i = 0; i < COUNT_OF(epsilons); i++) {
             struct trial *t = trial_begin(*state, i);
             struct attrs attrs = attrs_default(op);
-            attrs.eps = epsilons[i];
+            attrs.norm.eps = epsilons[i];
             for (size_t j = 0; j < COUNT_OF(lengths); j++)
                 trial_output(
                     t, apply(t, op, hard_input(t, COUNT_OF(hard_rows), 0, lengths[j]), &attrs));
@@ -73,7 +73,7 @@ static void means_of_large_values_fit(void **state)
     struct attrs pool = attrs_default(OP_AVG_POOL2D);
     trial_output(t, apply(t, OP_MEAN, trial_input(t, SHAPE(3, 5, 20000), 50000, 65504), NULL));
     for (int64_t size = 2; size <= 10; size += 4) {
-        pool.kernel_size = LIST(size);
+        pool.window.kernel_size = LIST(size);
         trial_output(t,
                      apply(t, OP_AVG_POOL2D, trial_input(t, SHAPE(3, 20, 20), 5e4, 65e3), &pool));
     }
@@ -220,9 +220,9 @@ static void rearranging_is_exact(void **state)
 {
     struct trial *t = trial_begin(*state, 1);
     struct attrs pool = attrs_default(OP_MAX_POOL2D);
-    pool.kernel_size = LIST(3);
-    pool.stride = LIST(2);
-    pool.padding = LIST(1);
+    pool.window.kernel_size = LIST(3);
+    pool.window.stride = LIST(2);
+    pool.window.padding = LIST(1);
     trial_output(t, apply(t, OP_MAX_POOL2D, trial_input(t, SHAPE(2, 3, 9, 14), -60000, -1), &pool));
     trial_output(t, make_slice(t->graph, trial_input(t, SHAPE(4, 101), 4097, 65504), 1, 7, 51));
     trial_output(t, make_slice(t->graph, trial_input(t, SHAPE(101), -1e-5, 1e-5), 0, 33, 60));
@@ -233,8 +233,8 @@ static void awkward_layers_are_right(void **state)
 {
     struct trial *t = trial_begin(*state, 1);
     struct attrs attrs = attrs_default(OP_CONV2D);
-    attrs.stride = LIST(2);
-    attrs.padding = LIST(1, 2);
+    attrs.window.stride = LIST(2);
+    attrs.window.padding = LIST(1, 2);
     struct node *in[] = {trial_input(t, SHAPE(2, 5, 23, 18), -1, 1),
                          trial_weights(t, SHAPE(19, 5, 3, 5))};
     trial_output(t, graph_add(t->graph, OP_CONV2D, in, 2, &attrs));

@@ -34,12 +34,20 @@ static struct node *sample(struct trial *t, enum op op)
         in[0] = in[1] = in[2] = make_reshape(
             t->graph, make_unary(t->graph, OP_EMBEDDING, trial_weights(t, SHAPE(8, 256))),
             SHAPE(4, 64));
-    attrs.kernel_size = LIST(2);
-    attrs.pad = LIST(1, 1);
-    attrs.shape = LIST(128, 512);
-    attrs.dims = op == OP_PERMUTE ? LIST(1, 0) : LIST(1);
-    attrs.start = 1;
-    attrs.min = 1;
+    if (op == OP_MAX_POOL2D || op == OP_AVG_POOL2D)
+        attrs.window.kernel_size = LIST(2);
+    else if (op == OP_PAD)
+        attrs.pad = LIST(1, 1);
+    else if (op == OP_RESHAPE)
+        attrs.shape = LIST(128, 512);
+    else if (op == OP_PERMUTE)
+        attrs.order = LIST(1, 0);
+    else if (op == OP_SUM || op == OP_MEAN || op == OP_AMAX)
+        attrs.reduce.dims = LIST(1);
+    else if (op == OP_SLICE)
+        attrs.slice.start = 1;
+    else if (op == OP_CLAMP)
+        attrs.activation.min = 1;
     return graph_add(t->graph, op, in, spec->min_inputs, &attrs);
 }
 

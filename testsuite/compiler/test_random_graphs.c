@@ -60,7 +60,7 @@ static void long_reductions_into_a_row_fit_l2(void **state)
         struct trial *t = trial_begin(*state, i);
         struct node *x = trial_input(t, shapes[i], 0, 1);
         struct attrs attrs = attrs_default(OP_MEAN);
-        attrs.dims = LIST(0, 1);
+        attrs.reduce.dims = LIST(0, 1);
         trial_output(t, graph_add(t->graph, OP_MEAN, &x, 1, &attrs));
         trial_check(t, 0.002);
         arena_destroy(t->arena);

@@ -104,8 +104,8 @@ static void an_image_is_divided_by_a_number_with_gains(void **state)
 static struct node *convolve(struct trial *t, struct node *x, struct shape kernel, int64_t stride)
 {
     struct attrs attrs = attrs_default(OP_CONV2D);
-    attrs.groups = x->shape.dim[1] / kernel.dim[1];
-    attrs.stride = LIST(stride, stride);
+    attrs.window.groups = x->shape.dim[1] / kernel.dim[1];
+    attrs.window.stride = LIST(stride, stride);
     struct node *in[] = {x, trial_weights(t, kernel), trial_weights(t, SHAPE(kernel.dim[0]))};
     return graph_add(t->graph, OP_CONV2D, in, 3, &attrs);
 }
@@ -150,17 +150,17 @@ static void grouped_layers_of_any_shape_are_right(void **state)
     for (uint64_t seed = 0; seed < 40; seed++) {
         struct trial *t = trial_begin(*state, seed);
         struct attrs attrs = attrs_default(OP_CONV2D);
-        attrs.groups = 2 + trial_below(t, 4);
-        attrs.padding.count = 4;
-        struct shape kernel = {4, {attrs.groups * CORE_COUNT}}, image = {4, {1}};
+        attrs.window.groups = 2 + trial_below(t, 4);
+        attrs.window.padding.count = 4;
+        struct shape kernel = {4, {attrs.window.groups * CORE_COUNT}}, image = {4, {1}};
         kernel.dim[0] *= 1 + trial_below(t, 3);
         kernel.dim[1] = 2 + trial_below(t, 9);
         image.dim[0] += trial_below(t, 2);
-        image.dim[1] = attrs.groups * kernel.dim[1];
+        image.dim[1] = attrs.window.groups * kernel.dim[1];
         for (int side = 0; side < 2; side++) {
             kernel.dim[2 + side] = 1 + trial_below(t, 4);
             image.dim[2 + side] = kernel.dim[2 + side] + trial_below(t, seed % 2 ? 2 : 40);
-            attrs.padding.at[side] = attrs.padding.at[2 + side] = trial_below(t, 3);
+            attrs.window.padding.at[side] = attrs.window.padding.at[2 + side] = trial_below(t, 3);
         }
         struct node *in[] = {trial_input(t, image, -1, 1), trial_weights(t, kernel)};
         trial_output(t, graph_add(t->graph, OP_CONV2D, in, 2, &attrs));
@@ -262,7 +262,7 @@ static void a_transposed_operand_beyond_l2_is_interleaved_too(void **state)
     struct node *in[] = {trial_input(t, SHAPE(4, 1024), -1, 1),
                          trial_input(t, SHAPE(1088, 1024), -1, 1)};
     struct attrs attrs = attrs_default(OP_PERMUTE);
-    attrs.dims = LIST(1, 0);
+    attrs.order = LIST(1, 0);
     in[1] = graph_add(t->graph, OP_PERMUTE, &in[1], 1, &attrs);
     struct compiled c = finish(t, "m1", graph_add(t->graph, OP_MATMUL, in, 2, NULL), true);
     assert_int_equal(c.count, 2);
@@ -306,7 +306,7 @@ static void a_transposition_is_buffered_if_either_side_is_ragged(void **state)
         int64_t rows = i & 1 ? 70 : 96, columns = i & 2 ? 150 : 160;
         struct trial *t = trial_begin(*state, 1);
         struct node *x = trial_input(t, SHAPE(1, rows, columns), -1, 1);
-        struct attrs swap = {.dims = {3, {0, 2, 1}}};
+        struct attrs swap = {.order = {3, {0, 2, 1}}};
         struct compiled c = finish(t, "m1", graph_add(t->graph, OP_PERMUTE, &x, 1, &swap), true);
         assert_int_equal(c.tasks[0].ports[PORT_RESULT].l2.unbuffered, i == 0);
     }
@@ -339,8 +339,8 @@ static void the_depth_stride_stays_that_of_an_item(void **state)
     struct trial *t = trial_begin(*state, 1);
     struct node *x = trial_input(t, SHAPE(1, 24, 5, 9), -1, 1);
     struct attrs attrs = attrs_default(OP_AMAX);
-    attrs.dims = LIST(3);
-    attrs.keepdim = true;
+    attrs.reduce.dims = LIST(3);
+    attrs.reduce.keepdim = true;
     struct compiled c = finish(t, "m1", graph_add(t->graph, OP_AMAX, &x, 1, &attrs), true);
     assert_int_equal(c.tasks[0].groups, 5);
     assert_int_equal(c.tasks[0].ports[PORT_SOURCE1].dma.strides.group, DMA_ALIGNMENT);

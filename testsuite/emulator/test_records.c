@@ -48,7 +48,7 @@ static bool table_for(const struct node *node, uint16_t table[TABLE_HALVES])
         }
     }
     if (node->op == OP_LEAKY_RELU)
-        table_of_lines(table, node->attrs.negative_slope, -INFINITY, INFINITY);
+        table_of_lines(table, node->attrs.activation.negative_slope, -INFINITY, INFINITY);
     else if (node->op == OP_MAXIMUM && node->inputs[1]->constant)
         table_of_lines(table, 1, node->inputs[1]->source->fill, INFINITY);
     else if (node->op == OP_MINIMUM && node->inputs[1]->constant)

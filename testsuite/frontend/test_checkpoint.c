@@ -82,8 +82,9 @@ static void both_spellings_of_rope_agree(void **state)
     const struct graph *old =
         dry_run(f, LLAMA("\"rope_theta\": 500, \"rope_scaling\": {" LLAMA3 "}"));
     const struct attrs *a = attention(f, old, 0, "k.rope");
-    assert_true(a->scaling == ROPE_LLAMA3 && a->theta == 500 && a->factor == 32 &&
-                a->low_freq_factor == 2 && a->high_freq_factor == 5 && a->original_context == 64);
+    assert_true(a->rope.scaling == ROPE_LLAMA3 && a->rope.theta == 500 && a->rope.factor == 32 &&
+                a->rope.low_freq_factor == 2 && a->rope.high_freq_factor == 5 &&
+                a->rope.original_context == 64);
     assert_string_equal(
         graph_print(dry_run(f, LLAMA("\"rope_parameters\": {\"rope_theta\": 500, " LLAMA3 "}"))),
         graph_print(old));
@@ -94,9 +95,9 @@ static void both_spellings_of_rope_agree(void **state)
                   "\"rope_local_base_freq\": 70, \"rope_scaling\": {\"type\": \"linear\", "
                   "\"factor\": 8}"));
     a = attention(f, old, 0, "q.rope");
-    assert_true(a->scaling == ROPE_PLAIN && a->theta == 70);
+    assert_true(a->rope.scaling == ROPE_PLAIN && a->rope.theta == 70);
     a = attention(f, old, 1, "q.rope");
-    assert_true(a->scaling == ROPE_LINEAR && a->theta == 900 && a->factor == 8);
+    assert_true(a->rope.scaling == ROPE_LINEAR && a->rope.theta == 900 && a->rope.factor == 8);
     const char *nested = "{\"model_type\": \"gemma3\", \"text_config\": " CONFIG(
         "gemma3_text", 2,
         "\"sliding_window\": 5, \"layer_types\": [\"sliding_attention\", \"full_attention\"],"
@@ -110,10 +111,10 @@ static void qwen_slides_only_when_asked(void **state)
 #define WINDOW "\"sliding_window\": 5, \"max_window_layers\": 1"
     struct fixture *f = *state;
     const struct graph *graph = dry_run(f, CONFIG("qwen2", 2, WINDOW));
-    assert_int_equal(attention(f, graph, 1, "attention")->window, 0);
+    assert_int_equal(attention(f, graph, 1, "attention")->attention.window, 0);
     graph = dry_run(f, CONFIG("qwen3", 2, WINDOW ", \"use_sliding_window\": true"));
-    assert_int_equal(attention(f, graph, 0, "attention")->window, 0);
-    assert_int_equal(attention(f, graph, 1, "attention")->window, 5);
+    assert_int_equal(attention(f, graph, 0, "attention")->attention.window, 0);
+    assert_int_equal(attention(f, graph, 1, "attention")->attention.window, 5);
 }
 
 static void only_a_dry_run_goes_without_weights(void **state)
@@ -214,7 +215,7 @@ static void a_family_needs_no_c(void **state)
                                 "output scores = head(embed())")};
     const struct graph *graph = read_path(f, f->folder, &options);
     assert_string_equal(graph->outputs[0].name, "logits");
-    assert_true(graph->outputs[0].node->inputs[0]->attrs.eps == 0.25);
+    assert_true(graph->outputs[0].node->inputs[0]->attrs.norm.eps == 0.25);
 }
 
 int main(void)
