@@ -1,11 +1,13 @@
 /* Chooses the front end by the input's name, and finishes the graph that it builds. */
 #include "frontend/frontend.h"
 
-#include "frontend/ang.h"
+#include "frontend/ang/ang.h"
+#include "frontend/checkpoint/checkpoint.h"
 #include "frontend/reader.h"
+#include "frontend/yaml/yaml.h"
 #include "support/path.h"
 
-static bool read_model(struct reader *r, const char *path)
+static bool read_model(struct graph_reader *r, const char *path)
 {
     if (path_is_folder(path) || path_has_suffix(path, ".json"))
         return read_checkpoint(r, path, NULL);
@@ -29,7 +31,7 @@ static bool read_model(struct reader *r, const char *path)
                       "or config.json");
 }
 
-static bool finish_decoder(struct reader *r, const char *path)
+static bool finish_decoder(struct graph_reader *r, const char *path)
 {
     struct graph *graph = r->graph;
     for (size_t i = 0; i < graph->node_count; i++)
@@ -55,13 +57,13 @@ bool frontend_read(struct arena *arena, const char *path, const struct frontend_
 {
     struct graph *graph = graph_create(arena, diag);
     *result = (struct frontend_result){.graph = graph};
-    struct reader r = {.arena = arena,
-                       .diag = diag,
-                       .options = options,
-                       .result = result,
-                       .graph = graph,
-                       .earlier_errors = diag->errors,
-                       .files = {.arena = arena}};
+    struct graph_reader r = {.arena = arena,
+                             .diag = diag,
+                             .options = options,
+                             .result = result,
+                             .graph = graph,
+                             .earlier_errors = diag->errors,
+                             .files = {.arena = arena}};
     path = arena_strdup(arena, path);
     graph->name = "model"; /* never from the path, which must not change the output's bytes */
     if (!reader_set_context(&r, options->context ? options->context : DEFAULT_CONTEXT, NULL) ||

@@ -69,7 +69,7 @@ static void release(void *root)
     json_decref(root);
 }
 
-static bool refuse(struct reader *r, const struct document *document, const char *what,
+static bool refuse(struct graph_reader *r, const struct document *document, const char *what,
                    size_t offset, const char *reason)
 {
     if (what)
@@ -79,7 +79,7 @@ static bool refuse(struct reader *r, const struct document *document, const char
     return diag_error(r->diag, &loc, "%s", reason);
 }
 
-bool document_parse(struct reader *r, struct arena *arena, struct document *document,
+bool document_parse(struct graph_reader *r, struct arena *arena, struct document *document,
                     const char *what)
 {
     char *text = arena_strdup(arena, document->text);
@@ -98,8 +98,8 @@ bool document_parse(struct reader *r, struct arena *arena, struct document *docu
     return json_is_object(document->root) || refuse(r, document, what, 0, "expected a JSON object");
 }
 
-bool document_read(struct reader *r, struct arena *arena, const char *path, const struct loc *loc,
-                   struct document *document)
+bool document_read(struct graph_reader *r, struct arena *arena, const char *path,
+                   const struct loc *loc, struct document *document)
 {
     *document = (struct document){path, reader_text(r, arena, path, MAX_TEXT_BYTES, loc), NULL};
     return document->text && document_parse(r, arena, document, NULL);

@@ -20,10 +20,10 @@ struct setting {
 
 /* Both keep the document until `arena` ends. Infinity and NaN become strings; comments and
  * trailing commas are passed over. `what` names text that is only a part of its file. */
-bool document_parse(struct reader *r, struct arena *arena, struct document *document,
+bool document_parse(struct graph_reader *r, struct arena *arena, struct document *document,
                     const char *what);
-bool document_read(struct reader *r, struct arena *arena, const char *path, const struct loc *loc,
-                   struct document *document);
+bool document_read(struct graph_reader *r, struct arena *arena, const char *path,
+                   const struct loc *loc, struct document *document);
 
 struct loc document_place(const struct document *document, const struct setting *setting);
 

@@ -1,10 +1,12 @@
 /* The functions of .ang that are not operations of the graph. */
-#include "frontend/interpreter.h"
+#include "frontend/ang/interpreter.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "frontend/store.h"
+#include "frontend/nodes.h"
+#include "frontend/weights/npy.h"
+#include "frontend/weights/store.h"
 #include "support/path.h"
 
 static struct value first(const struct call *call)
@@ -88,7 +90,7 @@ static struct value builtin_message(struct interpreter *in, const struct call *c
     struct loc loc = setting ? document_place(in->config, setting) : *place_of(in, call->syntax);
     if (strcmp(call->syntax->text, "warning") == 0) {
         diag_warning(in->r->diag, &loc, "%s", text.data);
-        return spend(in, call->syntax, MAX_STEPS / 200) ? NO_VALUE : FAILED;
+        return spend(in, call->syntax, MAX_EVALUATION_STEPS / 200) ? NO_VALUE : FAILED;
     }
     diag_error(in->r->diag, &loc, "%s", text.data);
     in->stopped = true;
@@ -115,7 +117,7 @@ static bool is_float(enum dtype dtype)
 /* tensor(path, shape): checks the shape, or stands in for weights that are not at hand. */
 static struct value builtin_tensor(struct interpreter *in, const struct call *call)
 {
-    struct reader *r = in->r;
+    struct graph_reader *r = in->r;
     const char *name = first(call).text;
     struct shape shape = {0};
     if (first(call).kind != VALUE_PATH)
@@ -123,16 +125,16 @@ static struct value builtin_tensor(struct interpreter *in, const struct call *ca
     if (!to_shape(in, call->syntax, name, call->arguments[1].value, &shape))
         return FAILED;
     if (r->store && r->store->absent && !store_find(r, name)) {
-        struct tensor *stand_in = NEW(in->arena, struct tensor);
-        *stand_in =
-            (struct tensor){.source = {SOURCE_FILE, DTYPE_BF16, name, r->store->path, .fd = -1},
-                            .type = "BF16",
-                            .readable = true,
-                            .dims = arena_copy(in->arena, shape.dim, sizeof shape.dim),
-                            .rank = (size_t)shape.rank};
+        struct stored_tensor *stand_in = NEW(in->arena, struct stored_tensor);
+        *stand_in = (struct stored_tensor){
+            .source = {SOURCE_FILE, DTYPE_BF16, name, r->store->path, .fd = -1},
+            .type = "BF16",
+            .readable = true,
+            .dims = arena_copy(in->arena, shape.dim, sizeof shape.dim),
+            .rank = (size_t)shape.rank};
         store_add(r, stand_in);
     }
-    const struct tensor *tensor = store_find(r, name);
+    const struct stored_tensor *tensor = store_find(r, name);
     if (tensor && in->config && tensor->readable && !is_float(tensor->source.dtype))
         return fail(in, call->syntax,
                     "tensor '%s' has type %s: quantised weights are not supported", name,
@@ -217,7 +219,7 @@ static struct value builtin_load(struct interpreter *in, const struct call *call
 {
     if (first(call).kind != VALUE_STRING)
         return wrong_argument(in, call, 0, "the name of a .npy file");
-    if (!spend(in, call->syntax, MAX_STEPS / 10000))
+    if (!spend(in, call->syntax, MAX_EVALUATION_STEPS / 10000))
         return FAILED;
     const char *path = path_beside(in->arena, call->syntax->loc.file, first(call).text);
     const char *name = name_in_scope(in, call->syntax, "load");

@@ -1,6 +1,6 @@
 /* The infix operators of .ang. On numbers, strings and lists they are worked out at once, with
  * Python's meanings; on a tensor they add an operation to the graph. */
-#include "frontend/interpreter.h"
+#include "frontend/ang/interpreter.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,10 +1,11 @@
 /* The values of .ang, its messages, and the limits on a run. */
-#include "frontend/interpreter.h"
+#include "frontend/ang/interpreter.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "frontend/ang.h"
+#include "frontend/families/families.h"
+#include "frontend/nodes.h"
 
 bool is_built_in_path(const char *path)
 {
@@ -60,9 +61,9 @@ struct value mismatch(struct interpreter *in, const struct syntax *s, const char
 bool spend(struct interpreter *in, const struct syntax *s, int64_t steps)
 {
     in->steps += steps;
-    if (in->steps > MAX_STEPS)
-        fail(in, s, "the program runs for more than the limit of %d steps", MAX_STEPS);
-    in->stopped |= in->steps > MAX_STEPS || reader_errors(in->r) >= MAX_ERRORS;
+    if (in->steps > MAX_EVALUATION_STEPS)
+        fail(in, s, "the program runs for more than the limit of %d steps", MAX_EVALUATION_STEPS);
+    in->stopped |= in->steps > MAX_EVALUATION_STEPS || reader_errors(in->r) >= MAX_ERRORS;
     return !in->stopped;
 }
 

@@ -1,6 +1,6 @@
 /* Builds the tree from libyaml's events. An alias shares its anchor's item, and is charged its
  * whole size, so that walking the tree takes bounded time. */
-#include "frontend/yaml_tree.h"
+#include "frontend/yaml/tree.h"
 
 #include <string.h>
 #include <strings.h>
@@ -11,7 +11,7 @@
 enum { MAX_ITEMS = 1500000, TEXT_BYTES_PER_ITEM = 16 };
 
 struct loader {
-    struct reader *r;
+    struct graph_reader *r;
     const char *path, *text;
     yaml_parser_t parser;
     yaml_event_t event;
@@ -202,7 +202,7 @@ static bool has_few_directives(struct loader *l)
     return true;
 }
 
-const struct item *yaml_tree_read(struct reader *r, const char *path)
+const struct item *yaml_tree_read(struct graph_reader *r, const char *path)
 {
     struct loader *l = NEW(r->arena, struct loader);
     *l = (struct loader){.r = r, .path = path, .anchors.arena = r->arena};

@@ -1,6 +1,6 @@
 /* From a YAML tree to the graph. Nodes may stand in any order: they are added depth first from
  * the outputs, each constant just before its first use. */
-#include "frontend/reader.h"
+#include "frontend/yaml/yaml.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -8,8 +8,12 @@
 #include <string.h>
 #include <strings.h>
 
-#include "frontend/store.h"
-#include "frontend/yaml_tree.h"
+#include "frontend/checkpoint/checkpoint.h"
+#include "frontend/nodes.h"
+#include "frontend/weights/npy.h"
+#include "frontend/weights/open.h"
+#include "frontend/weights/store.h"
+#include "frontend/yaml/tree.h"
 #include "support/path.h"
 
 enum definition_kind { DEFINES_INPUT, DEFINES_CONSTANT, DEFINES_NODE };
@@ -28,14 +32,15 @@ struct definition {
 };
 
 struct yaml_model {
-    struct reader *r;
+    struct graph_reader *r;
     const char *path;
     struct names by_name;
     struct definition **definitions;
     size_t count;
 };
 
-static bool expect(struct reader *r, const struct item *item, enum item_kind kind, const char *what)
+static bool expect(struct graph_reader *r, const struct item *item, enum item_kind kind,
+                   const char *what)
 {
     static const char *const kinds[] = {"nothing", "a single value", "a list", "a mapping"};
     if (item->kind != kind)
@@ -46,14 +51,14 @@ static bool expect(struct reader *r, const struct item *item, enum item_kind kin
 }
 
 /* A list's items; a single value stands for a list of one. */
-static struct item *const *as_list(struct reader *r, const struct item *item, size_t *count)
+static struct item *const *as_list(struct graph_reader *r, const struct item *item, size_t *count)
 {
     *count = item->kind == ITEM_LIST ? item->count : 1;
     return item->kind == ITEM_LIST ? item->items : arena_copy(r->arena, &item, sizeof(void *));
 }
 
 /* With `anchors_allowed`, any key may hold anchors for the rest of the file to use. */
-static bool check_keys(struct reader *r, const struct item *map, const char *const *known,
+static bool check_keys(struct graph_reader *r, const struct item *map, const char *const *known,
                        bool anchors_allowed)
 {
     int errors = reader_errors(r);
@@ -74,7 +79,7 @@ static bool check_keys(struct reader *r, const struct item *map, const char *con
     return reader_errors(r) == errors;
 }
 
-static bool read_integer(struct reader *r, const struct item *item, const char *what,
+static bool read_integer(struct graph_reader *r, const struct item *item, const char *what,
                          int64_t *integer)
 {
     double number;
@@ -83,7 +88,7 @@ static bool read_integer(struct reader *r, const struct item *item, const char *
             diag_error(r->diag, &item->loc, "%s must be an integer, not '%s'", what, item->text));
 }
 
-static bool read_shape(struct reader *r, const char *name, const struct item *item,
+static bool read_shape(struct graph_reader *r, const char *name, const struct item *item,
                        struct shape *shape)
 {
     int64_t dims[MAX_RANK] = {0};
@@ -96,7 +101,8 @@ static bool read_shape(struct reader *r, const char *name, const struct item *it
 }
 
 /* Counts the element in `bools` if it is one. */
-static bool read_element(struct reader *r, const struct item *item, double *number, size_t *bools)
+static bool read_element(struct graph_reader *r, const struct item *item, double *number,
+                         size_t *bools)
 {
     bool truth;
     if (!expect(r, item, ITEM_SCALAR, "an element"))
@@ -116,8 +122,8 @@ struct elements {
 };
 
 /* A list holds either the rows of `axis`, or all of their elements. */
-static bool read_values(struct reader *r, const struct item *list, struct shape shape, int axis,
-                        struct elements *elements)
+static bool read_values(struct graph_reader *r, const struct item *list, struct shape shape,
+                        int axis, struct elements *elements)
 {
     size_t count;
     struct item *const *items = as_list(r, list, &count);
@@ -140,7 +146,7 @@ static bool read_values(struct reader *r, const struct item *list, struct shape 
     return true;
 }
 
-static bool read_source(struct reader *r, const struct item *body, struct shape shape,
+static bool read_source(struct graph_reader *r, const struct item *body, struct shape shape,
                         struct source *source)
 {
     const struct item *values = item_get(body, "values"), *fill = item_get(body, "fill");
@@ -166,7 +172,7 @@ static bool read_source(struct reader *r, const struct item *body, struct shape 
 static struct node *add_constant(struct yaml_model *m, const struct definition *d)
 {
     static const char *const keys[] = {"shape", "values", "fill", "random", "file", NULL};
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     const char *name = d->name->text;
     if (!expect(r, d->body, ITEM_MAP, "a constant") || !check_keys(r, d->body, keys, false))
         return NULL;
@@ -212,7 +218,7 @@ static struct definition *find_definition(const struct yaml_model *m, const stru
 
 static struct node *unknown_name(struct yaml_model *m, const struct item *reference)
 {
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     struct suggestion suggestion = {.wanted = reference->text};
     for (size_t i = 0; i < m->count; i++)
         reader_offer(r, &suggestion, m->definitions[i]->name->text);
@@ -228,7 +234,7 @@ static struct node *unknown_name(struct yaml_model *m, const struct item *refere
 /* A node that the reference names must be done already. */
 static struct node *resolve(struct yaml_model *m, const struct item *reference)
 {
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     if (reader_errors(r) >= MAX_ERRORS || !expect(r, reference, ITEM_SCALAR, "a tensor's name"))
         return NULL;
     struct definition *d = find_definition(m, reference);
@@ -238,7 +244,7 @@ static struct node *resolve(struct yaml_model *m, const struct item *reference)
     }
     if (d)
         return d->node;
-    struct tensor *tensor = store_find(r, reference->text);
+    struct stored_tensor *tensor = store_find(r, reference->text);
     double number;
     bool is_word = isalpha((unsigned char)*reference->text); /* YAML's own are .inf and .nan */
     if (parse_number(reference->text, &number) && !(tensor && (reference->quoted || is_word)))
@@ -254,8 +260,8 @@ static bool is_left_out(const struct yaml_model *m, const struct item *reference
             !store_find(m->r, reference->text));
 }
 
-static bool set_attribute(struct reader *r, struct attrs_builder *builder, const struct item *key,
-                          const struct item *item)
+static bool set_attribute(struct graph_reader *r, struct attrs_builder *builder,
+                          const struct item *key, const struct item *item)
 {
     static const char *const common[] = {"name", "op", "inputs"};
     struct suggestion suggestion = {.wanted = key->text};
@@ -286,7 +292,7 @@ static bool set_attribute(struct reader *r, struct attrs_builder *builder, const
 
 static struct node *add_node(struct yaml_model *m, const struct definition *d)
 {
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     const struct item *spelling = item_get(d->body, "op");
     enum op op = op_require(r->arena, spelling->text, &spelling->loc, r->diag);
     if (op == OP_NONE)
@@ -307,7 +313,7 @@ static struct node *add_node(struct yaml_model *m, const struct definition *d)
     return reader_operation(r, d->name->text, &d->body->loc, &builder, inputs, d->operand_count);
 }
 
-static void report_cycle(struct reader *r, const struct definition *last,
+static void report_cycle(struct graph_reader *r, const struct definition *last,
                          const struct definition *first, const struct loc *loc)
 {
     enum { MOST_SHOWN = 8 };
@@ -347,7 +353,7 @@ static void visit(struct yaml_model *m, struct definition *d)
 static struct definition *define(struct yaml_model *m, enum definition_kind kind,
                                  const struct item *name, const struct item *body)
 {
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     if (!expect(r, name, ITEM_SCALAR, "a name"))
         return NULL;
     const struct definition *first = names_get(&m->by_name, name->text);
@@ -363,7 +369,8 @@ static struct definition *define(struct yaml_model *m, enum definition_kind kind
     return d;
 }
 
-static bool require_key(struct reader *r, const struct item *map, const char *what, const char *key)
+static bool require_key(struct graph_reader *r, const struct item *map, const char *what,
+                        const char *key)
 {
     if (item_get(map, key))
         return true;
@@ -380,7 +387,7 @@ static bool require_key(struct reader *r, const struct item *map, const char *wh
 
 static void define_node(struct yaml_model *m, const struct item *body)
 {
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     if (!expect(r, body, ITEM_MAP, "a node") || !require_key(r, body, "the node", "name") ||
         !require_key(r, body, "the node", "op") || !require_key(r, body, "the node", "inputs") ||
         !expect(r, item_get(body, "op"), ITEM_SCALAR, "'op'"))
@@ -393,7 +400,7 @@ static void define_node(struct yaml_model *m, const struct item *body)
 static void define_section(struct yaml_model *m, const struct item *root, const char *key,
                            enum definition_kind kind)
 {
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     const struct item *section = item_get(root, key);
     bool nodes = kind == DEFINES_NODE;
     if (!section ||
@@ -412,7 +419,7 @@ static void define_section(struct yaml_model *m, const struct item *root, const 
     }
 }
 
-static void add_input(struct reader *r, struct definition *d)
+static void add_input(struct graph_reader *r, struct definition *d)
 {
     struct shape shape = {0};
     d->progress = DONE;
@@ -424,7 +431,7 @@ static void add_input(struct reader *r, struct definition *d)
 
 static bool read_graph(struct yaml_model *m, const struct item *root)
 {
-    struct reader *r = m->r;
+    struct graph_reader *r = m->r;
     define_section(m, root, "inputs", DEFINES_INPUT);
     define_section(m, root, "constants", DEFINES_CONSTANT);
     define_section(m, root, "nodes", DEFINES_NODE);
@@ -448,7 +455,7 @@ static bool read_graph(struct yaml_model *m, const struct item *root)
     return !reader_errors(r);
 }
 
-static bool read_decoder(struct reader *r, const char *path, const struct item *root)
+static bool read_decoder(struct graph_reader *r, const char *path, const struct item *root)
 {
     static const char *const graph_keys[] = {"inputs", "constants", "nodes", "outputs"};
     const struct item *checkpoint = item_get(root, "checkpoint");
@@ -460,7 +467,7 @@ static bool read_decoder(struct reader *r, const char *path, const struct item *
     return read_checkpoint(r, path_beside(r->arena, path, checkpoint->text), &checkpoint->loc);
 }
 
-static bool read_settings(struct reader *r, const struct item *root)
+static bool read_settings(struct graph_reader *r, const struct item *root)
 {
     static const char *const keys[] = {"name",   "target",    "weights", "checkpoint", "context",
                                        "inputs", "constants", "nodes",   "outputs",    NULL};
@@ -485,7 +492,7 @@ static bool read_settings(struct reader *r, const struct item *root)
                         reader_set_context(r, positions, &context->loc));
 }
 
-bool read_yaml_graph(struct reader *r, const char *path)
+bool read_yaml_graph(struct graph_reader *r, const char *path)
 {
     const struct item *root = yaml_tree_read(r, path);
     if (!root || !read_settings(r, root))

@@ -1,14 +1,17 @@
 /* Runs the statements of .ang, its functions and its files. After an error the next statement
  * still runs, so that one run reports several; a loop ends with the turn that failed. */
-#include "frontend/interpreter.h"
+#include "frontend/ang/interpreter.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "frontend/ang.h"
-#include "frontend/store.h"
+#include "frontend/ang/ang.h"
+#include "frontend/families/families.h"
+#include "frontend/nodes.h"
+#include "frontend/weights/open.h"
+#include "frontend/weights/store.h"
 #include "support/path.h"
 
 static void run(struct interpreter *in, const struct syntax *s);
@@ -186,7 +189,7 @@ static void run_import(struct interpreter *in, const struct syntax *s)
 
 static void open_weights(struct interpreter *in, const struct syntax *s)
 {
-    struct reader *r = in->r;
+    struct graph_reader *r = in->r;
     if (r->options->weights || in->config)
         return;
     if (r->store)
@@ -403,7 +406,7 @@ static const char *read_source(struct interpreter *in, const char *path, const s
 /* A file runs once, however often it is imported. */
 static void run_file(struct interpreter *in, const char *path, const struct syntax *import)
 {
-    if (import && !spend(in, import, MAX_STEPS / 10000))
+    if (import && !spend(in, import, MAX_EVALUATION_STEPS / 10000))
         return;
     const char *identity = identify(in->arena, path);
     bool *running = names_get(&in->imports, identity);
@@ -440,7 +443,7 @@ static bool is_ignored(const struct interpreter *in, const char *name)
 static bool check_all_used(struct interpreter *in)
 {
     enum { MOST_NAMED = 5 };
-    const struct store *store = in->r->store;
+    const struct weight_store *store = in->r->store;
     size_t unused = 0;
     for (size_t i = 0; !store->absent && i < store->count; i++) {
         const struct source *source = &store->tensors[i]->source;
@@ -455,7 +458,7 @@ static bool check_all_used(struct interpreter *in)
     return !unused;
 }
 
-bool read_ang_program(struct reader *r, const char *path, const struct document *config)
+bool read_ang_program(struct graph_reader *r, const char *path, const struct document *config)
 {
     const struct names empty = {.arena = r->arena};
     struct interpreter in = {.r = r,

@@ -1,21 +1,23 @@
 /* From a call in .ang to a node of the graph, in a layer whose name people will recognise. */
-#include "frontend/interpreter.h"
+#include "frontend/ang/interpreter.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "frontend/store.h"
+#include "frontend/nodes.h"
+#include "frontend/weights/store.h"
 
 struct value make_tensor(struct node *node, const char *weight)
 {
     return node ? (struct value){VALUE_TENSOR, .node = node, .text = weight} : FAILED;
 }
 
-static struct tensor *find_tensor(struct interpreter *in, const struct syntax *s, const char *name)
+static struct stored_tensor *find_tensor(struct interpreter *in, const struct syntax *s,
+                                         const char *name)
 {
-    struct reader *r = in->r;
-    struct tensor *tensor = store_find(r, name);
+    struct graph_reader *r = in->r;
+    struct stored_tensor *tensor = store_find(r, name);
     if (tensor)
         return tensor;
     if (!r->store) {
@@ -27,7 +29,8 @@ static struct tensor *find_tensor(struct interpreter *in, const struct syntax *s
         struct suggestion suggestion = {.wanted = name};
         bool is_group = store_knows(r, name);
         if (is_group)
-            suggestion.best = ((struct tensor *)names_get(&r->store->groups, name))->source.name;
+            suggestion.best =
+                ((struct stored_tensor *)names_get(&r->store->groups, name))->source.name;
         else if (!is_built_in_path(s->loc.file)) /* whose spelling is not in doubt */
             store_offer(r, &suggestion, false);
         fail(in, s, "tensor '%s' is missing from '%s'%s", name, r->store->path,
@@ -46,7 +49,7 @@ struct node *to_node(struct interpreter *in, const struct syntax *s, struct valu
         mismatch(in, s, "an operation's input", "a tensor or a number", value);
         return NULL;
     }
-    struct tensor *tensor = find_tensor(in, s, value.text);
+    struct stored_tensor *tensor = find_tensor(in, s, value.text);
     return tensor ? store_node(in->r, tensor, place_of(in, s)) : NULL;
 }
 
@@ -56,7 +59,7 @@ struct value shape_of(struct interpreter *in, const struct syntax *s, struct val
         return make_shape(in, s, value.node->shape.dim, (size_t)value.node->shape.rank);
     if (value.kind != VALUE_PATH)
         return mismatch(in, s, "what has a shape", "a tensor", value);
-    const struct tensor *tensor = find_tensor(in, s, value.text);
+    const struct stored_tensor *tensor = find_tensor(in, s, value.text);
     return tensor ? make_shape(in, s, tensor->dims, tensor->rank) : FAILED;
 }
 

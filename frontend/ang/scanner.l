@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "frontend/syntax.h"
+#include "frontend/ang/syntax.h"
 #include "parser.h"
 
 #define YY_DECL static int next_token(struct syntax **value, yyscan_t yyscanner)

@@ -12,7 +12,7 @@
 %param {struct scan *scan}
 
 %code requires {
-#include "frontend/syntax.h"
+#include "frontend/ang/syntax.h"
 #include "support/text_file.h"
 }
 
@@ -253,7 +253,7 @@ struct syntax *syntax_new(struct scan *scan, enum syntax_kind kind, struct loc l
     return s;
 }
 
-struct syntax *syntax_parse(struct reader *r, const char *file, const char *text)
+struct syntax *syntax_parse(struct graph_reader *r, const char *file, const char *text)
 {
     struct scan scan = {.r = r, .next = text_place(file, text, text)};
     int errors = reader_errors(r);

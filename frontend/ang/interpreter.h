@@ -1,13 +1,13 @@
 /* Runs an .ang program at compile time. Whatever it does to tensors becomes the graph. */
-#ifndef FRONTEND_INTERPRETER_H
-#define FRONTEND_INTERPRETER_H
+#ifndef FRONTEND_ANG_INTERPRETER_H
+#define FRONTEND_ANG_INTERPRETER_H
 
+#include "frontend/ang/syntax.h"
 #include "frontend/json.h"
-#include "frontend/syntax.h"
 
 enum {
     MAX_PROGRAM_BYTES = 2 << 20, /* of all its files together */
-    MAX_STEPS = 10000000,
+    MAX_EVALUATION_STEPS = 10000000,
     MAX_TURNS = 1000000, /* of one loop */
     MAX_CALL_DEPTH = 64,
     MAX_EVALUATION_DEPTH = 512,
@@ -64,7 +64,7 @@ struct turn {
 };
 
 struct interpreter {
-    struct reader *r;
+    struct graph_reader *r;
     struct arena *arena;
     const struct document *config; /* NULL unless the program is a decoder family */
     struct frame globals, *frame;

@@ -1,9 +1,9 @@
 /* Evaluates the expressions of .ang: names, paths, settings, conditions and calls. */
-#include "frontend/interpreter.h"
+#include "frontend/ang/interpreter.h"
 
 #include <string.h>
 
-#include "frontend/store.h"
+#include "frontend/weights/store.h"
 
 static struct value unknown_name(struct interpreter *in, const struct syntax *s)
 {
@@ -27,7 +27,7 @@ static struct value read_name(struct interpreter *in, const struct syntax *s, bo
     variable = variable ? variable : names_get(&in->globals.variables, s->text);
     if (variable)
         return *variable;
-    const struct store *store = in->r->store;
+    const struct weight_store *store = in->r->store;
     if (may_be_absent || store_knows(in->r, s->text) || (store && store->absent))
         return (struct value){VALUE_PATH, .text = s->text};
     return unknown_name(in, s);

@@ -1,16 +1,17 @@
 /* A Hugging Face checkpoint: config.json chooses a family, whose .ang program builds the decoder.
  * Nothing here knows a family; what is checked is what holds for all of them. */
-#include "frontend/reader.h"
+#include "frontend/checkpoint/checkpoint.h"
 
 #include <string.h>
 
-#include "frontend/ang.h"
+#include "frontend/ang/ang.h"
+#include "frontend/families/families.h"
 #include "frontend/json.h"
-#include "frontend/store.h"
+#include "frontend/weights/open.h"
 #include "support/path.h"
 
-static bool refuse_quantised(struct reader *r, const struct document *config, const json_t *object,
-                             const struct setting *parent)
+static bool refuse_quantised(struct graph_reader *r, const struct document *config,
+                             const json_t *object, const struct setting *parent)
 {
     /* The second is MLX's. */
     static const char *const keys[] = {"quantization_config", "quantization"};
@@ -31,8 +32,8 @@ static bool refuse_quantised(struct reader *r, const struct document *config, co
     return true;
 }
 
-static bool add_end_tokens(struct reader *r, const struct document *document, const json_t *object,
-                           const struct setting *parent)
+static bool add_end_tokens(struct graph_reader *r, const struct document *document,
+                           const json_t *object, const struct setting *parent)
 {
     enum { MAX_END_TOKENS = 256 };
     const struct setting key = {parent, "eos_token_id"};
@@ -56,7 +57,7 @@ static bool add_end_tokens(struct reader *r, const struct document *document, co
     return true;
 }
 
-static bool read_settings(struct reader *r, const struct document *config)
+static bool read_settings(struct graph_reader *r, const struct document *config)
 {
     const struct setting text_key = {.key = "text_config"};
     const json_t *text = json_object_get(config->root, text_key.key);
@@ -71,7 +72,7 @@ static bool read_settings(struct reader *r, const struct document *config)
                                   add_end_tokens(r, &generation, generation.root, NULL));
 }
 
-static const char *choose_family(struct reader *r, const struct document *config)
+static const char *choose_family(struct graph_reader *r, const struct document *config)
 {
     if (r->options->family)
         return arena_strdup(r->arena, r->options->family);
@@ -95,7 +96,7 @@ static const char *choose_family(struct reader *r, const struct document *config
     return NULL;
 }
 
-bool read_checkpoint(struct reader *r, const char *path, const struct loc *loc)
+bool read_checkpoint(struct graph_reader *r, const char *path, const struct loc *loc)
 {
     struct document *config = NEW(r->arena, struct document);
     const char *config_path =

@@ -17,7 +17,7 @@ struct item {
     int64_t expanded_size; /* with every alias written out */
 };
 
-const struct item *yaml_tree_read(struct reader *r, const char *path);
+const struct item *yaml_tree_read(struct graph_reader *r, const char *path);
 /* The value of a map's key; NULL if the key is absent or its value null. */
 const struct item *item_get(const struct item *map, const char *key);
 

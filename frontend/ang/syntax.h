@@ -1,6 +1,6 @@
 /* The syntax tree of an .ang file, and the state that its scanner and parser share. */
-#ifndef FRONTEND_SYNTAX_H
-#define FRONTEND_SYNTAX_H
+#ifndef FRONTEND_ANG_SYNTAX_H
+#define FRONTEND_ANG_SYNTAX_H
 
 #include "frontend/reader.h"
 
@@ -68,10 +68,10 @@ struct syntax {
 };
 
 /* A block of the text's statements; NULL after reporting every syntax error. */
-struct syntax *syntax_parse(struct reader *r, const char *file, const char *text);
+struct syntax *syntax_parse(struct graph_reader *r, const char *file, const char *text);
 
 struct scan {
-    struct reader *r;
+    struct graph_reader *r;
     void *scanner;
     const char *rest; /* the text after the last token */
     struct loc token, next;

@@ -1,11 +1,13 @@
 /* The header of a safetensors file: a little-endian length of eight bytes, then that much JSON
  * giving each tensor's type, shape and range in the data that follows. */
-#include "frontend/store.h"
+#include "frontend/weights/safetensors_header.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "frontend/json.h"
+#include "frontend/nodes.h"
+#include "frontend/weights/store.h"
 #include "support/file.h"
 #include "support/path.h"
 #include "support/text_file.h"
@@ -38,7 +40,7 @@ static const char *guess_contents(const char *first)
     return "this is not a safetensors file";
 }
 
-static const char *read_header(struct reader *r, struct arena *scratch, struct shard *shard,
+static const char *read_header(struct graph_reader *r, struct arena *scratch, struct shard *shard,
                                int64_t file_bytes)
 {
     const struct loc loc = {.file = shard->path};
@@ -74,7 +76,7 @@ static const char *read_header(struct reader *r, struct arena *scratch, struct s
 }
 
 /* The bytes of an element; 0 for a type that can only be left unused. */
-static int find_type(struct tensor *tensor)
+static int find_type(struct stored_tensor *tensor)
 {
     static const struct {
         const char *name;
@@ -104,8 +106,8 @@ static int64_t *read_sizes(struct arena *arena, const json_t *array)
     return json_is_array(array) ? sizes : NULL;
 }
 
-static struct tensor *read_tensor(struct reader *r, const struct shard *shard, const char *name,
-                                  const json_t *entry)
+static struct stored_tensor *read_tensor(struct graph_reader *r, const struct shard *shard,
+                                         const char *name, const json_t *entry)
 {
     const struct loc loc = {.file = shard->path};
     const char *type = json_to_text(json_object_get(entry, "dtype"));
@@ -127,15 +129,15 @@ static struct tensor *read_tensor(struct reader *r, const struct shard *shard, c
         return NULL;
     }
 
-    struct tensor *tensor = NEW(r->arena, struct tensor);
-    *tensor = (struct tensor){.source = {.kind = SOURCE_FILE,
-                                         .name = arena_strdup(r->arena, name),
-                                         .path = shard->path,
-                                         .fd = shard->fd,
-                                         .offset = shard->data_offset + range[0]},
-                              .type = arena_strdup(r->arena, type),
-                              .dims = dims,
-                              .rank = json_array_size(shape)};
+    struct stored_tensor *tensor = NEW(r->arena, struct stored_tensor);
+    *tensor = (struct stored_tensor){.source = {.kind = SOURCE_FILE,
+                                                .name = arena_strdup(r->arena, name),
+                                                .path = shard->path,
+                                                .fd = shard->fd,
+                                                .offset = shard->data_offset + range[0]},
+                                     .type = arena_strdup(r->arena, type),
+                                     .dims = dims,
+                                     .rank = json_array_size(shape)};
     double bytes = find_type(tensor);
     for (size_t i = 0; i < tensor->rank; i++)
         bytes *= (double)dims[i];
@@ -147,32 +149,17 @@ static struct tensor *read_tensor(struct reader *r, const struct shard *shard, c
     return tensor;
 }
 
-static bool add_tensors(struct reader *r, const struct shard *shard, json_t *header,
+static bool add_tensors(struct graph_reader *r, const struct shard *shard, json_t *header,
                         const struct names *index)
 {
-    enum { MAX_TENSORS = 200000, MAX_PARTS = 32 };
-    const struct loc loc = {.file = shard->path};
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         const char *home = index ? names_get(index, name) : NULL;
         if (strcmp(name, "__metadata__") == 0 || (home && strcmp(home, path_base(shard->path))))
             continue;
-        int parts = 1;
-        for (const char *c = name; *c; c++)
-            parts += *c == '.';
-        if (strlen(name) > MAX_NAME_BYTES || parts > MAX_PARTS)
-            return diag_error(r->diag, &loc,
-                              "tensor '%.40s...' has a name past the limits of %d bytes and %d "
-                              "parts",
-                              name, MAX_NAME_BYTES, MAX_PARTS);
-        if (r->store->count + r->store->groups.count >= MAX_TENSORS)
-            return diag_error(r->diag, &loc, "more than the limit of %d tensors and groups of them",
-                              MAX_TENSORS);
-        const struct tensor *other = store_find(r, name);
-        if (other)
-            return diag_error(r->diag, &loc, "tensor '%s' is also in '%s'", name,
-                              other->source.path);
-        struct tensor *tensor = read_tensor(r, shard, name, json_object_iter_value(at));
+        if (!store_check_name(r, name, IN_FILE(shard->path)))
+            return false;
+        struct stored_tensor *tensor = read_tensor(r, shard, name, json_object_iter_value(at));
         if (!tensor)
             return false;
         store_add(r, tensor);
@@ -180,7 +167,7 @@ static bool add_tensors(struct reader *r, const struct shard *shard, json_t *hea
     return true;
 }
 
-bool safetensors_read(struct reader *r, const char *path, const struct names *index,
+bool safetensors_read(struct graph_reader *r, const char *path, const struct names *index,
                       const struct loc *loc)
 {
     int64_t file_bytes;

@@ -1,70 +1,25 @@
-/* Finds the files that hold a model's weights, and turns their tensors into nodes. */
-#include "frontend/store.h"
+/* Finds the files that hold a model's weights, as Hugging Face lays them out. */
+#include "frontend/weights/safetensors.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
 
 #include "frontend/json.h"
+#include "frontend/nodes.h"
+#include "frontend/weights/safetensors_header.h"
+#include "frontend/weights/store.h"
 #include "support/path.h"
 #include "support/text_file.h"
 
-void store_add(struct reader *r, struct tensor *tensor)
-{
-    struct store *store = r->store;
-    PUSH(r->arena, store->tensors, store->count, tensor);
-    names_set(&store->by_name, tensor->source.name, tensor);
-    char *group = arena_strdup(r->arena, tensor->source.name);
-    for (char *dot; (dot = strrchr(group, '.'));) {
-        *dot = '\0';
-        if (names_get(&store->groups, group))
-            break;
-        names_set(&store->groups, arena_strdup(r->arena, group), tensor);
-    }
-}
-
-struct tensor *store_find(const struct reader *r, const char *name)
-{
-    return r->store ? names_get(&r->store->by_name, name) : NULL;
-}
-
-bool store_knows(const struct reader *r, const char *name)
-{
-    return r->store && (store_find(r, name) || names_get(&r->store->groups, name));
-}
-
-void store_offer(struct reader *r, struct suggestion *suggestion, bool groups)
-{
-    const struct store *store = r->store;
-    for (size_t i = 0; store && i < store->count; i++)
-        reader_offer(r, suggestion, store->tensors[i]->source.name);
-    for (size_t i = 0; store && groups && i < store->groups.capacity; i++)
-        if (store->groups.entries[i].name)
-            reader_offer(r, suggestion, store->groups.entries[i].name);
-}
-
-struct node *store_node(struct reader *r, struct tensor *tensor, const struct loc *loc)
-{
-    struct shape shape = {0};
-    if (!tensor->readable)
-        diag_error(r->diag, loc,
-                   "tensor '%s' has type %s, which is not supported; quantised weights must be "
-                   "converted to F16, BF16 or F32",
-                   tensor->source.name, tensor->type);
-    else if (!tensor->node &&
-             reader_shape(r, tensor->source.name, tensor->dims, tensor->rank, &shape, loc))
-        tensor->node = reader_constant(r, &tensor->source, shape, loc);
-    return tensor->node;
-}
-
 /* Marks the store absent if it may be, and the file was not downloaded. */
-static bool goes_without(struct reader *r, const char *path, bool may_be_absent)
+static bool goes_without(struct graph_reader *r, const char *path, bool may_be_absent)
 {
     r->store->absent = may_be_absent && (!path_exists(path) || is_lfs_pointer(path));
     return r->store->absent;
 }
 
-static bool open_shards(struct reader *r, const struct document *document, bool may_be_absent)
+static bool open_shards(struct graph_reader *r, const struct document *document, bool may_be_absent)
 {
     const struct setting map_key = {.key = "weight_map"};
     json_t *map = json_object_get(document->root, map_key.key);
@@ -108,7 +63,8 @@ static bool open_shards(struct reader *r, const struct document *document, bool 
     return true;
 }
 
-static bool open_file(struct reader *r, const char *path, bool may_be_absent, const struct loc *loc)
+static bool open_file(struct graph_reader *r, const char *path, bool may_be_absent,
+                      const struct loc *loc)
 {
     if (goes_without(r, path, may_be_absent))
         return true;
@@ -146,7 +102,7 @@ static const char **list_files(struct arena *arena, DIR *folder, const char *suf
     return names;
 }
 
-static bool explain_no_weights(struct reader *r, const char *path, DIR *folder,
+static bool explain_no_weights(struct graph_reader *r, const char *path, DIR *folder,
                                const struct loc *loc)
 {
     static const char *const others[][2] = {
@@ -164,7 +120,7 @@ static bool explain_no_weights(struct reader *r, const char *path, DIR *folder,
                       path);
 }
 
-static bool open_folder(struct reader *r, const char *path, bool may_be_absent,
+static bool open_folder(struct graph_reader *r, const char *path, bool may_be_absent,
                         const struct loc *loc)
 {
     static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json"};
@@ -195,11 +151,25 @@ static bool open_folder(struct reader *r, const char *path, bool may_be_absent,
     return true;
 }
 
-bool store_open(struct reader *r, const char *path, bool may_be_absent, const struct loc *loc)
+static bool list_tensors(struct graph_reader *r, const char *path, bool may_be_absent,
+                         const struct loc *loc)
 {
-    path = arena_strdup(r->arena, path);
-    r->store = NEW(r->arena, struct store);
-    *r->store = (struct store){.path = path, .by_name.arena = r->arena, .groups.arena = r->arena};
     return path_is_folder(path) ? open_folder(r, path, may_be_absent, loc)
                                 : open_file(r, path, may_be_absent, loc);
 }
+
+static struct node *load_tensor(struct graph_reader *r, const struct stored_tensor *tensor,
+                                const struct loc *loc)
+{
+    struct shape shape = {0};
+    if (!tensor->readable)
+        diag_error(r->diag, loc,
+                   "tensor '%s' has type %s, which is not supported; quantised weights must be "
+                   "converted to F16, BF16 or F32",
+                   tensor->source.name, tensor->type);
+    else if (reader_shape(r, tensor->source.name, tensor->dims, tensor->rank, &shape, loc))
+        return reader_constant(r, &tensor->source, shape, loc);
+    return NULL;
+}
+
+const struct weight_source safetensors_source = {list_tensors, load_tensor};
