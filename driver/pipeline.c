@@ -12,7 +12,7 @@
 #include "container/macho.h"
 #include "driver/format.h"
 #include "driver/paths.h"
-#include "driver/report.h"
+#include "driver/report/report.h"
 #include "support/bytes.h"
 #include "support/text.h"
 

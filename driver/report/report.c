@@ -1,5 +1,5 @@
 /* Prices a plan layer by layer, with the alias pass and without, and prints the summary. */
-#include "driver/report_data.h"
+#include "driver/report/figures.h"
 
 #include <inttypes.h>
 #include <string.h>

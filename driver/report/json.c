@@ -1,5 +1,5 @@
 /* The report as JSON, and the comparison of a compile with such a report from an earlier one. */
-#include "driver/report_data.h"
+#include "driver/report/figures.h"
 
 #include <jansson.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The figures behind a report, shared by the files that print it. */
-#ifndef DRIVER_REPORT_DATA_H
-#define DRIVER_REPORT_DATA_H
+#ifndef DRIVER_REPORT_FIGURES_H
+#define DRIVER_REPORT_FIGURES_H
 
-#include "driver/report.h"
+#include "driver/report/report.h"
 #include "hw/cost.h"
 
 struct report_layer {

@@ -1,6 +1,6 @@
 /* The report as one page that needs no script, font or other file. Charts are inline SVG. Every
  * string of the user's goes through quote_html. */
-#include "driver/report_data.h"
+#include "driver/report/figures.h"
 
 #include <inttypes.h>
 #include <math.h>
