@@ -49,22 +49,3 @@ char *quote_html(struct arena *arena, const char *name)
     }
     return out.data;
 }
-
-char *quote_json(struct arena *arena, const char *name)
-{
-    struct text out = {.arena = arena};
-    text_printf(&out, "\"");
-    while (*name) {
-        uint32_t code = 0;
-        size_t length = utf8_decode(name, &code);
-        if (length == 0)
-            text_printf(&out, UTF8_REPLACEMENT);
-        else if (is_control_character(code) || sets_direction(code))
-            text_printf(&out, "\\u%04x", code);
-        else
-            text_printf(&out, "%s%.*s", strchr("\"\\", *name) ? "\\" : "", (int)length, name);
-        name += length ? length : 1;
-    }
-    text_printf(&out, "\"");
-    return out.data;
-}

@@ -12,13 +12,7 @@ char *format_time(struct arena *arena, double microseconds);
 /* "1 task", "2 tasks" */
 char *format_count(struct arena *arena, int64_t count, const char *noun);
 
-/* Like quote_plain, for other readers than a terminal. */
-char *quote_html(struct arena *arena, const char *name); /* fit for an attribute too */
-char *quote_json(struct arena *arena, const char *name); /* with its quotation marks */
-
-static inline const char *json_bool(bool value)
-{
-    return value ? "true" : "false";
-}
+/* Like quote_plain, for a page or an attribute of one. */
+char *quote_html(struct arena *arena, const char *name);
 
 #endif

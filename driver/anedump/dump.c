@@ -1,8 +1,10 @@
+/* Prints a model whose tasks have been decoded, as text or as JSON. */
 #include "driver/anedump/dump.h"
 
 #include <inttypes.h>
 
 #include "driver/format.h"
+#include "driver/json.h"
 #include "support/text.h"
 
 const char *task_layer(const struct model *model, size_t program, size_t task)
@@ -69,7 +71,7 @@ static struct cost total_cost(const struct dump *dump)
     return total;
 }
 
-/* Text leaves out what is zero, which is most of an H13 task. */
+/* Text leaves out what is zero, which is most of a task on some chips. */
 static void print_register(void *stream, const struct register_view *view)
 {
     bool is_zero = view->word == 0;
@@ -165,43 +167,71 @@ void dump_text(const struct dump *dump)
             format_bytes(arena, total.activation_bytes));
 }
 
+/* JSON goes out a task at a time, and with a line for each register, slot and tensor. So Jansson
+ * writes those, and the lists around them are written here. */
+
+static void put_item(const struct dump *dump, size_t index, int indent, const char *text)
+{
+    fprintf(dump->out, "%s\n%*s%s", index > 0 ? "," : "", indent, "", text);
+}
+
+static json_t *shape_json(const struct surface *surface, int rank)
+{
+    json_t *shape = json_array();
+    for (int axis = 4 - rank; axis < 4; axis++) {
+        if (json_array_append_new(shape, json_integer(surface->shape[axis])) != 0) {
+            json_decref(shape);
+            return NULL;
+        }
+    }
+    return shape;
+}
+
 struct register_list {
-    FILE *out;
+    const struct dump *dump;
+    struct arena *arena;
     size_t count;
 };
 
 static void put_register(void *context, const struct register_view *view)
 {
     struct register_list *list = context;
-    fprintf(list->out, "%s\n        {\"%s\": %" PRIu32 ", \"word\": %" PRIu32 ", \"fields\": {",
-            list->count++ > 0 ? "," : "", view->in_header ? "header" : "address", view->address,
-            view->word);
+    json_t *fields = json_object();
+    int failed = 0;
     for (size_t i = 0; i < view->field_count; i++)
-        fprintf(list->out, "%s\"%s\": %" PRIu32, i > 0 ? ", " : "", view->fields[i].name,
-                view->fields[i].value);
-    fputs("}}", list->out);
+        failed |=
+            json_object_set_new(fields, view->fields[i].name, json_integer(view->fields[i].value));
+    json_t *item =
+        json_pack("{s: I, s: I, s: o}", view->in_header ? "header" : "address",
+                  (json_int_t)view->address, "word", (json_int_t)view->word, "fields", fields);
+    const char *text = json_text(list->arena, item);
+    if (failed)
+        arena_exhausted(list->arena);
+    put_item(list->dump, list->count++, 8, text);
 }
 
-static void put_cost(FILE *out, struct cost cost)
+static const char *cost_members(struct arena *arena, struct cost cost)
 {
-    fprintf(out,
-            "\"estimate_us\": %.3f, \"weight_bytes\": %.0f, \"activation_bytes\": %.0f, "
-            "\"core_bytes\": %" PRId64 ", \"in_notch\": %s",
-            cost.total_us, cost.weight_bytes, cost.activation_bytes, cost.core_bytes,
-            json_bool(cost.tasks_in_notch > 0));
+    return json_contents(arena, json_pack("{s: o, s: o, s: o, s: I, s: b}", "estimate_us",
+                                          json_rounded(cost.total_us, 3), "weight_bytes",
+                                          json_rounded(cost.weight_bytes, 0), "activation_bytes",
+                                          json_rounded(cost.activation_bytes, 0), "core_bytes",
+                                          (json_int_t)cost.core_bytes, "in_notch",
+                                          cost.tasks_in_notch > 0));
 }
 
 static void put_task(const struct dump *dump, struct arena *arena, size_t program, size_t index)
 {
     const struct task *task = &dump->tasks[program][index];
-    const char *layer = task_layer(dump->model, program, index);
-    fprintf(dump->out, "%s\n      {\"kind\": \"%s\", \"layer\": %s, \"evidence\": \"%s\", ",
-            index > 0 ? "," : "", task_kind(task), layer ? quote_json(arena, layer) : "null",
-            evidence_word(dump->model, program, index));
-    put_cost(dump->out, task_cost(dump->model->target, task));
+    json_t *origin = json_pack("{s: s, s: o, s: s}", "kind", task_kind(task), "layer",
+                               json_name(arena, task_layer(dump->model, program, index)),
+                               "evidence", evidence_word(dump->model, program, index));
+    put_item(dump, index, 6, "{");
+    fprintf(dump->out, "%s, ", json_contents(arena, origin));
+    fputs(cost_members(arena, task_cost(dump->model->target, task)), dump->out);
     if (!dump->brief) {
         fputs(", \"registers\": [", dump->out);
-        task_walk(dump->model->target, task, put_register, &(struct register_list){dump->out, 0});
+        task_walk(dump->model->target, task, put_register, &(struct register_list){dump, arena, 0});
         fputc(']', dump->out);
     }
     fputc('}', dump->out);
@@ -209,22 +239,23 @@ static void put_task(const struct dump *dump, struct arena *arena, size_t progra
 
 static void put_program(const struct dump *dump, size_t index)
 {
+    struct arena *arena = dump->arena;
     const struct program *program = &dump->model->programs[index];
-    fprintf(dump->out, "%s\n    {\"constant_bytes\": %" PRId64 ", \"scratch_bytes\": %" PRId64 ", ",
-            index > 0 ? "," : "", program->constant_bytes, program->scratch_bytes);
-    put_cost(dump->out, cost_of(dump, index));
-    fputs(", \"slots\": [", dump->out);
-    const char *separator = "";
+    json_t *sizes = json_pack("{s: I, s: I}", "constant_bytes", (json_int_t)program->constant_bytes,
+                              "scratch_bytes", (json_int_t)program->scratch_bytes);
+    put_item(dump, index, 4, "{");
+    fprintf(dump->out, "%s, ", json_contents(arena, sizes));
+    fprintf(dump->out, "%s, \"slots\": [", cost_members(arena, cost_of(dump, index)));
+    size_t bound = 0;
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
         if (program->slots[slot] == NO_SURFACE)
             continue;
         const struct surface *surface = &dump->model->surfaces[program->slots[slot]];
-        fprintf(dump->out,
-                "%s\n      {\"slot\": %d, \"name\": %s, \"role\": \"%s\", \"shape\": %s, "
-                "\"bytes\": %" PRId64 "}",
-                separator, slot, quote_json(dump->arena, surface->name), role_name(surface),
-                shape_text(dump->arena, surface, 4), surface->bytes);
-        separator = ",";
+        json_t *item =
+            json_pack("{s: i, s: o, s: s, s: o, s: I}", "slot", slot, "name",
+                      json_name(arena, surface->name), "role", role_name(surface), "shape",
+                      shape_json(surface, 4), "bytes", (json_int_t)surface->bytes);
+        put_item(dump, bound++, 6, json_text(arena, item));
     }
     fputs("], \"tasks\": [", dump->out);
     for_each_task(dump, index, put_task);
@@ -235,26 +266,29 @@ void dump_json(const struct dump *dump)
 {
     struct arena *arena = dump->arena;
     const struct model *model = dump->model;
-    fprintf(dump->out, "{\n  \"target\": \"%s\", \"chip\": \"%s\",\n  ", model->target->name,
-            model->target->chip_name);
-    if (model->context > 0)
-        fprintf(dump->out, "\"context\": %" PRId64 ", \"vocabulary\": %" PRId64 ",\n  ",
-                model->context, model->vocabulary);
-    put_cost(dump->out, total_cost(dump));
+    json_t *chip =
+        json_pack("{s: s, s: s}", "target", model->target->name, "chip", model->target->chip_name);
+    fprintf(dump->out, "{\n  %s,\n  ", json_contents(arena, chip));
+    if (model->context > 0) {
+        json_t *decoder = json_pack("{s: I, s: I}", "context", (json_int_t)model->context,
+                                    "vocabulary", (json_int_t)model->vocabulary);
+        fprintf(dump->out, "%s,\n  ", json_contents(arena, decoder));
+    }
+    fputs(cost_members(arena, total_cost(dump)), dump->out);
     if (dump->checked) {
         fputs(",\n  \"findings\": [", dump->out);
         for (size_t i = 0; i < dump->finding_count; i++)
-            fprintf(dump->out, "%s\n    %s", i > 0 ? "," : "",
-                    quote_json(arena, dump->findings[i]));
+            put_item(dump, i, 4, json_text(arena, json_name(arena, dump->findings[i])));
         fputc(']', dump->out);
     }
     fputs(",\n  \"tensors\": [", dump->out);
     for (size_t i = 0; i < model->tensor_count; i++) {
         const struct tensor *tensor = &model->tensors[i];
         const struct surface *surface = &model->surfaces[tensor->surface];
-        fprintf(dump->out, "%s\n    {\"name\": %s, \"role\": \"%s\", \"shape\": %s}",
-                i > 0 ? "," : "", quote_json(arena, tensor->name), role_name(surface),
-                shape_text(arena, surface, tensor->rank));
+        json_t *item =
+            json_pack("{s: o, s: s, s: o}", "name", json_name(arena, tensor->name), "role",
+                      role_name(surface), "shape", shape_json(surface, tensor->rank));
+        put_item(dump, i, 4, json_text(arena, item));
     }
     fputs("],\n  \"programs\": [", dump->out);
     for (size_t i = 0; i < model->program_count; i++)

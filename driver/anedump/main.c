@@ -1,5 +1,6 @@
 /* anedump: prints, checks or takes apart a .hwx file, ours or Apple's. */
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
@@ -17,9 +18,7 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, KEEP_GOING = -1 };
 
 static const char usage[] =
     "usage: anedump MODEL.hwx [--json] [--brief] [--check] [--extract DIR]\n";
-static const char help[] =
-    "\nPrints an M1 (H13) or M3 (H15) program by register and field name, with an\n"
-    "estimate of its time on that chip.\n\n"
+static const char options_help[] =
     "  --json         print JSON\n"
     "  --brief        one line for each task, without its registers\n"
     "  --check        list broken hardware rules and weight streams in the DMA notch,\n"
@@ -28,7 +27,17 @@ static const char help[] =
     "  -h, --help     print this\n"
     "  --version      print the version\n";
 
-struct job {
+static const struct option long_options[] = {
+    {"json", no_argument, NULL, 'J'},
+    {"brief", no_argument, NULL, 'B'},
+    {"check", no_argument, NULL, 'C'},
+    {"extract", required_argument, NULL, 'X'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},
+    {NULL, 0, NULL, 0},
+};
+
+struct request {
     const char *path, *folder;
     bool json, check;
     int fd;
@@ -44,46 +53,72 @@ static int bad_usage(const char *problem, const char *argument, const char *hint
 
 static int unknown_option(struct arena *arena, const char *argument)
 {
-    static const char *const options[] = {"--json",    "--brief", "--check",
-                                          "--extract", "--help",  "--version"};
     struct suggestion suggestion = {.wanted = argument};
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        suggestion_offer(&suggestion, options[i]);
+    for (const struct option *option = long_options; option->name; option++)
+        suggestion_offer(&suggestion, arena_printf(arena, "--%s", option->name));
     return bad_usage("unknown option", argument, suggestion_hint(&suggestion, arena));
 }
 
-static int parse_arguments(struct job *job, char **arguments)
+/* An abbreviation would stop working when a later release adds an option like it. */
+static bool is_spelled_out(const char *word)
 {
-    bool options_ended = false;
-    for (const char *argument; (argument = *arguments++);) {
-        if (options_ended || argument[0] != '-') {
-            if (job->path)
-                return bad_usage("takes one model, but was also given", argument, "");
-            job->path = argument;
-        } else if (strcmp(argument, "--") == 0) {
-            options_ended = true;
-        } else if (strcmp(argument, "--json") == 0) {
-            job->json = true;
-        } else if (strcmp(argument, "--brief") == 0) {
-            job->dump.brief = true;
-        } else if (strcmp(argument, "--check") == 0) {
-            job->check = true;
-        } else if (strcmp(argument, "--extract") == 0 || strncmp(argument, "--extract=", 10) == 0) {
-            job->folder = strchr(argument, '=') ? strchr(argument, '=') + 1 : *arguments++;
-            if (!job->folder || !*job->folder)
-                return bad_usage("needs a directory after", "--extract", "");
-        } else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
-            printf("%s%s", usage, help);
-            return EXIT_DONE;
-        } else if (strcmp(argument, "--version") == 0) {
-            puts("anedump " ANECC_VERSION);
-            return EXIT_DONE;
-        } else {
-            return unknown_option(job->dump.arena, argument);
-        }
-    }
-    if (job->path)
+    for (const struct option *option = long_options; option->name && word[1] == '-'; option++)
+        if (strcspn(word + 2, "=") == strlen(option->name) &&
+            strncmp(word + 2, option->name, strlen(option->name)) == 0)
+            return true;
+    return strcmp(word, "-h") == 0;
+}
+
+static int take_option(struct request *request, int letter, const char *value)
+{
+    switch (letter) {
+    case 'J':
+        request->json = true;
         return KEEP_GOING;
+    case 'B':
+        request->dump.brief = true;
+        return KEEP_GOING;
+    case 'C':
+        request->check = true;
+        return KEEP_GOING;
+    case 'X':
+    case ':': /* the value is missing */
+        request->folder = letter == 'X' ? value : "";
+        return *request->folder ? KEEP_GOING
+                                : bad_usage("needs a directory after", "--extract", "");
+    case 'h':
+        printf("%s\nPrints an %s program by register and field name, with an\n"
+               "estimate of its time on that chip.\n\n%s",
+               usage, chip_names(CHIP_BY_TITLE_AND_ENGINE, ", ", " or ").text, options_help);
+        return EXIT_DONE;
+    case 'V':
+        puts("anedump " ANECC_VERSION);
+        return EXIT_DONE;
+    default: /* not an option */
+        if (request->path)
+            return bad_usage("takes one model, but was also given", value, "");
+        request->path = value;
+        return KEEP_GOING;
+    }
+}
+
+static int parse_arguments(struct request *request, int argc, char **argv)
+{
+    int status = KEEP_GOING;
+    opterr = 0;
+    while (status == KEEP_GOING && optind < argc) {
+        const char *word = argv[optind];
+        int letter = getopt_long(argc, argv, "-:h", long_options, NULL);
+        if (letter == -1)
+            break;
+        status = letter == '?' || (word[0] == '-' && !is_spelled_out(word))
+                     ? unknown_option(request->dump.arena, word)
+                     : take_option(request, letter, optarg);
+    }
+    for (; status == KEEP_GOING && optind < argc; optind++) /* what follows "--" */
+        status = take_option(request, 0, argv[optind]);
+    if (status != KEEP_GOING || request->path)
+        return status;
     fprintf(stderr, "anedump: error: no model given\n%s", usage);
     return EXIT_USAGE;
 }
@@ -123,16 +158,19 @@ static void check_program(struct dump *dump, size_t index, struct diag *findings
             findings, NULL, "task %zu: %s reads %" PRId64 " bytes a core, in the DMA notch%s", i,
             layer ? arena_printf(dump->arena, "layer '%s'", quote_plain(dump->arena, layer)) : "it",
             task_cost(model->target, task).core_bytes,
-            model->target->has_notch ? "" : " (measured on M3; not known on this chip)");
+            model->target->has_notch
+                ? ""
+                : arena_printf(dump->arena, " (measured on %s; not known on this chip)",
+                               chip_with_notch()->title));
     }
 }
 
 /* False if some program does not decode. */
-static bool inspect(struct job *job)
+static bool inspect(struct request *request)
 {
-    struct dump *dump = &job->dump;
+    struct dump *dump = &request->dump;
     const struct model *model = dump->model;
-    dump->checked = job->check;
+    dump->checked = request->check;
     dump->tasks = NEW_ARRAY(dump->arena, struct task *, model->program_count);
     for (size_t i = 0; i < model->program_count; i++) {
         struct diag findings = {.sink = add_finding, .context = &(struct inspection){dump, i}};
@@ -140,60 +178,60 @@ static bool inspect(struct job *job)
             tasks_decode(dump->arena, model->target, &model->programs[i].stream, &findings);
         if (!dump->tasks[i])
             return false;
-        if (job->check)
+        if (request->check)
             check_program(dump, i, &findings);
     }
     return true;
 }
 
-static bool make_folders(struct job *job)
+static bool make_folders(struct request *request)
 {
-    char *path = arena_printf(job->dump.arena, "%s/", job->folder);
+    char *path = arena_printf(request->dump.arena, "%s/", request->folder);
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (mkdir(path, 0777) != 0 && errno != EEXIST)
-            return diag_error(&job->diag, IN_FILE(path), "cannot make this directory: %s",
+            return diag_error(&request->diag, IN_FILE(path), "cannot make this directory: %s",
                               strerror(errno));
         *slash = '/';
     }
     return true;
 }
 
-static bool copy_program(struct job *job, const struct program *program, const char *path)
+static bool copy_program(struct request *request, const struct program *program, const char *path)
 {
     interrupts_catch(NULL, NULL);
-    struct arena *arena = arena_child(job->dump.arena);
-    struct output *output = output_open(arena, path, &job->diag);
+    struct arena *arena = arena_child(request->dump.arena);
+    struct output *output = output_open(arena, path, &request->diag);
     char *block = NEW_ARRAY(arena, char, MIB);
     bool copied = output != NULL;
     for (int64_t done = 0; copied && done < program->file_bytes; done += MIB) {
         size_t size = (size_t)min64(MIB, program->file_bytes - done);
-        int error = file_read_at(job->fd, block, size, program->file_offset + done);
-        copied = error ? diag_error(&job->diag, IN_FILE(job->path), "%s", strerror(error))
-                       : output_write(output, block, size, done, &job->diag);
+        int error = file_read_at(request->fd, block, size, program->file_offset + done);
+        copied = error ? diag_error(&request->diag, IN_FILE(request->path), "%s", strerror(error))
+                       : output_write(output, block, size, done, &request->diag);
         copied = copied && !interrupt_was_caught();
     }
-    copied = copied && output_commit(output, &job->diag);
+    copied = copied && output_commit(output, &request->diag);
     arena_destroy(arena);
     interrupts_release();
     return copied;
 }
 
-static bool extract(struct job *job)
+static bool extract(struct request *request)
 {
-    const struct model *model = job->dump.model;
-    const char **paths = NEW_ARRAY(job->dump.arena, const char *, model->program_count);
+    const struct model *model = request->dump.model;
+    const char **paths = NEW_ARRAY(request->dump.arena, const char *, model->program_count);
     for (size_t i = 0; i < model->program_count; i++) {
-        paths[i] = arena_printf(job->dump.arena, "%s/%03zu.hwx", job->folder, i);
-        if (path_same_file(job->dump.arena, paths[i], job->path))
-            return diag_error(&job->diag, IN_FILE(paths[i]), "this output is the model itself");
+        paths[i] = arena_printf(request->dump.arena, "%s/%03zu.hwx", request->folder, i);
+        if (path_same_file(request->dump.arena, paths[i], request->path))
+            return diag_error(&request->diag, IN_FILE(paths[i]), "this output is the model itself");
     }
-    if (!make_folders(job))
+    if (!make_folders(request))
         return false;
     for (size_t i = 0; i < model->program_count; i++) {
-        if (!copy_program(job, &model->programs[i], paths[i]))
+        if (!copy_program(request, &model->programs[i], paths[i]))
             return false;
-        if (!job->json)
+        if (!request->json)
             puts(paths[i]);
     }
     return true;
@@ -201,27 +239,27 @@ static bool extract(struct job *job)
 
 static bool run(void *context)
 {
-    struct job *job = context;
-    struct dump *dump = &job->dump;
+    struct request *request = context;
+    struct dump *dump = &request->dump;
     int64_t size;
-    job->fd = file_open(dump->arena, job->path, &size, NULL, &job->diag);
-    if (job->fd < 0)
+    request->fd = file_open(dump->arena, request->path, &size, NULL, &request->diag);
+    if (request->fd < 0)
         return false;
-    dump->model = model_read(dump->arena, job->fd, size, job->path, &job->diag);
-    if (!dump->model || (job->folder && !extract(job)))
+    dump->model = model_read(dump->arena, request->fd, size, request->path, &request->diag);
+    if (!dump->model || (request->folder && !extract(request)))
         return false;
-    if (job->folder && !job->json && !job->check)
+    if (request->folder && !request->json && !request->check)
         return true;
 
-    bool decoded = inspect(job);
-    if (decoded && job->json)
+    bool decoded = inspect(request);
+    if (decoded && request->json)
         dump_json(dump);
-    else if (decoded && !job->check)
+    else if (decoded && !request->check)
         dump_text(dump);
     else if (decoded && dump->finding_count == 0)
-        printf("%s: ok\n", job->path);
+        printf("%s: ok\n", request->path);
     for (size_t i = 0; i < dump->finding_count; i++)
-        diag_error(&job->diag, IN_FILE(job->path), "%s", dump->findings[i]);
+        diag_error(&request->diag, IN_FILE(request->path), "%s", dump->findings[i]);
     return decoded && dump->finding_count == 0;
 }
 
@@ -236,21 +274,22 @@ static void print_message(void *context, enum severity severity, const char *mes
 int main(int argc, char **argv)
 {
     (void)signal(SIGXFSZ, SIG_IGN); /* a size limit is then a failed write, which we clean up */
-    struct job job = {
+    struct request request = {
         .dump = {.arena = arena_create(), .out = stdout},
         .diag = {.sink = print_message},
     };
-    if (!job.dump.arena) {
-        diag_error(&job.diag, NULL, "out of memory");
+    if (!request.dump.arena) {
+        diag_error(&request.diag, NULL, "out of memory");
         return EXIT_FAILED;
     }
-    int status = parse_arguments(&job, argv + (argc > 0));
+    int status = parse_arguments(&request, argc, argv);
     if (status == KEEP_GOING)
-        status = arena_try(job.dump.arena, &job.diag, run, &job) ? EXIT_DONE : EXIT_FAILED;
+        status =
+            arena_try(request.dump.arena, &request.diag, run, &request) ? EXIT_DONE : EXIT_FAILED;
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        diag_error(&job.diag, NULL, "cannot write to standard output: %s", strerror(errno));
+        diag_error(&request.diag, NULL, "cannot write to standard output: %s", strerror(errno));
         status = EXIT_FAILED;
     }
-    arena_destroy(job.dump.arena);
+    arena_destroy(request.dump.arena);
     return status;
 }

@@ -27,7 +27,7 @@ struct session {
     ane_model *model;
 };
 
-/* main.c */
+/* session.c */
 
 /* Opens the request's model on `device` until the arena ends; NULL after an error. */
 ane_model *open_model(struct session *s, const char *device);
@@ -38,6 +38,8 @@ bool check_overflow(struct session *s, const char *when);
 void warn_of_infinities(struct session *s, const char *name, const uint16_t *halves, size_t count);
 bool flush_results(struct session *s);
 double seconds_now(void);
+/* For a sentence, which says so if it is no chip. */
+const char *device_name(const struct session *s);
 void report_speed(const struct session *s, size_t count, const char *unit, double seconds);
 
 /* guard.c */

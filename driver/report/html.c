@@ -316,13 +316,14 @@ static void put_bandwidth(struct text *out, const struct report *report)
               (floor((double)longest / MIB / step) + 1) * step, step, false},
         .y = {"GB/s", 0, ceil(cost_constant(target, COST_WEIGHT_GBPS)->value / 10) * 10, 10, false},
     };
-    text_printf(out,
-                "<h2>Weight bandwidth</h2>\n<p>%s Each layer stands at its longest stream.</p>\n%s",
-                target->has_notch
-                    ? "A stream within 16 KiB of a whole number of MiB falls into a notch."
-                    : "On M3 this curve has a notch at every whole number of MiB. This chip is not "
-                      "known to have them.",
-                legend);
+    text_printf(
+        out, "<h2>Weight bandwidth</h2>\n<p>%s Each layer stands at its longest stream.</p>\n%s",
+        target->has_notch ? "A stream within 16 KiB of a whole number of MiB falls into a notch."
+                          : arena_printf(out->arena,
+                                         "On %s this curve has a notch at every whole number of "
+                                         "MiB. This chip is not known to have them.",
+                                         chip_with_notch()->title),
+        legend);
     begin_chart(&chart);
     for (int64_t bytes = 0; bytes < MIB / 2; bytes += 4 * KIB)
         line_to(&chart, (double)bytes / MIB, task_gb_per_s(target, bytes));

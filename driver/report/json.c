@@ -1,102 +1,16 @@
-/* The report as JSON, and the comparison of a compile with such a report from an earlier one. */
+/* The report as JSON. Jansson writes the values; each member, and each layer, gets a line of its
+ * own, so that two reports can be compared as text. */
 #include "driver/report/figures.h"
 
-#include <jansson.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include "driver/format.h"
+#include "driver/json.h"
 #include "support/text.h"
-#include "support/text_file.h"
 
-enum { TIME_DECIMALS = 3, MAX_BASELINE_BYTES = 128 << 20, MAX_LAYERS_NAMED = 10 };
-/* A time that has been through a report has lost up to half of this. */
-#define TIME_STEP_US 1e-3
+enum { TIME_DECIMALS = 3, RATE_DECIMALS = 3, CONSTANT_DECIMALS = 2 };
 
-static void put_number(struct text *out, const char *key, double value, int decimals,
-                       const char *then)
+static void add(struct arena *arena, json_t *object, const char *key, json_t *value)
 {
-    text_printf(out, "\"%s\": %.*f%s", key, decimals, value, then);
-}
-
-static void put_strings(struct text *out, const char *key, const char **strings, size_t count)
-{
-    text_printf(out, "\"%s\": [", key);
-    for (size_t i = 0; i < count; i++)
-        text_printf(out, "%s\n    %s", i > 0 ? "," : "", quote_json(out->arena, strings[i]));
-    text_printf(out, "%s],\n  ", count > 0 ? "\n  " : "");
-}
-
-/* The members that the whole model and each layer have in common. */
-static void put_costs(struct text *out, const struct cost *cost, const struct cost *unfixed,
-                      int64_t inferred_tasks, const char *then)
-{
-    put_number(out, "tasks", (double)cost->tasks, 0, then);
-    put_number(out, "estimate_us", cost->total_us, TIME_DECIMALS, then);
-    put_number(out, "estimate_us_unfixed", unfixed->total_us, TIME_DECIMALS, then);
-    put_number(out, "weight_bytes", cost->weight_bytes, 0, then);
-    put_number(out, "activation_bytes", cost->activation_bytes, 0, then);
-    put_number(out, "operations", cost->operations, 0, then);
-    put_number(out, "tasks_unfixed", (double)unfixed->tasks, 0, then);
-    put_number(out, "tasks_in_notch", (double)cost->tasks_in_notch, 0, then);
-    put_number(out, "tasks_inferred", (double)inferred_tasks, 0, then);
-    text_printf(out, "\"evidence\": \"%s\"%s", inferred_tasks > 0 ? "inferred" : "recorded", then);
-}
-
-static void put_layer(struct text *out, const struct report_layer *layer)
-{
-    text_printf(out, "{\"name\": %s, \"in_notch\": %s, ", quote_json(out->arena, layer->name),
-                json_bool(layer->unfixed.tasks_in_notch > 0));
-    put_costs(out, &layer->cost, &layer->unfixed, layer->inferred_tasks, ", ");
-    put_number(out, "core_bytes", (double)layer->cost.core_bytes, 0, ", ");
-    put_number(out, "core_bytes_unfixed", (double)layer->unfixed.core_bytes, 0, ", ");
-    text_printf(out, "\"rewrite\": %s}",
-                layer->rewrite ? quote_json(out->arena, layer->rewrite) : "null");
-}
-
-static void put_constants(struct text *out, const struct chip *target)
-{
-    text_printf(out, "\"cost_model\": {");
-    for (enum cost_constant_index i = 0; i < COST_CONSTANT_COUNT; i++) {
-        text_printf(out, "%s\n    \"%s\": {", i > 0 ? "," : "", cost_constant_name(i));
-        put_number(out, "value", cost_constant(target, i)->value, 2, ", ");
-        text_printf(out, "\"source\": %s}",
-                    quote_json(out->arena, cost_constant(target, i)->source));
-    }
-    text_printf(out, "\n  },\n  ");
-}
-
-char *report_json(const struct report *report)
-{
-    const char *next = ",\n  ";
-    const struct model *model = report->model;
-    struct text out = {.arena = report->arena};
-    text_printf(&out, "{\n  \"report_version\": 1%s", next);
-    text_printf(&out, "\"name\": %s%s", quote_json(out.arena, report->name), next);
-    text_printf(&out, "\"target\": \"%s\"%s", model->target->name, next);
-    text_printf(&out, "\"target_has_notch\": %s%s", json_bool(model->target->has_notch), next);
-    text_printf(&out, "\"alias\": \"%s\"%s", alias_fix_name(report->alias), next);
-    put_number(&out, "programs", (double)model->program_count, 0, next);
-    put_costs(&out, &report->cost, &report->unfixed, report->inferred_tasks, next);
-    if (model->context > 0) {
-        put_number(&out, "context", (double)model->context, 0, next);
-        put_number(&out, "estimate_tokens_per_s", 1e6 / report->cost.total_us, 3, next);
-        put_number(&out, "estimate_tokens_per_s_unfixed", 1e6 / report->unfixed.total_us, 3, next);
-    }
-    put_number(&out, "device_bytes", (double)report->device_bytes, 0, next);
-    text_printf(&out, "\"weights_resident\": %s%s",
-                json_bool(report->device_bytes <= ADDRESS_WINDOW_BYTES), next);
-    put_number(&out, "roofline_ops_per_byte", roofline_ridge(model->target), 0, next);
-    put_strings(&out, "host_work", report->host_work, report->host_work_count);
-    put_strings(&out, "notes", report->caveats, report->caveat_count);
-    put_constants(&out, model->target);
-    text_printf(&out, "\"layers\": [");
-    for (size_t i = 0; i < report->layer_count; i++) {
-        text_printf(&out, "%s\n    ", i > 0 ? "," : "");
-        put_layer(&out, &report->layers[i]);
-    }
-    text_printf(&out, "\n  ]\n}\n");
-    return out.data;
+    if (json_object_set_new(object, key, value) != 0)
+        arena_exhausted(arena);
 }
 
 static void release_json(void *json)
@@ -104,153 +18,105 @@ static void release_json(void *json)
     json_decref(json);
 }
 
-static bool has_time(const json_t *object)
+static json_t *create_object(struct arena *arena)
 {
-    const json_t *time = json_object_get(object, "estimate_us");
-    return json_is_number(time) && json_number_value(time) >= 0;
+    json_t *object = json_object();
+    arena_defer(arena, release_json, object);
+    return object;
 }
 
-static double time_of(const json_t *object)
+/* The members that the whole model and each layer have in common. */
+static void add_costs(struct arena *arena, json_t *to, const struct cost *cost,
+                      const struct cost *unfixed, int64_t inferred_tasks)
 {
-    return json_number_value(json_object_get(object, "estimate_us"));
+    add(arena, to, "tasks", json_integer(cost->tasks));
+    add(arena, to, "estimate_us", json_rounded(cost->total_us, TIME_DECIMALS));
+    add(arena, to, "estimate_us_unfixed", json_rounded(unfixed->total_us, TIME_DECIMALS));
+    add(arena, to, "weight_bytes", json_rounded(cost->weight_bytes, 0));
+    add(arena, to, "activation_bytes", json_rounded(cost->activation_bytes, 0));
+    add(arena, to, "operations", json_rounded(cost->operations, 0));
+    add(arena, to, "tasks_unfixed", json_integer(unfixed->tasks));
+    add(arena, to, "tasks_in_notch", json_integer(cost->tasks_in_notch));
+    add(arena, to, "tasks_inferred", json_integer(inferred_tasks));
+    add(arena, to, "evidence", json_string(inferred_tasks > 0 ? "inferred" : "recorded"));
 }
 
-static const char *string_of(const json_t *object, const char *key)
+static void put_totals(struct text *out, const struct report *report)
 {
-    return json_string_value(json_object_get(object, key));
-}
-
-static const char *find_lack(const json_t *root)
-{
-    if (!string_of(root, "target"))
-        return "a 'target'";
-    if (!has_time(root) || time_of(root) < TIME_STEP_US)
-        return "a positive 'estimate_us'";
-    const json_t *layers = json_object_get(root, "layers");
-    if (!json_is_array(layers))
-        return "a list of 'layers'";
-    for (size_t i = 0; i < json_array_size(layers); i++)
-        if (!string_of(json_array_get(layers, i), "name") || !has_time(json_array_get(layers, i)))
-            return "a 'name' and an 'estimate_us' in every layer";
-    return NULL;
-}
-
-static const json_t *read_baseline(struct arena *arena, const char *path, struct diag *diag)
-{
-    const char *text = text_file_read(arena, path, MAX_BASELINE_BYTES, NULL, diag);
-    if (!text)
-        return NULL;
-    json_error_t error;
-    json_t *root = json_loads(text, JSON_DECODE_INT_AS_REAL, &error);
-    if (!root && error.line < 0)
-        arena_exhausted(arena);
-    if (!root) {
-        struct loc loc = {.file = path, .line = error.line, .column = error.column};
-        diag_error(diag, &loc, "the baseline is not a JSON report: %s",
-                   quote_plain(arena, error.text));
-        return NULL;
+    struct arena *arena = out->arena;
+    const struct model *model = report->model;
+    json_t *to = create_object(arena);
+    add(arena, to, "report_version", json_integer(1));
+    add(arena, to, "name", json_name(arena, report->name));
+    add(arena, to, "target", json_string(model->target->name));
+    add(arena, to, "target_has_notch", json_boolean(model->target->has_notch));
+    add(arena, to, "alias", json_string(alias_fix_name(report->alias)));
+    add(arena, to, "programs", json_integer((json_int_t)model->program_count));
+    add_costs(arena, to, &report->cost, &report->unfixed, report->inferred_tasks);
+    if (model->context > 0) {
+        add(arena, to, "context", json_integer(model->context));
+        add(arena, to, "estimate_tokens_per_s",
+            json_rounded(1e6 / report->cost.total_us, RATE_DECIMALS));
+        add(arena, to, "estimate_tokens_per_s_unfixed",
+            json_rounded(1e6 / report->unfixed.total_us, RATE_DECIMALS));
     }
-    arena_defer(arena, release_json, root);
-    if (!find_lack(root))
-        return root;
-    diag_error(diag, IN_FILE(path), "the baseline is not a report of anecc's: it needs %s",
-               find_lack(root));
-    return NULL;
+    add(arena, to, "device_bytes", json_integer(report->device_bytes));
+    add(arena, to, "weights_resident", json_boolean(report->device_bytes <= ADDRESS_WINDOW_BYTES));
+    add(arena, to, "roofline_ops_per_byte", json_rounded(roofline_ridge(model->target), 0));
+    for (void *at = json_object_iter(to); at; at = json_object_iter_next(to, at))
+        text_printf(out, "  \"%s\": %s,\n", json_object_iter_key(at),
+                    json_text(arena, json_incref(json_object_iter_value(at))));
 }
 
-/* Layers of one name count as one, since nothing else tells them apart between two compiles. */
-struct change {
-    const char *name;
-    size_t order;
-    double old_us, new_us;
-    bool existed, in_notch;
-};
-
-static struct change *list_changes(const struct report *report, const json_t *baseline,
-                                   size_t *count)
+static void put_strings(struct text *out, const char *key, const char **strings, size_t count)
 {
-    struct arena *arena = report->arena;
-    struct change *changes = NEW_ARRAY(arena, struct change, report->layer_count);
-    struct names by_name = {.arena = arena};
-    *count = 0;
+    text_printf(out, "  \"%s\": [", key);
+    for (size_t i = 0; i < count; i++)
+        text_printf(out, "%s\n    %s", i > 0 ? "," : "",
+                    json_text(out->arena, json_name(out->arena, strings[i])));
+    text_printf(out, "%s],\n", count > 0 ? "\n  " : "");
+}
+
+static void put_constants(struct text *out, const struct chip *target)
+{
+    text_printf(out, "  \"cost_model\": {");
+    for (enum cost_constant_index i = 0; i < COST_CONSTANT_COUNT; i++) {
+        json_t *member = json_pack("{s: {s: o, s: s}}", cost_constant_name(i), "value",
+                                   json_rounded(cost_constant(target, i)->value, CONSTANT_DECIMALS),
+                                   "source", cost_constant(target, i)->source);
+        text_printf(out, "%s\n    %s", i > 0 ? "," : "", json_contents(out->arena, member));
+    }
+    text_printf(out, "\n  },\n");
+}
+
+/* A model may have many thousands, so each is built in an arena of its own. */
+static void put_layer(struct text *out, const struct report_layer *layer)
+{
+    struct arena *arena = arena_child(out->arena);
+    json_t *to = create_object(arena);
+    add(arena, to, "name", json_name(arena, layer->name));
+    add(arena, to, "in_notch", json_boolean(layer->unfixed.tasks_in_notch > 0));
+    add_costs(arena, to, &layer->cost, &layer->unfixed, layer->inferred_tasks);
+    add(arena, to, "core_bytes", json_integer(layer->cost.core_bytes));
+    add(arena, to, "core_bytes_unfixed", json_integer(layer->unfixed.core_bytes));
+    add(arena, to, "rewrite", json_name(arena, layer->rewrite));
+    text_printf(out, "%s", json_text(arena, json_incref(to)));
+    arena_destroy(arena);
+}
+
+char *report_json(const struct report *report)
+{
+    struct text out = {.arena = report->arena};
+    text_printf(&out, "{\n");
+    put_totals(&out, report);
+    put_strings(&out, "host_work", report->host_work, report->host_work_count);
+    put_strings(&out, "notes", report->caveats, report->caveat_count);
+    put_constants(&out, report->model->target);
+    text_printf(&out, "  \"layers\": [");
     for (size_t i = 0; i < report->layer_count; i++) {
-        const struct report_layer *layer = &report->layers[i];
-        const char *name = quote_plain(arena, layer->name);
-        struct change *change = names_get(&by_name, name);
-        if (!change) {
-            change = &changes[(*count)++];
-            *change = (struct change){.name = name, .order = i};
-            names_set(&by_name, name, change);
-        }
-        change->new_us += layer->cost.total_us;
-        change->in_notch |= layer->cost.tasks_in_notch > 0;
+        text_printf(&out, "%s\n    ", i > 0 ? "," : "");
+        put_layer(&out, &report->layers[i]);
     }
-    const json_t *layers = json_object_get(baseline, "layers");
-    for (size_t i = 0; i < json_array_size(layers); i++) {
-        const json_t *layer = json_array_get(layers, i);
-        struct change *change = names_get(&by_name, quote_plain(arena, string_of(layer, "name")));
-        if (change) {
-            change->old_us += time_of(layer);
-            change->existed = true;
-        }
-    }
-    return changes;
-}
-
-static double loss_us(const struct change *change)
-{
-    return change->new_us - change->old_us;
-}
-
-static int by_falling_loss(const void *left, const void *right)
-{
-    const struct change *a = left, *b = right;
-    if (loss_us(a) != loss_us(b))
-        return loss_us(a) < loss_us(b) ? 1 : -1;
-    return (a->order > b->order) - (a->order < b->order);
-}
-
-static void name_slower_layers(struct text *out, const struct report *report,
-                               const json_t *baseline)
-{
-    size_t count, slower = 0;
-    struct change *changes = list_changes(report, baseline, &count);
-    qsort(changes, count, sizeof *changes, by_falling_loss);
-    /* The margin covers the rounding of many layers of one name. */
-    while (slower < count && loss_us(&changes[slower]) > changes[slower].old_us * TIME_STEP_US)
-        slower++;
-    for (size_t i = 0; i < slower && i < MAX_LAYERS_NAMED; i++)
-        text_printf(out, "\n  %s: %s, %s%s%s", changes[i].name,
-                    format_time(out->arena, changes[i].new_us), changes[i].existed ? "was " : "new",
-                    changes[i].existed ? format_time(out->arena, changes[i].old_us) : "",
-                    changes[i].in_notch ? " (in the DMA notch)" : "");
-    if (slower > MAX_LAYERS_NAMED)
-        text_printf(out, "\n  and %zu more", slower - MAX_LAYERS_NAMED);
-    if (slower == 0)
-        text_printf(out, "\n  no layer is slower; the rest is the dispatch of %s",
-                    format_count(out->arena, (int64_t)report->model->program_count, "program"));
-}
-
-bool report_check_baseline(const struct report *report, const char *path, double tolerance,
-                           struct diag *diag)
-{
-    struct arena *arena = report->arena;
-    const json_t *baseline = read_baseline(arena, path, diag);
-    if (!baseline)
-        return false;
-    const char *target = string_of(baseline, "target");
-    if (chip_find(target) != report->model->target)
-        return diag_error(diag, IN_FILE(path), "the baseline is for target '%s', not '%s'",
-                          quote_plain(arena, target), report->model->target->name);
-    double old_us = time_of(baseline), new_us = report->cost.total_us;
-    if (new_us <= old_us * (1 + tolerance) + TIME_STEP_US)
-        return true;
-
-    struct text layers = {.arena = arena};
-    name_slower_layers(&layers, report, baseline);
-    return diag_error(
-        diag, IN_FILE(path),
-        "the estimate, %s, is %.1f%% worse than the baseline's %s; %.1f%% is allowed%s",
-        format_time(arena, new_us), 100 * (new_us / old_us - 1), format_time(arena, old_us),
-        100 * tolerance, layers.data);
+    text_printf(&out, "\n  ]\n}\n");
+    return out.data;
 }

@@ -105,8 +105,10 @@ static void list_caveats(struct report *report)
     struct arena *arena = report->arena;
     if (!report->model->target->has_notch && report->unfixed.tasks_in_notch > 0)
         PUSH(arena, report->caveats, report->caveat_count,
-             "this chip is not known to have the notch, so no gain is claimed for it; see --target "
-             "m3");
+             arena_printf(arena,
+                          "this chip is not known to have the notch, so no gain is claimed for it; "
+                          "see --target %s",
+                          chip_with_notch()->name));
     if (report->device_bytes > ADDRESS_WINDOW_BYTES)
         PUSH(arena, report->caveats, report->caveat_count,
              arena_printf(arena,

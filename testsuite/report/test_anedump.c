@@ -125,6 +125,9 @@ static void bad_files_and_bad_usage_have_their_own_status(void **state)
     assert_int_equal(fixture_run(f, "anedump model.hwx --extract"), 2);
     assert_int_equal(fixture_run(f, "anedump model.hwx --chek"), 2);
     assert_contains(f->messages, "did you mean '--check'");
+    assert_int_equal(fixture_run(f, "anedump model.hwx --che"), 2);
+    assert_int_equal(fixture_run(f, "cp -- model.hwx --json && anedump --check -- --json"), 0);
+    assert_contains(f->messages, "--json: ok");
     assert_int_equal(fixture_run(f, "anedump --help && anedump --version"), 0);
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "driver/format.h"
+#include "driver/json.h"
 #include "hw/cost.h"
 
 static struct task streaming_task(int cores, int64_t core_bytes)
@@ -88,7 +89,10 @@ static void numbers_are_short_and_names_stay_text(void **state)
 #define TAIL "\xc3\xa9\xef\xbf\xbd\xef\xbf\xbd\xef\xbf\xbd\xef\xbf\xbd"
     assert_string_equal(quote_plain(arena, name), "<a b='\"'>&\\\\x1b" TAIL);
     assert_string_equal(quote_html(arena, name), "&lt;a b=&#39;&quot;&#39;&gt;&amp;\\\\x1b" TAIL);
-    assert_string_equal(quote_json(arena, name), "\"<a b='\\\"'>&\\\\\\u001b" TAIL "\"");
+    assert_string_equal(json_text(arena, json_name(arena, name)),
+                        "\"<a b='\\\"'>&\\\\\\u001B\\u00E9\\uFFFD\\uFFFD\\uFFFD\\uFFFD\"");
+    assert_string_equal(json_text(arena, json_rounded(1234567.8904, 3)), "1234567.89");
+    assert_string_equal(json_text(arena, json_rounded(6e12, 0)), "6000000000000");
     assert_string_equal(quote_html(arena, ""), "");
 }
 
