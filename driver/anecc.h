@@ -1,7 +1,7 @@
 /* libanecc: the anecc compiler as a library.
  *
  *     struct anecc *compiler = anecc_create();
- *     if (anecc_set(compiler, "target", "m3") != ANECC_OK ||
+ *     if (anecc_set(compiler, "report", "model.html") != ANECC_OK ||
  *         anecc_compile(compiler, "model.yaml", "model.hwx") != ANECC_OK)
  *         fputs(anecc_text(compiler, ANECC_MESSAGES), stderr);
  *     anecc_destroy(compiler);

@@ -1,11 +1,15 @@
 #include "codegen/weights/pool.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "ir/graph.h"
+#include "ir/schema.h"
 
-/* Bounds the search for an equal table. */
-enum { MOST_SHARED_TABLES = 256 };
+enum {
+    MOST_SHARED_TABLES = 256,   /* bounds the search for an equal table */
+    MOST_NODES_COMPARED = 1024, /* constants that take more to compute count as unequal */
+};
 
 int64_t weight_image_pitch(const struct weight_key *key)
 {
@@ -28,23 +32,95 @@ int64_t weight_key_bytes(const struct weight_key *key)
     return bytes;
 }
 
+static bool same_source(const struct source *a, const struct source *b)
+{
+    if (a->kind != b->kind || a->dtype != b->dtype)
+        return false;
+    switch (a->kind) {
+    case SOURCE_FILE:
+        /* Without its file a tensor has no offset, and only its name tells it from the others. */
+        return strcmp(a->path, b->path) == 0 && a->offset == b->offset &&
+               (a->fd >= 0 || strcmp(a->name, b->name) == 0);
+    case SOURCE_VALUES:
+        return a->values == b->values;
+    case SOURCE_FILL:
+        return a->fill == b->fill && !signbit(a->fill) == !signbit(b->fill);
+    case SOURCE_RANDOM:
+        return a->seed == b->seed;
+    }
+    return false;
+}
+
+static bool same_constant(const struct node *a, const struct node *b, int *budget)
+{
+    if (a == b)
+        return true;
+    if (!a || !b || --*budget < 0 || a->op != b->op || a->input_count != b->input_count ||
+        !shape_equal(a->shape, b->shape))
+        return false;
+    if (a->op == OP_CONSTANT)
+        return same_source(a->source, b->source);
+    struct attr_fields fields = attr_fields(a->op);
+    for (const struct attr_spec *field = fields.at; field->name; field++)
+        if (!attr_equal(field, &a->attrs, &b->attrs))
+            return false;
+    for (size_t i = 0; i < a->input_count; i++)
+        if (!same_constant(a->inputs[i], b->inputs[i], budget))
+            return false;
+    return true;
+}
+
+static bool same_layout(const struct kernel_layout *a, const struct kernel_layout *b)
+{
+    return a->format == b->format && a->out_channels == b->out_channels &&
+           a->in_channels == b->in_channels && a->groups == b->groups &&
+           a->kernel_height == b->kernel_height && a->kernel_width == b->kernel_width &&
+           a->cores_log2 == b->cores_log2 && a->group_log2 == b->group_log2 && a->bias == b->bias &&
+           a->table == b->table && a->sparse_mask_bits == b->sparse_mask_bits;
+}
+
+bool weight_key_equal(const struct weight_key *a, const struct weight_key *b)
+{
+    int budget = MOST_NODES_COMPARED;
+    return a->kind == b->kind && a->width == b->width &&
+           memcmp(a->table, b->table, TABLE_BYTES) == 0 && same_layout(&a->layout, &b->layout) &&
+           same_constant(a->values, b->values, &budget) && same_constant(a->bias, b->bias, &budget);
+}
+
 struct weight_pool *weight_pool_create(struct arena *arena)
 {
     struct weight_pool *pool = NEW(arena, struct weight_pool);
-    pool->arena = arena;
+    pool->arena = pool->by_tensor.arena = arena;
     return pool;
+}
+
+/* The weights among which one with an equal key would be; NULL if it is not to be shared. */
+static struct weight_list *find_relatives(struct weight_pool *pool, const struct weight_key *key)
+{
+    if (key->kind == WEIGHT_TABLE)
+        return &pool->tables;
+    if (!pool->merges)
+        return NULL;
+    const struct node *root = key->values;
+    while (root->input_count)
+        root = root->inputs[0];
+    const char *tensor = root->source->name;
+    if (tensor && !names_get(&pool->by_tensor, tensor))
+        names_set(&pool->by_tensor, tensor, NEW(pool->arena, struct weight_list));
+    return tensor ? names_get(&pool->by_tensor, tensor) : NULL;
 }
 
 const struct packed_weight *weight_pool_get(struct weight_pool *pool, const struct weight_key *key)
 {
-    for (size_t i = 0; key->kind == WEIGHT_TABLE && i < pool->table_count; i++)
-        if (memcmp(pool->tables[i]->key.table, key->table, TABLE_BYTES) == 0)
-            return pool->tables[i];
+    struct weight_list *relatives = find_relatives(pool, key);
+    for (size_t i = 0; relatives && i < relatives->count; i++)
+        if (weight_key_equal(&relatives->weights[i]->key, key))
+            return relatives->weights[i];
     struct packed_weight *weight = NEW(pool->arena, struct packed_weight);
     *weight = (struct packed_weight){*key, pool->count, weight_key_bytes(key)};
     PUSH(pool->arena, pool->weights, pool->count, weight);
-    if (key->kind == WEIGHT_TABLE && pool->table_count < MOST_SHARED_TABLES)
-        PUSH(pool->arena, pool->tables, pool->table_count, weight);
+    if (relatives && (key->kind != WEIGHT_TABLE || relatives->count < MOST_SHARED_TABLES))
+        PUSH(pool->arena, relatives->weights, relatives->count, weight);
     return weight;
 }
 

@@ -6,7 +6,7 @@
 #define CODEGEN_WEIGHTS_POOL_H
 
 #include "hw/stream.h"
-#include "support/arena.h"
+#include "support/map.h"
 
 struct node;
 
@@ -26,6 +26,9 @@ struct weight_key {
 };
 
 int64_t weight_key_bytes(const struct weight_key *key);
+/* True only if they pack to the same bytes. Constants are compared by where they are stored and by
+ * what is done to them, so the two may come from different graphs. */
+bool weight_key_equal(const struct weight_key *a, const struct weight_key *b);
 /* Elements from one row of an image to the next. */
 int64_t weight_image_pitch(const struct weight_key *key);
 
@@ -39,15 +42,19 @@ struct weight_pool {
     struct arena *arena;
     const struct packed_weight **weights;
     size_t count;
+    bool merges; /* equal keys that lead back to a named tensor give one weight; at first false */
 
     /* The rest is private. */
-    const struct packed_weight **tables;
-    size_t table_count;
+    struct weight_list {
+        const struct packed_weight **weights;
+        size_t count;
+    } tables;
+    struct names by_tensor; /* a list for each */
 };
 
 struct weight_pool *weight_pool_create(struct arena *arena);
 
-/* Equal tables are one packed weight. Each request for a kernel or an image makes its own. */
+/* Equal tables are one packed weight. Unless the pool `merges`, any other request makes its own. */
 const struct packed_weight *weight_pool_get(struct weight_pool *pool, const struct weight_key *key);
 
 /* The same for each kind. A kernel's `bias` and `table` are read only if its layout has them. */

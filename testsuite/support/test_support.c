@@ -5,8 +5,12 @@
 
 #include "support/file.h"
 #include "support/fp16.h"
+#include "support/map.h"
+#include "support/path.h"
 #include "support/pool.h"
 #include "support/text.h"
+#include "support/text_file.h"
+#include "support/utf8.h"
 
 static void every_half_converts_back_and_ties_go_to_even(void **state)
 {
@@ -83,6 +87,71 @@ static void a_pool_does_each_item_once(void **state)
     }
 }
 
+static void names_are_keyed_by_spelling_and_addresses_are_not(void **state)
+{
+    struct fixture *f = *state;
+    struct names names = {.arena = f->arena};
+    struct address_map addresses = {.arena = f->arena};
+    char *keys[100];
+    assert_null(address_map_get(&addresses, f));
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        keys[i] = arena_printf(f->arena, "%zu", i % 50);
+        names_set(&names, keys[i], &keys[i]);
+        address_map_set(&addresses, keys[i], &keys[i]);
+    }
+    assert_int_equal(names.count, 50);
+    assert_null(names_get(&names, "50"));
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        assert_ptr_equal(names_get(&names, keys[i]), &keys[50 + i % 50]);
+        assert_ptr_equal(address_map_get(&addresses, keys[i]), &keys[i]);
+    }
+}
+
+static void a_file_is_the_same_under_any_name(void **state)
+{
+    struct fixture *f = *state;
+    assert_int_equal(
+        fixture_run(f, "mkdir d && touch a b && ln a hard && ln -s a soft && ln -s later dangling"),
+        0);
+    static const struct {
+        const char *a, *b;
+        bool same;
+    } pairs[] = {{"a", "hard", true},         {"a", "soft", true}, {"later", "d/../later", true},
+                 {"later", "dangling", true}, {"a", "b", false},   {"later", "d/later", false}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        assert_int_equal(
+            path_same_file(f->arena, fixture_path(f, pairs[i].a), fixture_path(f, pairs[i].b)),
+            pairs[i].same);
+}
+
+static const char *read_bytes(struct fixture *f, const char *bytes, size_t size)
+{
+    const char *path = fixture_path(f, "text");
+    assert_true(file_replace(f->arena, path, bytes, size, &f->diag));
+    f->messages = "";
+    return text_file_read(f->arena, path, 100, NULL, &f->diag);
+}
+#define READ(literal) read_bytes(f, literal, sizeof(literal) - 1)
+
+static void text_is_read_in_each_encoding(void **state)
+{
+    struct fixture *f = *state;
+    const char *clean = "x\n\xf0\x9f\x98\x80"; /* the last is U+1F600 */
+    assert_string_equal(READ("\xef\xbb\xbfx\r\n\xf0\x9f\x98\x80"), clean);
+    assert_string_equal(READ("\xff\xfex\0\r\0\x3d\xd8\0\xde"), clean);
+    assert_string_equal(READ("\0x\0\n\xd8\x3d\xde\0"), clean);
+    assert_string_equal(READ("x\0\0\0\n\0\0\0\0\xf6\1\0"), clean);
+    assert_string_equal(READ("\0\0\xfe\xff\0\0\0x\0\0\0\n\0\1\xf6\0"), clean);
+    assert_string_equal(READ("\xe9\xa0\x20\x93"), "\xc3\xa9  " UTF8_REPLACEMENT); /* Latin-1 */
+
+    assert_null(READ("x\0\n\0y\0\x3d\xd8z\0")); /* half of a surrogate pair */
+    assert_contains(f->messages, "text:2:2: error: this is not text");
+    assert_null(READ("x\0y\0z")); /* cut short */
+    assert_contains(f->messages, "text:1:3: error: this is not text");
+    assert_null(READ("xyz\0"));
+    assert_contains(f->messages, "text:1:4: error: this is not text");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -92,6 +161,9 @@ int main(void)
         TEST(an_abandoned_output_leaves_the_old_file_alone),
         TEST(close_names_are_suggested),
         TEST(a_pool_does_each_item_once),
+        TEST(names_are_keyed_by_spelling_and_addresses_are_not),
+        TEST(a_file_is_the_same_under_any_name),
+        TEST(text_is_read_in_each_encoding),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
