@@ -2,6 +2,7 @@
 #ifndef CONTAINER_CONTAINER_H
 #define CONTAINER_CONTAINER_H
 
+#include "container/input_file.h"
 #include "container/model.h"
 #include "support/bytes.h"
 #include "support/text.h"
@@ -23,22 +24,6 @@ struct container {
     size_t tensor_count;
     int64_t note_offset, note_bytes; /* our note in the file; 0 in Apple's */
 };
-
-/* A file that is being read. */
-struct input_file {
-    struct arena *arena;
-    int fd;
-    int64_t bytes;
-    const char *path;
-    struct diag *diag;
-};
-
-/* Reports an error in the file. Returns false. */
-bool input_error(const struct input_file *file, const char *format, ...) PRINTF_LIKE(2, 3);
-/* Whether the file has these bytes. If not, reports that `what` is cut off. */
-bool input_holds(const struct input_file *file, int64_t offset, int64_t size, const char *what);
-/* Reads them. NULL after an error. */
-uint8_t *input_read(const struct input_file *file, int64_t offset, int64_t size, const char *what);
 
 /* The container that starts at `offset`, from any version of Apple's compiler or from ours.
  * Safe on any bytes. */

@@ -152,6 +152,7 @@ static void walk_store(struct walk *w, struct store *store)
             walk_item(w, &(items)[i]);                                                             \
     } while (0)
 
+/* The number given for a list is the least that one of its items takes in the file. */
 static void walk_model(struct walk *w, struct model *model)
 {
     string(w, &model->name);
@@ -177,6 +178,11 @@ void index_write(struct text *text, const struct model *model)
     store32((uint8_t *)text->data + AT_BODY_BYTES, (int64_t)text->length - AT_BODY);
 }
 
+bool index_damaged(const struct input_file *file, const char *what)
+{
+    return input_error(file, "damaged index: %s", what);
+}
+
 bool index_opens(const struct input_file *file)
 {
     char magic[MAGIC_BYTES];
@@ -191,7 +197,7 @@ bool index_read(const struct input_file *file, int64_t offset, struct model *mod
     if (!header)
         return false;
     if (memcmp(header, MAGIC, MAGIC_BYTES) != 0)
-        return input_error(file, "damaged index: the note holds none");
+        return index_damaged(file, "the note holds none");
     if (load32(header + AT_VERSION) != INDEX_VERSION)
         return input_error(file,
                            "the file has format version %" PRIu32 ", but anecc " ANECC_VERSION
@@ -207,6 +213,5 @@ bool index_read(const struct input_file *file, int64_t offset, struct model *mod
         return false;
     walk_model(&w, model);
     *index_bytes = AT_BODY + (int64_t)body_bytes;
-    return (!w.broken && w.left == 0) ||
-           input_error(file, "damaged index: a count, a name or a flag is wrong");
+    return (!w.broken && w.left == 0) || index_damaged(file, "a count, a name or a flag is wrong");
 }

@@ -10,6 +10,9 @@ enum { INDEX_VERSION = 1, MOST_INDEX_BYTES = 64 * 1024 * 1024 };
 /* Appends the index to `text`, which is empty. Its size does not depend on places in the file. */
 void index_write(struct text *text, const struct model *model);
 
+/* Reports what is wrong with an index. Returns false. */
+bool index_damaged(const struct input_file *file, const char *what);
+
 /* Whether the file opens with an index. */
 bool index_opens(const struct input_file *file);
 

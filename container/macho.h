@@ -1,12 +1,14 @@
 /* Where things lie in Apple's container, a 64-bit Mach-O file with a magic number of its own.
  * For the container's reader and writer only. Offsets count from the start of each structure.
+ * What differs between chips is in each one's struct container_form.
  *
- * The H13 values were read from files of Apple's compilers 4.2.1, 5.4.1, 7.6.4 and 9.509.0
- * (tinygrad, allbilly/ane), the H15 values from joshuaswarren/mil-hwx-compiler's records. */
+ * The values were read from files of Apple's compilers 4.2.1, 5.4.1, 7.6.4 and 9.509.0 (tinygrad,
+ * allbilly/ane), and from joshuaswarren/mil-hwx-compiler's records. */
 #ifndef CONTAINER_MACHO_H
 #define CONTAINER_MACHO_H
 
 #include "container/container.h"
+#include "hw/container_form.h"
 
 #define MACHO_MAGIC UINT32_C(0xbeefface)
 #define NOTE_OWNER "anecc"
@@ -66,10 +68,9 @@ enum {
     FLAVOR_TENSOR = 3,
 
     PROGRAM_FIRST_TASK = 0x810,
-    H15_STREAM_WORDS = 0x824,
-    H15_UNKNOWN_ONES = 0x838, /* two words with every bit set, in every record */
-    H15_PROPERTY_COUNT = 0x870,
-    H15_PROPERTY = 0x878, /* tag, length, value */
+    PROPERTY_TAG = 0x08, /* from the count of properties */
+    PROPERTY_LENGTH = 0x0c,
+    PROPERTY_VALUE = 0x10,
     PROPERTY_LONGEST_TIME = 9,
 
     TENSOR_UNKNOWN_3 = 0x10, /* 3 in every file */
@@ -93,30 +94,6 @@ enum {
 
     SYMBOL_BYTES = 16,
     RELOCATION_BYTES = 8,
-
-    H15_FIRST_TASK = 16, /* the bytes before it hold no task */
 };
-
-/* The program descriptor of one generation. */
-struct program_form {
-    uint32_t flavor, bytes;
-    uint32_t slot_stride;
-    uint32_t first_task; /* H13: its words less one. H15: its place in words. */
-    uint32_t task_count, all_ones, procedure;
-    uint32_t debug_events, log_events; /* bits set in header words 4 and 2, over all tasks */
-};
-
-static inline struct program_form program_form(const struct chip *target)
-{
-    if (target->generation == GENERATION_H13)
-        return (struct program_form){1, 0x860, 8, 0x818, 0x81c, 0x824, 0x83c, 0x850, 0x858};
-    return (struct program_form){4, 0x888, 16, 0x820, 0x830, 0x844, 0x848, 0x860, 0x868};
-}
-
-/* An H15 task has its length in words in its first word. */
-static inline size_t h15_task_bytes(const uint8_t *task)
-{
-    return 4 * (size_t)(load32(task) >> 16 & 0x7ff);
-}
 
 #endif

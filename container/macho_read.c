@@ -8,7 +8,7 @@
 #include "support/file.h"
 
 /* Far above any real file, and low enough to refuse a false size at once. */
-enum { MOST_SECTIONS = 256, MOST_READ_BYTES = 256 * 1024 * 1024 };
+enum { MOST_SECTIONS = 256 };
 
 struct command {
     const uint8_t *bytes;
@@ -27,40 +27,6 @@ struct commands {
     struct command ports[SLOT_COUNT], tensors[SLOT_COUNT], program;
     size_t section_count, port_count, tensor_count;
 };
-
-bool input_error(const struct input_file *file, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    const char *message = arena_vprintf(file->arena, format, arguments);
-    va_end(arguments);
-    diag_error(file->diag, IN_FILE(file->path), "%s", message);
-    return false;
-}
-
-bool input_holds(const struct input_file *file, int64_t offset, int64_t size, const char *what)
-{
-    if (offset >= 0 && size >= 0 && offset <= file->bytes && size <= file->bytes - offset)
-        return true;
-    return input_error(file, "truncated or damaged: its %" PRId64 " bytes end before %s does",
-                       file->bytes, what);
-}
-
-uint8_t *input_read(const struct input_file *file, int64_t offset, int64_t size, const char *what)
-{
-    if (!input_holds(file, offset, size, what))
-        return NULL;
-    if (size > MOST_READ_BYTES) {
-        input_error(file, "%s is larger than the limit of %d bytes", what, MOST_READ_BYTES);
-        return NULL;
-    }
-    uint8_t *bytes = NEW_ARRAY(file->arena, uint8_t, size);
-    int error = file_read_at(file->fd, bytes, (size_t)size, offset);
-    if (!error)
-        return bytes;
-    input_error(file, "cannot read %s: %s", what, strerror(error));
-    return NULL;
-}
 
 static bool damaged(const struct commands *r, const char *what)
 {
@@ -114,15 +80,15 @@ static bool take_descriptor(struct commands *r, const struct command *command)
     if (command->size < TENSOR_LEAST_BYTES)
         return damaged(r, "a descriptor is too short");
     uint32_t flavor = load32(command->bytes + DESCRIPTOR_FLAVOR);
-    struct program_form form = program_form(r->container->target);
+    const struct program_descriptor_form *form = &r->container->target->container->descriptor;
     if (flavor == FLAVOR_TENSOR) {
         if (r->tensor_count == SLOT_COUNT)
             return damaged(r, "it has more tensors than there are slots");
         r->tensors[r->tensor_count++] = *command;
-    } else if (flavor == form.flavor) {
+    } else if (flavor == form->flavor) {
         if (r->program.bytes)
             return input_error(r->file, "files with several procedures are not supported");
-        if (command->size < form.procedure + 4)
+        if (command->size < form->procedure_at + 4)
             return damaged(r, "the program descriptor is too short");
         r->program = *command;
     }
@@ -157,18 +123,12 @@ static bool take_command(struct commands *r, const struct command *command)
 
 static bool find_target(struct commands *r, uint32_t subtype)
 {
-    for (enum generation i = 0; i < GENERATION_COUNT; i++)
-        if (chip_of(i)->cpu_subtype == subtype)
-            r->container->target = chip_of(i);
+    r->container->target = chip_of_subtype(subtype);
     if (r->container->target)
         return true;
-    /* From freedomtan/coreml_to_ane_hwx. */
-    static const char *const chips[] = {[1] = "H11 (A12)", [3] = "H12 (A13)", [5] = "H14 (M2)",
-                                        [7] = "H16 (M4)",  [9] = "H17 (M5)",  [10] = "H18 (A19)"};
-    input_error(
-        r->file,
-        "the program is for %s, CPU subtype %" PRIu32 "; only H13 (M1) and H15 (M3) are supported",
-        subtype < COUNT_OF(chips) && chips[subtype] ? chips[subtype] : "an unknown chip", subtype);
+    input_error(r->file, "the program is for %s, CPU subtype %" PRIu32 "; only %s are supported",
+                chip_unsupported_name(subtype), subtype,
+                chip_names(CHIP_BY_ENGINE_AND_TITLE, ", ", " and ").text);
     return false;
 }
 
@@ -201,7 +161,7 @@ static bool read_commands(struct commands *r)
 
 static uint64_t slot_address(const struct commands *r, int slot)
 {
-    size_t stride = program_form(r->container->target).slot_stride;
+    size_t stride = r->container->target->container->descriptor.slot_stride;
     return load64(r->program.bytes + DESCRIPTOR_STATE + (size_t)slot * stride);
 }
 
@@ -242,11 +202,11 @@ static bool read_relocations(struct commands *r, const struct section *text)
 static bool read_tasks(struct commands *r, const struct section *text)
 {
     const struct chip *target = r->container->target;
-    struct program_form form = program_form(target);
+    const struct program_descriptor_form *form = &target->container->descriptor;
     struct program *program = &r->container->program;
     struct task_stream *stream = &program->stream;
     stream->size = (size_t)load_size(text->bytes + SECTION_SIZE);
-    stream->task_count = load32(r->program.bytes + form.task_count);
+    stream->task_count = load32(r->program.bytes + form->task_count_at);
     if (stream->task_count == 0 || stream->task_count > MAX_TASKS ||
         stream->task_count > stream->size / 32)
         return damaged(r, "its count of tasks is wrong");
@@ -254,9 +214,10 @@ static bool read_tasks(struct commands *r, const struct section *text)
         input_read(r->file, program->tasks_offset, (int64_t)stream->size, "the task stream");
     if (!stream->bytes)
         return false;
-    stream->first_task_size = target->generation == GENERATION_H13
-                                  ? 4 * ((size_t)load32(r->program.bytes + form.first_task) + 1)
-                                  : h15_task_bytes(stream->bytes + H15_FIRST_TASK);
+    size_t words = form->first_task_length_at
+                       ? (size_t)load32(r->program.bytes + form->first_task_length_at) + 1
+                       : stream_header(target, stream, stream_first_offset(target)).words;
+    stream->first_task_size = 4 * words;
     if (stream->first_task_size > stream->size)
         return damaged(r, "its first task is longer than the task stream");
     return read_relocations(r, text);
@@ -282,7 +243,7 @@ static bool read_program(struct commands *r)
     if (program->constants_offset + program->constant_bytes > r->start + program->file_bytes)
         return damaged(r, "its constants end outside their segment");
     r->container->procedure =
-        command_string(&r->program, program_form(r->container->target).procedure);
+        command_string(&r->program, r->container->target->container->descriptor.procedure_at);
     if (!r->container->procedure)
         return damaged(r, "its procedure has no name");
     return read_tasks(r, text);

@@ -1,8 +1,5 @@
-/* Writes a program in Apple's container, up to where its constants begin.
- *
- * H13 follows the compiler of macOS 12, whose files have run under Linux: tasks first, 32-bit
- * ports. H15 follows the addresses and the program descriptor that macOS 26 was recorded to
- * write; the rest of it is inferred from that compiler's H13 files. */
+/* Writes a program in Apple's container, up to where its constants begin, in the form
+ * that the chip's description gives. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -17,6 +14,25 @@ enum {
     SYMBOL_LAYOUT = 0x20,
     SYMBOL_TYPE = 0x80,
     RELOCATION_KIND = 0x05000000, /* local, relative, four bytes */
+    SYMBOL_MARK = 2,              /* a description of unknown meaning */
+    FILE_EXECUTABLE = 2,
+    FILE_FLAGS = 0x200000,
+
+    MAY_READ = 1,
+    MAY_WRITE = 2,
+    MAY_EXECUTE = 4,
+    SEGMENT_IS_TENSOR = 2,
+    SEGMENT_NOT_RELOCATED = 4,
+    PAGE_LOG2 = 14,
+    LINE_LOG2 = 6,
+
+    /* A section's flags, named for what Apple's files have in it. */
+    HOLDS_INPUT = 0x21,
+    HOLDS_OUTPUT = 0x23,
+    HOLDS_SCRATCH = 0x25,
+    HOLDS_CONSTANTS = 0x26,
+    HOLDS_TASKS = 0x28,
+    HAS_RELOCATIONS = 0x100,
 };
 
 /* Element types in the debugger's "stabs" notation; ELEMENT_FP16 counts from 1 in this list. */
@@ -47,7 +63,7 @@ struct bound_tensor {
 struct writer {
     struct text *head;
     const struct chip *target;
-    bool is_h13;
+    const struct container_form *form;
     struct program *program;
     struct bound_tensor tensors[SLOT_COUNT]; /* in the order of their segments */
     size_t tensor_count;
@@ -106,7 +122,7 @@ static const char *port_name(const struct writer *w, const char *name, int slot)
     return plain;
 }
 
-/* H13 has its inputs' segments before its outputs'; H15 has them in the order of the slots. */
+/* In the order of the slots: all in one round, or the inputs in one and the outputs in the next. */
 static void list_tensors(struct writer *w, const struct model *model)
 {
     for (enum role role = ROLE_INPUT; role <= ROLE_OUTPUT; role++) {
@@ -114,7 +130,7 @@ static void list_tensors(struct writer *w, const struct model *model)
             if (w->program->slots[slot] == NO_SURFACE)
                 continue;
             const struct surface *surface = &model->surfaces[w->program->slots[slot]];
-            if (role != (w->is_h13 ? surface->role : ROLE_INPUT))
+            if (role != (w->form->inputs_first ? surface->role : ROLE_INPUT))
                 continue;
             const char *name = port_name(w, surface->name, slot);
             w->tensors[w->tensor_count++] = (struct bound_tensor){surface, name, slot};
@@ -138,14 +154,14 @@ static uint8_t *add_segment(struct writer *w, const char *name, int64_t size, in
     return segment;
 }
 
-struct section_form {
+struct section_spec {
     const char *name;
     int slot;
     int64_t offset, size; /* in its segment */
     int alignment_log2, flags;
 };
 
-static void set_section(struct writer *w, uint8_t *segment, size_t index, struct section_form form)
+static void set_section(struct writer *w, uint8_t *segment, size_t index, struct section_spec form)
 {
     uint8_t *section = segment + SEGMENT_BYTES + index * SECTION_BYTES;
     w->addresses[form.slot] = (int64_t)load64(segment + SEGMENT_ADDRESS) + form.offset;
@@ -165,39 +181,45 @@ static void add_text_segment(struct writer *w)
     int64_t gap = align_up(tasks, DMA_ALIGNMENT);
     bool relocated = stream->relocation_count > 0;
     w->text_command = w->head->length;
-    uint8_t *segment = add_segment(w, "__TEXT", gap + constants, 5, relocated ? 0 : 4, 2);
-    set_section(
-        w, segment, 0,
-        (struct section_form){"__text", SLOT_TASKS, 0, tasks, 14, relocated ? 0x128 : 0x28});
+    uint8_t *segment = add_segment(w, "__TEXT", gap + constants, MAY_READ | MAY_EXECUTE,
+                                   relocated ? 0 : SEGMENT_NOT_RELOCATED, 2);
+    set_section(w, segment, 0,
+                (struct section_spec){"__text", SLOT_TASKS, 0, tasks, PAGE_LOG2,
+                                      HOLDS_TASKS | (relocated ? HAS_RELOCATIONS : 0)});
     set_section(w, segment, 1,
-                (struct section_form){"__const", SLOT_CONSTANTS, gap, constants, 6, 0x26});
+                (struct section_spec){"__const", SLOT_CONSTANTS, gap, constants, LINE_LOG2,
+                                      HOLDS_CONSTANTS});
 }
 
 static void add_segments(struct writer *w)
 {
-    add_segment(w, "__PAGEZERO", PAGE_BYTES, 0, 4, 0);
+    add_segment(w, "__PAGEZERO", PAGE_BYTES, 0, SEGMENT_NOT_RELOCATED, 0);
     w->next_address = FIRST_ADDRESS;
-    if (w->is_h13)
+    if (w->form->tasks_first)
         add_text_segment(w);
     int64_t scratch = w->program->scratch_bytes;
     if (scratch)
-        set_section(w, add_segment(w, "__DATA", scratch, 3, 4, 1), 0,
-                    (struct section_form){"__bss", SLOT_SCRATCH, 0, scratch, 6, 0x25});
+        set_section(
+            w, add_segment(w, "__DATA", scratch, MAY_READ | MAY_WRITE, SEGMENT_NOT_RELOCATED, 1), 0,
+            (struct section_spec){"__bss", SLOT_SCRATCH, 0, scratch, LINE_LOG2, HOLDS_SCRATCH});
     for (size_t i = 0; i < w->tensor_count; i++) {
         const struct surface *surface = w->tensors[i].surface;
         bool input = surface->role == ROLE_INPUT;
-        set_section(w, add_segment(w, "__FVMLIB", surface->bytes, (int)surface->role, 6, 1), 0,
-                    (struct section_form){input ? "__const" : "__data", w->tensors[i].slot, 0,
-                                          surface->bytes, 14, input ? 0x21 : 0x23});
+        uint8_t *segment = add_segment(w, "__FVMLIB", surface->bytes, input ? MAY_READ : MAY_WRITE,
+                                       SEGMENT_IS_TENSOR | SEGMENT_NOT_RELOCATED, 1);
+        set_section(w, segment, 0,
+                    (struct section_spec){input ? "__const" : "__data", w->tensors[i].slot, 0,
+                                          surface->bytes, PAGE_LOG2,
+                                          input ? HOLDS_INPUT : HOLDS_OUTPUT});
     }
-    if (!w->is_h13)
+    if (!w->form->tasks_first)
         add_text_segment(w);
 }
 
 static void add_port(struct writer *w, const struct bound_tensor *tensor)
 {
-    int name = w->is_h13 ? PORT32_BYTES : PORT64_BYTES;
-    uint8_t *port = add_command(w, w->is_h13 ? COMMAND_PORT32 : COMMAND_PORT64,
+    int name = w->form->wide_ports ? PORT64_BYTES : PORT32_BYTES;
+    uint8_t *port = add_command(w, w->form->wide_ports ? COMMAND_PORT64 : COMMAND_PORT32,
                                 PORT64_BYTES + strlen(tensor->name) + 1);
     store32(port + PORT_NAME, name);
     store_bytes(port + PORT_ADDRESS, w->addresses[tensor->slot], name - PORT_ADDRESS);
@@ -208,19 +230,18 @@ struct header_totals {
     int64_t log_events, debug_events, longest_time;
 };
 
-/* What the program descriptor repeats from words 1, 2 and 4 of the tasks' headers. */
+/* What the program descriptor repeats from the tasks' headers. */
 static struct header_totals total_headers(const struct writer *w)
 {
     const struct task_stream *stream = &w->program->stream;
     struct header_totals totals = {0};
-    size_t at = w->is_h13 ? 0 : H15_FIRST_TASK;
-    for (size_t i = 0; i < stream->task_count && at + 32 <= stream->size; i++) {
-        const uint8_t *task = stream->bytes + at;
-        totals.longest_time = max64(totals.longest_time, load32(task + 4));
-        totals.log_events += __builtin_popcount(load32(task + 8));
-        totals.debug_events += __builtin_popcount(load32(task + 16));
-        at = w->is_h13 ? load32(task + 28)
-                       : at + (size_t)align_up((int64_t)h15_task_bytes(task), 16);
+    size_t offset = stream_first_offset(w->target);
+    for (size_t i = 0; i < stream->task_count; i++) {
+        struct task_header header = stream_header(w->target, stream, offset);
+        totals.longest_time = max64(totals.longest_time, header.time_estimate);
+        totals.log_events += __builtin_popcount(header.log_events);
+        totals.debug_events += __builtin_popcount(header.debug_events);
+        offset = stream_next_offset(w->target, &header, offset);
     }
     return totals;
 }
@@ -240,26 +261,32 @@ static uint8_t *add_descriptor(struct writer *w, uint32_t flavor, uint32_t bytes
 static void add_program_descriptor(struct writer *w)
 {
     const struct task_stream *stream = &w->program->stream;
-    struct program_form form = program_form(w->target);
+    const struct program_descriptor_form *form = &w->form->descriptor;
     struct header_totals totals = total_headers(w);
-    uint8_t *descriptor = add_descriptor(w, form.flavor, form.bytes, form.procedure, 0);
+    uint8_t *descriptor = add_descriptor(w, form->flavor, form->bytes, form->procedure_at, 0);
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
-        store64(descriptor + DESCRIPTOR_STATE + slot * form.slot_stride, w->addresses[slot]);
+        store64(descriptor + DESCRIPTOR_STATE + slot * form->slot_stride, w->addresses[slot]);
     store64(descriptor + PROGRAM_FIRST_TASK, w->addresses[SLOT_TASKS]);
-    store32(descriptor + form.first_task,
-            w->is_h13 ? (int64_t)stream->first_task_size / 4 - 1 : H15_FIRST_TASK / 4);
-    store32(descriptor + form.task_count, (int64_t)stream->task_count);
-    store32(descriptor + form.all_ones, 0xffff);
-    store32(descriptor + form.debug_events, totals.debug_events);
-    store32(descriptor + form.log_events, totals.log_events);
-    if (w->is_h13)
-        return;
-    store32(descriptor + H15_STREAM_WORDS, (int64_t)stream->size / 4);
-    store64(descriptor + H15_UNKNOWN_ONES, -1);
-    store32(descriptor + H15_PROPERTY_COUNT, 1);
-    store32(descriptor + H15_PROPERTY, PROPERTY_LONGEST_TIME);
-    store32(descriptor + H15_PROPERTY + 4, 8);
-    store64(descriptor + H15_PROPERTY + 8, totals.longest_time);
+    store32(descriptor + form->task_count_at, (int64_t)stream->task_count);
+    store32(descriptor + form->unknown_ffff_at, 0xffff);
+    store32(descriptor + form->debug_events_at, totals.debug_events);
+    store32(descriptor + form->log_events_at, totals.log_events);
+    if (form->first_task_length_at)
+        store32(descriptor + form->first_task_length_at, (int64_t)stream->first_task_size / 4 - 1);
+    if (form->first_task_start_at)
+        store32(descriptor + form->first_task_start_at,
+                (int64_t)stream_first_offset(w->target) / 4);
+    if (form->stream_words_at)
+        store32(descriptor + form->stream_words_at, (int64_t)stream->size / 4);
+    if (form->unknown_ones_at)
+        store64(descriptor + form->unknown_ones_at, -1);
+    if (form->properties_at) {
+        uint8_t *properties = descriptor + form->properties_at;
+        store32(properties, 1);
+        store32(properties + PROPERTY_TAG, PROPERTY_LONGEST_TIME);
+        store32(properties + PROPERTY_LENGTH, sizeof totals.longest_time);
+        store64(properties + PROPERTY_VALUE, totals.longest_time);
+    }
 }
 
 static void add_tensor_descriptor(struct writer *w, const struct bound_tensor *tensor)
@@ -284,7 +311,8 @@ static void add_tensor_descriptor(struct writer *w, const struct bound_tensor *t
     store32(descriptor + TENSOR_DEPTH, 1);
     store32(descriptor + TENSOR_INTERLEAVE, 1);
     store64(descriptor + TENSOR_SIZE, strides[0]);
-    store64(descriptor + TENSOR_END, strides[0] - (output && w->is_h13 ? row_padding : 0));
+    store64(descriptor + TENSOR_END,
+            strides[0] - (output && w->form->trims_outputs ? row_padding : 0));
     store32(descriptor + TENSOR_NAME, (int64_t)name_at);
     store_string(descriptor + name_at, name);
     store32(descriptor + TENSOR_PORT, (int64_t)port_at);
@@ -325,7 +353,7 @@ static void add_constant_symbols(struct writer *w, const struct constant_symbol 
         text_printf(&w->strings, "K%064" PRIX64, (uint64_t)first_offset);
         if (symbols[i].core >= 0)
             text_printf(&w->strings, "_ne_%d", symbols[i].core);
-        add_symbol(w, name_at, SYMBOL_IN_SECTION, w->ordinals[SLOT_CONSTANTS], 2,
+        add_symbol(w, name_at, SYMBOL_IN_SECTION, w->ordinals[SLOT_CONSTANTS], SYMBOL_MARK,
                    w->addresses[SLOT_CONSTANTS] + symbols[i].offset);
     }
 }
@@ -337,7 +365,7 @@ static void add_tensor_symbols(struct writer *w)
         size_t name_at = w->strings.length;
         text_printf(&w->strings, "%s", tensor->name);
         add_symbol(w, name_at, SYMBOL_IN_SECTION, w->ordinals[tensor->slot],
-                   w->is_h13 && tensor->surface->role == ROLE_INPUT ? 2 : 0,
+                   w->form->marks_inputs && tensor->surface->role == ROLE_INPUT ? SYMBOL_MARK : 0,
                    w->addresses[tensor->slot]);
     }
     for (size_t i = 0; i < COUNT_OF(element_types); i++) {
@@ -347,6 +375,7 @@ static void add_tensor_symbols(struct writer *w)
     }
     for (size_t i = 0; i < w->tensor_count; i++) {
         const struct surface *surface = w->tensors[i].surface;
+        /* A tensor takes five type numbers: its own, and one for each axis. */
         int type = (int)(COUNT_OF(element_types) + 1 + 5 * i);
         int64_t strides[4];
         surface_strides(surface, strides);
@@ -373,11 +402,11 @@ static void add_symbol_table(struct writer *w)
     uint8_t *header = (uint8_t *)w->head->data;
     store32(header, MACHO_MAGIC);
     store32(header + HEADER_CPU_TYPE, MACHO_CPU_TYPE);
-    store32(header + HEADER_CPU_SUBTYPE, w->target->cpu_subtype);
-    store32(header + HEADER_FILE_TYPE, 2);
+    store32(header + HEADER_CPU_SUBTYPE, w->form->cpu_subtype);
+    store32(header + HEADER_FILE_TYPE, FILE_EXECUTABLE);
     store32(header + HEADER_COMMAND_COUNT, w->command_count);
     store32(header + HEADER_COMMAND_BYTES, end - HEADER_BYTES);
-    store32(header + HEADER_FLAGS, 0x200000);
+    store32(header + HEADER_FLAGS, FILE_FLAGS);
 
     text_append(w->head, w->symbols.data, w->symbols.length);
     text_append(w->head, w->strings.data, w->strings.length);
@@ -422,7 +451,7 @@ bool container_write(struct text *head, const struct model *model, const struct 
 {
     struct writer w = {.head = head,
                        .target = model->target,
-                       .is_h13 = model->target->generation == GENERATION_H13,
+                       .form = model->target->container,
                        .program = &model->programs[0],
                        .symbols.arena = head->arena,
                        .strings.arena = head->arena};

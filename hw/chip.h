@@ -1,9 +1,17 @@
-/* The chips we compile for, and what differs between them outside the encoding. */
+/* A chip is one description: all that differs between the engines we compile for. Each has a
+ * folder here, whose chip.c sets every member below by name, and chips.c lists them. Other code
+ * asks for the capability that it depends on, never for which chip it has. */
 #ifndef HW_CHIP_H
 #define HW_CHIP_H
 
 #include "support/base.h"
 
+struct container_form;
+struct cost_constant;
+struct register_map;
+struct task;
+
+/* The same on every chip on record. */
 enum {
     CORE_COUNT = 16,
     SLOT_COUNT = 32,
@@ -37,7 +45,7 @@ enum switch_marks {
 struct chip_ordering {
     /* One set of L2 waits, and one wait for writes to memory (source 1's), serve both sources. */
     bool sources_share_waits;
-    /* A result can wait for one task, at most FARTHEST_READER back, to have read its memory. */
+    /* A result can wait for one task, among the last few, to have read its memory. */
     bool names_reader;
     enum switch_marks switches;
 };
@@ -69,12 +77,25 @@ struct chip_choices {
     bool folds_rows;             /* chained layers on 64 rows run as an 8 by 8 image */
 };
 
+/* What Apple's compiler writes in a task's header. The event bits' single meanings are unknown. */
+struct header_conventions {
+    uint32_t log_always, log_last;    /* log events of every task, and besides of the last */
+    uint32_t debug_first, debug_last; /* further debug events of the first task and of the last */
+    int64_t bytes_per_tick; /* its time estimates are close to the bytes moved over this */
+};
+
+/* A chip's own part of three rules. Each returns the member at fault, or NULL. */
+struct chip_rules {
+    const uint32_t *(*check_features)(const struct task *task); /* settings that it lacks */
+    const uint32_t *(*check_header)(const struct task *task);   /* flags that repeat registers */
+    const uint32_t *(*check_link)(const struct task *task);     /* the way to the next task */
+};
+
 struct chip {
     enum generation generation;
     const char *name;      /* the first processor that has the engine, as --target takes it */
     const char *title;     /* the same, as a sentence has it */
     const char *chip_name; /* Apple's name for the engine; --target takes it too */
-    uint32_t cpu_subtype;
     uint32_t first_surface_slot;
     bool has_notch;         /* measured on this chip */
     bool has_table_channel; /* a table has its own DMA, and does not head the cores' streams */
@@ -82,6 +103,16 @@ struct chip {
     struct chip_ordering ordering;
     struct chip_launch launch;
     struct chip_choices choices;
+    struct header_conventions conventions;
+    struct chip_rules rules;
+
+    const struct register_map *registers;   /* hw/fields.h */
+    const struct container_form *container; /* hw/container_form.h */
+    const struct cost_constant *costs;      /* hw/cost.h: one for each cost_constant_index */
+    /* Sets the conventional members that are its own, after those that the chips share. */
+    void (*complete)(struct task *task);
+    /* Whether Apple's compiler was seen to emit the task's form for it. */
+    bool (*is_recorded)(const struct task *task);
 
     /* The same as in `choices`, until their callers have moved. */
     int patch_area_log2;
@@ -96,6 +127,10 @@ size_t chip_count(void);
 const struct chip *chip_at(size_t index);
 /* By either name, in any letter case; NULL if there is none. */
 const struct chip *chip_find(const char *name);
+/* By the CPU subtype of its containers; NULL if there is none. */
+const struct chip *chip_of_subtype(uint32_t subtype);
+/* What a message calls an engine that is not in the list. */
+const char *chip_unsupported_name(uint32_t subtype);
 /* The target when none is named. */
 const struct chip *chip_default(void);
 /* The first chip on which the notch was measured. */

@@ -1,3 +1,4 @@
+/* The list of chips, and the ways to find and to name them. */
 #include "hw/chip.h"
 
 #include <ctype.h>
@@ -5,64 +6,49 @@
 #include <string.h>
 #include <strings.h>
 
-static const struct chip targets[GENERATION_COUNT] = {
-    {
-        .generation = GENERATION_H13,
-        .name = "m1",
-        .title = "M1",
-        .ordering = {true, true, SWITCH_AT_POINTS},
-        .launch = {DRIVER_ABI_ANE_ACCEL, true, true},
-        .choices = {9, true, true, true, false, false, true, true},
-        .chip_name = "h13",
-        .cpu_subtype = 4,
-        .first_surface_slot = 4,
-        .patch_area_log2 = 9,
-        .sparse_mask_bits = 8,
-        .parks_broadcasts = true,
-        .spills_staging = true,
-        .rectifies_sums = true,
-        .folds_rows = true,
-    },
-    {
-        .generation = GENERATION_H15,
-        .name = "m3",
-        .title = "M3",
-        .ordering = {false, false, SWITCH_KEEPS_LIVE_L2},
-        .launch = {DRIVER_ABI_NONE, false, false},
-        .choices = {8, false, false, false, true, true, false, false},
-        .chip_name = "h15",
-        .cpu_subtype = 6,
-        .first_surface_slot = 6,
-        .has_notch = true,
-        .has_table_channel = true,
-        .marks_small_kernels = true,
-        .patch_area_log2 = 8,
-        .sparse_mask_bits = 16, /* inferred: as recorded for H14 */
-        .deals_copies_in_groups = true,
-    },
-};
+#include "hw/container_form.h"
+#include "hw/h13/h13.h"
+#include "hw/h15/h15.h"
+
+static const struct chip *const chips[] = {&h13_chip, &h15_chip};
 
 const struct chip *chip_of(enum generation generation)
 {
-    return &targets[generation];
-}
-
-const struct chip *chip_find(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(targets); i++)
-        if (strcasecmp(name, targets[i].name) == 0 || strcasecmp(name, targets[i].chip_name) == 0)
-            return &targets[i];
-    return NULL;
+    return chips[generation];
 }
 
 size_t chip_count(void)
 {
-    return COUNT_OF(targets);
+    return COUNT_OF(chips);
 }
 
 const struct chip *chip_at(size_t index)
 {
-    return &targets[index];
+    return chips[index];
+}
+
+const struct chip *chip_find(const char *name)
+{
+    for (size_t i = 0; i < chip_count(); i++)
+        if (strcasecmp(name, chips[i]->name) == 0 || strcasecmp(name, chips[i]->chip_name) == 0)
+            return chips[i];
+    return NULL;
+}
+
+const struct chip *chip_of_subtype(uint32_t subtype)
+{
+    for (size_t i = 0; i < chip_count(); i++)
+        if (chips[i]->container->cpu_subtype == subtype)
+            return chips[i];
+    return NULL;
+}
+
+const char *chip_unsupported_name(uint32_t subtype)
+{
+    /* From freedomtan/coreml_to_ane_hwx. */
+    static const char *const names[] = {[1] = "H11 (A12)", [3] = "H12 (A13)", [5] = "H14 (M2)",
+                                        [7] = "H16 (M4)",  [9] = "H17 (M5)",  [10] = "H18 (A19)"};
+    return subtype < COUNT_OF(names) && names[subtype] ? names[subtype] : "an unknown chip";
 }
 
 const struct chip *chip_default(void)
@@ -73,16 +59,16 @@ const struct chip *chip_default(void)
 const struct chip *chip_with_notch(void)
 {
     for (size_t i = 0; i < chip_count(); i++)
-        if (chip_at(i)->has_notch)
-            return chip_at(i);
+        if (chips[i]->has_notch)
+            return chips[i];
     return NULL;
 }
 
 const struct chip *chip_with_driver(enum driver_abi driver)
 {
     for (size_t i = 0; i < chip_count(); i++)
-        if (chip_at(i)->launch.driver == driver)
-            return chip_at(i);
+        if (chips[i]->launch.driver == driver)
+            return chips[i];
     return NULL;
 }
 
@@ -90,7 +76,7 @@ struct chip_names chip_names(enum chip_naming naming, const char *between, const
 {
     struct chip_names names = {""};
     for (size_t i = 0; i < chip_count(); i++) {
-        const struct chip *chip = chip_at(i);
+        const struct chip *chip = chips[i];
         const char *before = i == 0 ? "" : i + 1 == chip_count() ? last : between;
         char engine[8];
         snprintf(engine, sizeof engine, "%c%s", toupper(chip->chip_name[0]), chip->chip_name + 1);

@@ -6,8 +6,7 @@
 #include "support/arena.h"
 #include "support/diag.h"
 
-/* H13 tasks start at multiples of 256 bytes. An H15 stream opens with 16 bytes that hold no task,
- * and its tasks start at multiples of 16. */
+/* The chip's register map says what comes before the first task, and how tasks are aligned. */
 struct task_stream {
     const uint8_t *bytes;
     size_t size;
@@ -27,6 +26,14 @@ bool tasks_encode(struct arena *arena, const struct chip *target, const struct t
 struct task *tasks_decode(struct arena *arena, const struct chip *target,
                           const struct task_stream *stream, struct diag *diag);
 
+/* For a walk over a stream that needs only the headers. Nothing is checked, and words past the
+ * end of the stream read as 0. A task's length is known only where its header gives it. */
+size_t stream_first_offset(const struct chip *target);
+struct task_header stream_header(const struct chip *target, const struct task_stream *stream,
+                                 size_t offset);
+size_t stream_next_offset(const struct chip *target, const struct task_header *header,
+                          size_t offset);
+
 /* The register that holds `member`, a pointer into `task`, as "src1.dma.row_stride (0x1380c)". */
 struct register_name {
     char text[80];
@@ -42,7 +49,7 @@ enum field_evidence {
 
 struct field_view {
     const char *name; /* "src1.dma.row_stride" */
-    int lsb, width;   /* from 32 up: a part of the H15 record that writes the register */
+    int lsb, width;   /* from 32 up: a part of the record that writes the register */
     uint32_t value;   /* the real quantity */
     char text[24];    /* the same for people: "64", "0x400", "0.5", "relu" */
     enum field_evidence evidence;

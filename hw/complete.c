@@ -1,21 +1,9 @@
-/* The conventional members of a task: what Apple's compiler writes, given all the others. */
+/* The conventional members of a task: what Apple's compiler writes, given all the others.
+ * What the chips have in common is here, and each chip's `complete` does the rest. */
 #include "hw/access.h"
 #include "support/fp16.h"
 
-enum {
-    IDLE_PALETTE_BITS = 8,
-    H15_CONFIG_SLOT = 4,
-    H15_TAG_COUNT = 256,
-};
-
-static const struct conventions {
-    uint32_t log_always, log_last, debug_first, debug_last;
-    /* Apple's time estimates are close to the bytes moved over this. */
-    int64_t bytes_per_tick;
-} conventions[GENERATION_COUNT] = {
-    [GENERATION_H13] = {0x400, EVENTS_LAST, 0x68, 0x6a, 34000},
-    [GENERATION_H15] = {0, 0x03000000 | EVENTS_LAST, 0x68, 0x68, 51200},
-};
+enum { IDLE_PALETTE_BITS = 8 };
 
 static bool has_streams(const struct task *task)
 {
@@ -51,7 +39,7 @@ static uint32_t estimate_time(const struct task *task, int64_t bytes_per_tick)
     return ticks < UINT16_MAX ? (uint32_t)ticks : UINT16_MAX;
 }
 
-static void complete_header(const struct conventions *chip, struct task *task, size_t index,
+static void complete_header(const struct header_conventions *chip, struct task *task, size_t index,
                             size_t count)
 {
     bool first = index == 0;
@@ -131,90 +119,6 @@ static void complete_port(struct task *task, enum port_index index)
     port->dma.zero_pad_first = port->dma.zero_pad_last = moves_fp16 && index == PORT_RESULT;
 }
 
-static void complete_h13(struct task *task)
-{
-    struct port *first = &task->ports[PORT_SOURCE1];
-    struct port *second = &task->ports[PORT_SOURCE2];
-    struct port *result = &task->ports[PORT_RESULT];
-    task->header.not_first = task->header.index > 0;
-    task->header.next_bound = !task->header.last;
-    task->header.reads_memory = first->dma.enabled || second->dma.enabled;
-    task->header.writes_memory = result->dma.enabled;
-    task->second_format = task_uses_port(task, PORT_SOURCE2) ? FORMAT_FP16 : 0;
-    task->source_bit_8 = 1;
-    if (task->ne.exponent_table && result->transposed) { /* then it has the usual events */
-        task->ne.exponent_table = 0;
-        task->header.debug_events |= EVENTS_WORK;
-    }
-
-    /* Source 2 alone: as the compiler of macOS 12 does it. Newer ones were not seen to. */
-    task->first_source = first->dma.enabled || !second->dma.enabled;
-    if (!task->first_source)
-        first->dma.format_mode = first->l2.format = 1;
-
-    for (struct port *source = first; source <= second; source++)
-        if (!source->dma.enabled)
-            source->dma.cache_hint = source->dma.reuse_hint = source->dma.no_reuse_hint =
-                HINT_DEFAULT;
-    if (!result->dma.enabled)
-        result->dma.cache_hint = HINT_OUTPUT;
-
-    for (size_t i = 0; i < CORE_COUNT; i++)
-        if (task->kernel.bound && !task->kernel.cores[i].enabled)
-            task->kernel.cores[i].size = DMA_ALIGNMENT;
-    for (size_t i = 0; i < SPARE_STREAM_COUNT; i++)
-        task->kernel.spares[i] =
-            (struct core_stream){.size = DMA_ALIGNMENT, .cache_hint = HINT_DEFAULT};
-}
-
-static void complete_h15_kernel(struct task *task, uint32_t tag)
-{
-    struct kernel_dma *kernel = &task->kernel;
-    bool table = kernel->table_enabled;
-    kernel->control_bit_9 = kernel->enabled;
-    kernel->tag = kernel->enabled ? (tag + 1) % H15_TAG_COUNT : 0;
-    for (size_t i = 0; i < CORE_COUNT; i++)
-        kernel->cores[i].tag = kernel->enabled ? tag : 0;
-    kernel->table_bound = table;
-    kernel->table_size = table ? TABLE_BYTES : 0;
-    kernel->table_hint = table ? HINT_DEFAULT : 0;
-    kernel->table_tag = table ? tag : 0;
-    if (table && !kernel->bound)
-        task->ne.aligned_kernel = 1;
-}
-
-static void complete_h15(struct task *task)
-{
-    uint32_t tag = task->header.index % H15_TAG_COUNT;
-    complete_h15_kernel(task, tag);
-    for (enum port_index p = 0; p < PORT_COUNT; p++) {
-        struct port *port = &task->ports[p];
-        bool enabled = port->dma.enabled;
-        port->dma.tag = enabled ? tag : 0;
-        port->dma.config_bound = enabled;
-        port->dma.config_slot = enabled ? H15_CONFIG_SLOT : 0;
-    }
-
-    /* The idle engine keeps the initial values, so that none of its registers is written. */
-    task->second_format = FORMAT_FP16;
-    task->pe.absolute_bits = task->pe.absolute ? 3 : 0;
-    if (task->type == TASK_NE)
-        task->pe.scale = task->pe.pre_scale = task->pe.final_scale = float_bits(1.0F);
-    else
-        task->ne.kernel_format = FORMAT_FP16;
-
-    task->closing = (struct closing_words){0};
-    if (task->header.last)
-        task->closing = (struct closing_words){
-            .control = 0x12,
-            .word_04 = 0x00a000a0,
-            .tag = tag,
-            .word_28 = 0x007f0000,
-            .word_2c = 0x20010701,
-        };
-    task->closing.hint = HINT_READ_AGAIN;
-}
-
 void tasks_complete(const struct chip *target, struct task *tasks, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -223,10 +127,7 @@ void tasks_complete(const struct chip *target, struct task *tasks, size_t count)
         complete_kernel(task);
         for (enum port_index p = 0; p < PORT_COUNT; p++)
             complete_port(task, p);
-        complete_header(&conventions[target->generation], task, i, count);
-        if (target->generation == GENERATION_H13)
-            complete_h13(task);
-        else
-            complete_h15(task);
+        complete_header(&target->conventions, task, i, count);
+        target->complete(task);
     }
 }

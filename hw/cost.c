@@ -7,39 +7,9 @@
 #include "hw/access.h"
 #include "hw/stream.h"
 
-#define DMA_POST "eiln.github.io/posts/ane-dma.html"
-
-/* No constant comes from a measurement that the estimates are checked against. That rules out the
- * one figure for a task on M3, 3 us, which is the difference between two such measurements. */
-static const struct cost_constant constants[GENERATION_COUNT][COST_CONSTANT_COUNT] = {
-    [GENERATION_H13] =
-        {
-            [COST_DISPATCH_US] = {210, "midway between 190 and 230; arXiv 2606.22283, ch. 2 and 9"},
-            [COST_TASK_US] = {4.3, "slope of a chain of small layers, so an upper bound; "
-                                   "github.com/dev-erik/ANE"},
-            [COST_WEIGHT_GBPS] = {60.87, "a 1 GB layer; github.com/Anemll/anemll-bench"},
-            [COST_NOTCH_GBPS] = {60.87, "the same: M1 is not known to have the notch"},
-            [COST_TILE_GBPS] = {60.87, "not published, so taken to be that of weights"},
-            [COST_TERA_OPS] = {11, "Apple's rating"},
-            [COST_ROOF_GBPS] = {68, "the DRAM bandwidth of the base M1"},
-        },
-    [GENERATION_H15] =
-        {
-            [COST_DISPATCH_US] = {120, "intercept of a line through five split layers; " DMA_POST},
-            [COST_TASK_US] = {2.2, "slope of a chain of small layers on M4, so an upper bound "
-                                   "there; github.com/maderix/ANE"},
-            [COST_WEIGHT_GBPS] = {64.2, "slope of the same five split layers; " DMA_POST},
-            [COST_NOTCH_GBPS] = {19.4, "slope of those layers unsplit; " DMA_POST},
-            [COST_TILE_GBPS] = {59.08, "eiln.github.io/posts/ane.html"},
-            [COST_TERA_OPS] = {18.23, "a chain of convolutions on M3 Pro; "
-                                      "github.com/slavko-at-klincov-it/ANE-Training"},
-            [COST_ROOF_GBPS] = {64.2, "the rate of weights, the highest here"},
-        },
-};
-
 const struct cost_constant *cost_constant(const struct chip *target, enum cost_constant_index index)
 {
-    return &constants[target->generation][index];
+    return &target->costs[index];
 }
 
 const char *cost_constant_name(enum cost_constant_index index)

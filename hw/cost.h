@@ -1,5 +1,6 @@
 /* What finished tasks cost in time on a chip. Every figure is an estimate: the constants come
- * from other people's published measurements, and nothing here has been timed by us. */
+ * from other people's published measurements, and nothing here has been timed by us. No constant
+ * may come from a measurement that the estimates are checked against. */
 #ifndef HW_COST_H
 #define HW_COST_H
 

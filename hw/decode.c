@@ -12,7 +12,7 @@ enum {
 
 struct decoder {
     const struct chip *target;
-    const struct layout *layout;
+    const struct register_map *map;
     const struct task_stream *stream;
     struct diag *diag;
     /* The field that gives the task's type, on which the meaning of some others depends. */
@@ -20,7 +20,7 @@ struct decoder {
     size_t type_register;
 
     size_t index, offset, size; /* of the task being read */
-    struct image image;
+    struct register_image image;
     bool assigned[MEMBER_COUNT];
 };
 
@@ -43,13 +43,13 @@ static struct register_name name_register(const struct reg *reg)
 
 bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bits)
 {
-    const struct layout *layout = in->layout;
+    const struct register_map *map = in->map;
     /* Registers mostly come in the table's order, so the search starts after the last one. */
     size_t i = in->next_register;
-    for (size_t tried = 0; tried < layout->register_count; tried++, i++) {
-        if (i == layout->register_count)
+    for (size_t tried = 0; tried < map->register_count; tried++, i++) {
+        if (i == map->register_count)
             i = 0;
-        const struct reg *reg = &layout->registers[i];
+        const struct reg *reg = &map->registers[i];
         if (reg->address != address || reg->in_header)
             continue;
         if (in->position == in->word_count)
@@ -68,7 +68,7 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bit
 
 static bool read_fields(struct decoder *d, size_t index, struct task *task)
 {
-    const struct reg *reg = &d->layout->registers[index];
+    const struct reg *reg = &d->map->registers[index];
     uint64_t value = d->image.written[index] ? d->image.values[index] : reg->initial;
     uint64_t unexplained = value;
     for (size_t i = 0; i < reg->field_count; i++) {
@@ -97,8 +97,8 @@ static bool read_fields(struct decoder *d, size_t index, struct task *task)
 static bool read_header(struct decoder *d, struct unpacking *in, struct task *task)
 {
     size_t room = d->stream->size - d->offset;
-    for (size_t i = 0; d->layout->registers[i].in_header; i++) {
-        if (!register_is_written(&d->layout->registers[i], task, 0, true))
+    for (size_t i = 0; d->map->registers[i].in_header; i++) {
+        if (!register_is_written(&d->map->registers[i], task, 0, true))
             break;
         if (4 * (i + 1) > room)
             return diag_error(d->diag, NULL, "task %zu: the stream ends inside its header",
@@ -108,7 +108,7 @@ static bool read_header(struct decoder *d, struct unpacking *in, struct task *ta
         if (!read_fields(d, i, task))
             return false;
     }
-    if (!d->layout->is_linked)
+    if (!d->map->is_linked)
         d->size = 4 * (size_t)task->header.words;
     if (d->size > room || d->size % 4 != 0 || d->size < 4 * in->position)
         return diag_error(d->diag, NULL, "task %zu: its size of %zu bytes %s", d->index, d->size,
@@ -117,11 +117,12 @@ static bool read_header(struct decoder *d, struct unpacking *in, struct task *ta
     return true;
 }
 
-/* Whether H13 registers keep their values from one task to the next is not known. */
+/* Where a chip has no initial values, whether registers keep their values from one task to the next
+ * is not known. */
 static bool check_all_written(struct decoder *d, const struct task *task)
 {
-    for (size_t i = 0; i < d->layout->register_count; i++) {
-        const struct reg *reg = &d->layout->registers[i];
+    for (size_t i = 0; i < d->map->register_count; i++) {
+        const struct reg *reg = &d->map->registers[i];
         if (!d->image.written[i] && register_is_written(reg, task, reg->initial, false))
             return diag_error(d->diag, NULL, "task %zu: %s is never written", d->index,
                               name_register(reg).text);
@@ -131,11 +132,11 @@ static bool check_all_written(struct decoder *d, const struct task *task)
 
 static bool decode_task(struct decoder *d, struct task *task)
 {
-    const struct layout *layout = d->layout;
+    const struct register_map *map = d->map;
     memset(d->image.written, 0, sizeof d->image.written);
     memset(d->assigned, 0, sizeof d->assigned);
     struct unpacking in = {
-        .layout = layout,
+        .map = map,
         .bytes = d->stream->bytes + d->offset,
         .task_index = d->index,
         .image = &d->image,
@@ -144,22 +145,52 @@ static bool decode_task(struct decoder *d, struct task *task)
     if (!read_header(d, &in, task))
         return false;
     while (in.position < in.word_count)
-        if (!layout->unpack_record(&in, load_word(in.bytes + 4 * in.position++)))
+        if (!map->unpack_record(&in, load_word(in.bytes + 4 * in.position++)))
             return false;
 
     if (d->image.written[d->type_register])
         task->type = field_extract(d->type_field, d->image.values[d->type_register]);
-    for (size_t i = 0; i < layout->register_count; i++)
-        if (!layout->registers[i].in_header && !read_fields(d, i, task))
+    for (size_t i = 0; i < map->register_count; i++)
+        if (!map->registers[i].in_header && !read_fields(d, i, task))
             return false;
-    if (!layout->omits_defaults && !check_all_written(d, task))
+    if (!map->omits_defaults && !check_all_written(d, task))
         return false;
-    const uint32_t *misplaced = layout->from_registers(task);
+    const uint32_t *misplaced = map->from_registers(task);
     if (misplaced)
         return diag_error(d->diag, NULL, "task %zu: %s contradicts the task's other registers",
                           d->index, task_register(d->target, task, misplaced).text);
     task->ne.exponent_table = (task->header.debug_events & EVENTS_WORK) == EVENTS_EXPONENT_TABLE;
     return true;
+}
+
+size_t stream_first_offset(const struct chip *target)
+{
+    return target->registers->prologue_bytes;
+}
+
+struct task_header stream_header(const struct chip *target, const struct task_stream *stream,
+                                 size_t offset)
+{
+    struct task task = {0};
+    const struct reg *reg = target->registers->registers;
+    for (; reg->in_header && reg->presence == WRITTEN_ALWAYS && offset + 4 <= stream->size; reg++) {
+        for (const struct field *field = reg->fields; field < reg->fields + reg->field_count;
+             field++)
+            *task_member(&task, field->member) =
+                field_extract(field, load_word(stream->bytes + offset));
+        offset += 4;
+    }
+    return task.header;
+}
+
+size_t stream_next_offset(const struct chip *target, const struct task_header *header,
+                          size_t offset)
+{
+    const struct register_map *map = target->registers;
+    if (map->is_linked)
+        return header->next_offset;
+    return (size_t)align_up((int64_t)offset + 4 * (int64_t)header->words,
+                            (int64_t)map->task_alignment);
 }
 
 /* Tasks must lie in order, so that no chain can loop. */
@@ -168,8 +199,8 @@ static bool find_next(struct decoder *d, const struct task *task)
     const struct task_header *header = &task->header;
     size_t end = d->offset + d->size;
     bool more = d->index + 1 < d->stream->task_count;
-    bool says_more = d->layout->is_linked ? header->next_offset != 0 : !header->last;
-    const uint32_t *link = d->layout->is_linked ? &header->next_offset : &header->last;
+    bool says_more = d->map->is_linked ? header->next_offset != 0 : !header->last;
+    const uint32_t *link = d->map->is_linked ? &header->next_offset : &header->last;
     if (more != says_more)
         return diag_error(d->diag, NULL, "task %zu: %s: the chain %s, but the task count is %zu",
                           d->index, task_register(d->target, task, link).text,
@@ -177,10 +208,8 @@ static bool find_next(struct decoder *d, const struct task *task)
     if (!more)
         return true;
 
-    size_t next = (size_t)align_up((int64_t)end, (int64_t)d->layout->task_alignment);
-    if (d->layout->is_linked)
-        next = header->next_offset;
-    if (next < end || next >= d->stream->size || next % d->layout->task_alignment != 0)
+    size_t next = stream_next_offset(d->target, header, d->offset);
+    if (next < end || next >= d->stream->size || next % d->map->task_alignment != 0)
         return diag_error(d->diag, NULL, "task %zu: %s: the chain is broken at offset %#zx",
                           d->index, task_register(d->target, task, link).text, next);
     d->offset = next;
@@ -191,7 +220,7 @@ static bool find_next(struct decoder *d, const struct task *task)
 static bool read_prologue(struct decoder *d)
 {
     const struct task_stream *stream = d->stream;
-    size_t bytes = d->layout->prologue_bytes;
+    size_t bytes = d->map->prologue_bytes;
     if (stream->task_count == 0 || stream->task_count > MAX_TASKS)
         return diag_error(d->diag, NULL, "a program has 1 to %d tasks, not %zu", MAX_TASKS,
                           stream->task_count);
@@ -200,7 +229,7 @@ static bool read_prologue(struct decoder *d)
                           stream->size, stream->task_count);
     for (size_t at = 0; at < bytes; at += 4) {
         uint32_t word = load_word(stream->bytes + at);
-        if (word != 0 && (at > 0 || word != d->layout->first_word))
+        if (word != 0 && (at > 0 || word != d->map->first_word))
             return diag_error(d->diag, NULL, "unknown word 0x%08x before the first task", word);
     }
     d->offset = bytes;
@@ -210,8 +239,8 @@ static bool read_prologue(struct decoder *d)
 
 static void find_type_field(struct decoder *d)
 {
-    for (size_t i = 0; i < d->layout->register_count; i++) {
-        const struct reg *reg = &d->layout->registers[i];
+    for (size_t i = 0; i < d->map->register_count; i++) {
+        const struct reg *reg = &d->map->registers[i];
         for (size_t j = 0; j < reg->field_count; j++) {
             if (reg->fields[j].member == MEMBER(type)) {
                 d->type_field = &reg->fields[j];
@@ -226,7 +255,7 @@ struct task *tasks_decode(struct arena *arena, const struct chip *target,
 {
     struct decoder d = {
         .target = target,
-        .layout = layout_of(target),
+        .map = target->registers,
         .stream = stream,
         .diag = diag,
     };

@@ -4,7 +4,7 @@
 
 struct encoder {
     const struct chip *target;
-    const struct layout *layout;
+    const struct register_map *map;
     size_t header_registers;
     struct text out;
     struct task_stream *stream;
@@ -37,19 +37,19 @@ static bool refuse(struct encoder *e, size_t index, const struct task *task, con
 /* Writes the pending task's header, given the task that follows it (0 words if none does). */
 static void finish_header(struct encoder *e, size_t next_offset, size_t next_words)
 {
-    struct image image;
+    struct register_image image;
     e->pending.header.words = (uint32_t)e->pending_words;
     e->pending.header.next_offset = (uint32_t)next_offset;
     e->pending.header.next_words = (uint32_t)next_words;
-    image_fill(e->layout, &e->pending, e->header_registers, &image);
+    image_fill(e->map, &e->pending, e->header_registers, &image);
     for (size_t i = 0; i < e->header_registers && image.written[i]; i++)
         store_word(e->out.data + e->pending_offset + 4 * i, (uint32_t)image.values[i]);
 }
 
-static void note_relocations(struct encoder *e, const struct image *image)
+static void note_relocations(struct encoder *e, const struct register_image *image)
 {
-    for (size_t i = 0; i < e->layout->register_count; i++) {
-        const struct reg *reg = &e->layout->registers[i];
+    for (size_t i = 0; i < e->map->register_count; i++) {
+        const struct reg *reg = &e->map->registers[i];
         if (reg->relocated_if && image->written[i] && task_value(&e->pending, reg->relocated_if) &&
             task_value(&e->pending, reg->relocated_slot) == SLOT_CONSTANTS)
             PUSH(e->out.arena, e->stream->relocations, e->stream->relocation_count,
@@ -59,13 +59,13 @@ static void note_relocations(struct encoder *e, const struct image *image)
 
 static bool encode_task(struct encoder *e, const struct task *task, size_t index)
 {
-    const struct layout *layout = e->layout;
+    const struct register_map *map = e->map;
     struct task stored = *task;
-    const uint32_t *misplaced = layout->to_registers(&stored);
+    const uint32_t *misplaced = map->to_registers(&stored);
     if (misplaced)
         return refuse(e, index, &stored, misplaced);
-    struct image image;
-    const struct field *misfit = image_fill(layout, &stored, layout->register_count, &image);
+    struct register_image image;
+    const struct field *misfit = image_fill(map, &stored, map->register_count, &image);
     if (misfit)
         return refuse(e, index, &stored, task_member(&stored, misfit->member));
 
@@ -73,9 +73,9 @@ static bool encode_task(struct encoder *e, const struct task *task, size_t index
     size_t header_words = 0;
     while (header_words < e->header_registers && image.written[header_words])
         header_words++;
-    size_t count = layout->pack(layout, &image, words, header_words);
+    size_t count = map->pack(map, &image, words, header_words);
 
-    size_t offset = (size_t)align_up((int64_t)e->out.length, (int64_t)layout->task_alignment);
+    size_t offset = (size_t)align_up((int64_t)e->out.length, (int64_t)map->task_alignment);
     append_zeros(&e->out, offset + 4 * count);
     for (size_t i = header_words; i < count; i++)
         store_word(e->out.data + offset + 4 * i, words[i]);
@@ -100,17 +100,17 @@ bool tasks_encode(struct arena *arena, const struct chip *target, const struct t
 
     struct encoder e = {
         .target = target,
-        .layout = layout_of(target),
+        .map = target->registers,
         .out = {.arena = arena},
         .stream = stream,
         .diag = diag,
     };
-    while (e.layout->registers[e.header_registers].in_header)
+    while (e.map->registers[e.header_registers].in_header)
         e.header_registers++;
     char first[4];
-    store_word(first, e.layout->first_word);
-    text_append(&e.out, first, e.layout->prologue_bytes ? sizeof first : 0);
-    append_zeros(&e.out, e.layout->prologue_bytes);
+    store_word(first, e.map->first_word);
+    text_append(&e.out, first, e.map->prologue_bytes ? sizeof first : 0);
+    append_zeros(&e.out, e.map->prologue_bytes);
 
     for (size_t i = 0; i < count; i++)
         if (!encode_task(&e, &tasks[i], i))

@@ -10,6 +10,9 @@ enum evidence {
 };
 
 /* A form is the task's type, modes and routes; its sizes follow by formula. */
-enum evidence task_evidence(const struct chip *target, const struct task *task);
+static inline enum evidence task_evidence(const struct chip *target, const struct task *task)
+{
+    return target->is_recorded(task) ? EVIDENCE_RECORDED : EVIDENCE_INFERRED;
+}
 
 #endif

@@ -5,15 +5,6 @@
 
 #include "support/fp16.h"
 
-const struct layout *layout_of(const struct chip *target)
-{
-    static const struct layout *const layouts[GENERATION_COUNT] = {
-        [GENERATION_H13] = &h13_layout,
-        [GENERATION_H15] = &h15_layout,
-    };
-    return layouts[target->generation];
-}
-
 bool field_applies(enum only only, const struct task *task)
 {
     return only == FOR_ANY || (only == FOR_NE) == (task->type == TASK_NE);
@@ -78,12 +69,12 @@ static bool field_insert(const struct field *field, uint32_t quantity, uint64_t 
     return fits && stored >> field->width == 0;
 }
 
-const struct field *image_fill(const struct layout *layout, const struct task *task, size_t end,
-                               struct image *image)
+const struct field *image_fill(const struct register_map *map, const struct task *task, size_t end,
+                               struct register_image *image)
 {
     const struct field *misfit = NULL;
     for (size_t i = 0; i < end; i++) {
-        const struct reg *reg = &layout->registers[i];
+        const struct reg *reg = &map->registers[i];
         uint64_t value = 0;
         for (size_t j = 0; j < reg->field_count; j++) {
             const struct field *field = &reg->fields[j];
@@ -100,10 +91,10 @@ const struct field *image_fill(const struct layout *layout, const struct task *t
 struct register_name task_register(const struct chip *target, const struct task *task,
                                    const uint32_t *member)
 {
-    const struct layout *layout = layout_of(target);
+    const struct register_map *map = target->registers;
     size_t index = (size_t)((const char *)member - (const char *)task) / sizeof(uint32_t);
-    for (size_t i = 0; i < layout->register_count; i++) {
-        const struct reg *reg = &layout->registers[i];
+    for (size_t i = 0; i < map->register_count; i++) {
+        const struct reg *reg = &map->registers[i];
         for (size_t j = 0; j < reg->field_count; j++) {
             const struct field *field = &reg->fields[j];
             if (field->member != index || !field_applies(field->only, task))
@@ -160,13 +151,13 @@ static struct field_view view_field(const struct field *field, uint64_t value)
 void task_walk(const struct chip *target, const struct task *task,
                void (*visit)(void *context, const struct register_view *view), void *context)
 {
-    const struct layout *layout = layout_of(target);
+    const struct register_map *map = target->registers;
     struct task stored = *task;
-    struct image image;
-    layout->to_registers(&stored);
-    image_fill(layout, &stored, layout->register_count, &image);
-    for (size_t i = 0; i < layout->register_count; i++) {
-        const struct reg *reg = &layout->registers[i];
+    struct register_image image;
+    map->to_registers(&stored);
+    image_fill(map, &stored, map->register_count, &image);
+    for (size_t i = 0; i < map->register_count; i++) {
+        const struct reg *reg = &map->registers[i];
         if (!image.written[i])
             continue;
         struct register_view view = {

@@ -1,5 +1,5 @@
-/* How a chip's registers are described. Private to the codec: fields_h13.c and fields_h15.c each
- * fill in one `struct layout`, which drives encoding, decoding and printing. */
+/* How a chip's registers are described. Private to the codec and the chips: each chip's fields.c
+ * fills in one `struct register_map`, which drives encoding, decoding and printing. */
 #ifndef HW_FIELDS_H
 #define HW_FIELDS_H
 
@@ -52,13 +52,13 @@ struct reg {
     uint16_t relocated_if, relocated_slot;
 };
 
-/* An H15 record can name a slot beside the value. Fields see it above the register's own bits. */
+/* A masked record can name a slot beside the value. Fields see it above the register's own bits. */
 enum { RECORD_SLOT_LSB = 32, RECORD_SLOT_WIDTH = 6, RECORD_BOUND_BIT = 38 };
 
 enum { MAX_REGISTERS = 168, MAX_TASK_WORDS = 2 * MAX_REGISTERS };
 
-/* One task's registers, by their index in the layout. */
-struct image {
+/* One task's registers, by their index in the map. */
+struct register_image {
     uint64_t values[MAX_REGISTERS];
     bool written[MAX_REGISTERS];
     size_t positions[MAX_REGISTERS]; /* of each value among the task's words, after packing */
@@ -66,15 +66,15 @@ struct image {
 
 /* The words of one task, being read into an image. */
 struct unpacking {
-    const struct layout *layout;
+    const struct register_map *map;
     const uint8_t *bytes;
     size_t word_count, position;
     size_t task_index, next_register;
-    struct image *image;
+    struct register_image *image;
     struct diag *diag;
 };
 
-struct layout {
+struct register_map {
     /* The header first, then in the order of the stream. */
     const struct reg *registers;
     size_t register_count;
@@ -89,15 +89,13 @@ struct layout {
     const uint32_t *(*from_registers)(struct task *task);
 
     /* Appends records to `count` words of header; returns the new count. */
-    size_t (*pack)(const struct layout *layout, struct image *image, uint32_t *words, size_t count);
+    size_t (*pack)(const struct register_map *map, struct register_image *image, uint32_t *words,
+                   size_t count);
     bool (*unpack_record)(struct unpacking *in, uint32_t record);
 };
 
-extern const struct layout h13_layout, h15_layout;
-
-const struct layout *layout_of(const struct chip *target);
 bool field_applies(enum only only, const struct task *task);
-/* `value` is the register's, and `previous` whether the one before it in the layout is written. */
+/* `value` is the register's, and `previous` whether the one before it in the map is written. */
 bool register_is_written(const struct reg *reg, const struct task *task, uint64_t value,
                          bool previous);
 uint64_t field_mask(const struct field *field);
@@ -105,8 +103,8 @@ uint64_t field_mask(const struct field *field);
 uint32_t field_extract(const struct field *field, uint64_t value);
 /* Fills in the image from a task in the form of `to_registers`, as far as register `end`.
  * Returns the first field whose value had to be cut, or NULL. */
-const struct field *image_fill(const struct layout *layout, const struct task *task, size_t end,
-                               struct image *image);
+const struct field *image_fill(const struct register_map *map, const struct task *task, size_t end,
+                               struct register_image *image);
 
 static inline uint32_t *task_member(struct task *task, size_t member)
 {
@@ -155,7 +153,7 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bit
     row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7), row(8), row(9), row(10),       \
         row(11), row(12), row(13), row(14), row(15)
 
-/* Groups of fields that both chips place alike. */
+/* Groups of fields that the chips place alike. */
 #define FORMAT_NAMES .values = "uint8 int8 fp16"
 #define L2_TYPE_NAMES .values = "resident kept streamed queued"
 #define TASK_TYPE_NAMES                                                                            \
@@ -186,14 +184,14 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bit
     FIELD(groups, 0, 13), FIELD(ne.unicast, 14, 1), FIELD(ne.multiplies, 15, 1),                   \
         FIELD(ne.unicast_channels, 16, 16)
 
-/* `h13_only` is the evidence for the fields that only H13 records use. */
-#define PE_MODE_FIELDS(h13_only)                                                                   \
-    FIELD(pe.reduction, 0, 2, .values = "sum - max", .evidence = (h13_only)),                      \
+/* `rare` is the evidence for the fields that are not on record for every chip. */
+#define PE_MODE_FIELDS(rare)                                                                       \
+    FIELD(pe.reduction, 0, 2, .values = "sum - max", .evidence = (rare)),                          \
         FIELD(pe.operation, 2, 3, .values = "add multiply max min squared_sum"),                   \
-        FIELD(pe.relu, 5, 1, .evidence = (h13_only)), FIELD(pe.absolute, 6, 1),                    \
+        FIELD(pe.relu, 5, 1, .evidence = (rare)), FIELD(pe.absolute, 6, 1),                        \
         FIELD(pe.absolute_bits, 7, 2, UNKNOWN),                                                    \
-        FIELD(pe.finish, 12, 2, .values = "none reciprocal rsqrt sqrt", .evidence = (h13_only)),   \
-        FIELD(pe.negate_first, 16, 1, .evidence = (h13_only)),                                     \
+        FIELD(pe.finish, 12, 2, .values = "none reciprocal rsqrt sqrt", .evidence = (rare)),       \
+        FIELD(pe.negate_first, 16, 1, .evidence = (rare)),                                         \
         FIELD(pe.second, 18, 2, .values = "none - plain negated")
 
 #define KERNEL_FORMAT_FIELDS(sparse_evidence)                                                      \

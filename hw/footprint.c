@@ -1,11 +1,37 @@
-/* The rules here are readings of what Apple's compiler emits. Work units and row padding look
+/* From a task's sizes, its work units, patches and strides in L2.
+ *
+ * The rules here are readings of what Apple's compiler emits. Work units and row padding look
  * like tuning; patch sizes and channel strides are not, since wrong ones hang an M1. */
 #include "hw/footprint.h"
 
 enum {
-    SMALL_SIDE = 8,        /* of an output that the cores take in their small-source mode */
-    NE_PATCH_BYTES = 256,  /* of one channel */
-    BANK_SPAN_BYTES = 1024 /* 64 banks of 16 bytes */
+    SMALL_SIDE = 8,         /* of an output that the cores take in their small-source mode */
+    NE_PATCH_BYTES = 256,   /* of one channel */
+    BANK_SPAN_BYTES = 1024, /* 64 banks of 16 bytes */
+
+    ALL_CORES_LOG2 = 4,
+    HALF_CORES_LOG2 = 3,
+    WIDEST_BATCH_LOG2 = 4,       /* 16 output channels a core */
+    WIDEST_SMALL_BATCH_LOG2 = 5, /* twice that where a small image leaves accumulators free */
+    WIDEST_COPY_BATCH_LOG2 = 3,
+
+    /* A work unit is BATCH_PIXELS pixels, and its shape is given as the logarithm of its rows. */
+    UNIT_PIXELS_LOG2 = 7,
+    UNIT_2_BY_64 = 1,
+    UNIT_4_BY_32 = 2,
+    UNIT_8_BY_16 = 3,
+    UNIT_16_BY_8 = 4, /* the tallest */
+
+    /* The planar engine's patch, in elements. */
+    NARROWEST_PATCH_LOG2 = 4,
+    USUAL_PATCH_AREA_LOG2 = 8,
+    WIDEST_PADDED_PATCH_LOG2 = 5, /* rows in L2 are padded only for patches up to a line wide */
+
+    /* What is read from L2 together, and so should lie in different banks. These three sizes are
+     * not published: they are the ones that give Apple's row strides. */
+    PE_ROWS_AT_ONCE = 8,
+    PE_RUN_BYTES = 2 * L2_ALIGNMENT,
+    WINDOW_RUN_BYTES = 3 * L2_ALIGNMENT, /* of each row, for the cores under a window */
 };
 
 static bool is_small(int64_t height, int64_t width)
@@ -15,7 +41,9 @@ static bool is_small(int64_t height, int64_t width)
 
 struct kernel_layout convolution_layout(const struct chip *target, const struct convolution *c)
 {
-    int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed ? 5 : 4;
+    int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed
+                        ? WIDEST_SMALL_BATCH_LOG2
+                        : WIDEST_BATCH_LOG2;
     int64_t channels = c->out_channels / max64(c->groups, 1);
     int64_t each_core = channels / CORE_COUNT;
     int group_log2 = (int)min64(ceil_log2(each_core), most_log2); /* 14 a core is one batch of 16 */
@@ -30,7 +58,7 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
         .groups = c->groups,
         .kernel_height = (int)c->kernel_height,
         .kernel_width = (int)c->kernel_width,
-        .cores_log2 = (int)min64(ceil_log2(channels), 4),
+        .cores_log2 = (int)min64(ceil_log2(channels), ALL_CORES_LOG2),
         .group_log2 = group_log2,
         .bias = c->bias,
         .table = c->table && !target->has_table_channel,
@@ -46,14 +74,16 @@ static void set_unit(struct ne_config *ne, int64_t preferred, int64_t least, int
     ne->unit_max = (uint32_t)most;
 }
 
-/* A unit is 128 pixels; this is the logarithm of the rows that it spans. A wide row is taken in
+/* The shape of unit that the output's rows fill. A wide row is taken in
  * parts that divide it, if whole lines do. */
 static int64_t unit_rows_log2(const struct task *task)
 {
     int64_t width = task->out_width;
     if (width > BATCH_PIXELS && 2 * width % DMA_ALIGNMENT == 0)
         width &= -width;
-    return task->out_height == 1 ? 0 : min64(max64(7 - ceil_log2(width), 0), 4);
+    return task->out_height == 1
+               ? 0
+               : min64(max64(UNIT_PIXELS_LOG2 - ceil_log2(width), 0), UNIT_16_BY_8);
 }
 
 static void divide_copy(const struct chip *target, struct task *task)
@@ -62,18 +92,20 @@ static void divide_copy(const struct chip *target, struct task *task)
     bool transposed = task->ports[PORT_RESULT].transposed;
     bool transposes_row = transposed && task->out_height == 1;
     int64_t channels = max64(task->out_channels, transposed ? task->out_width : 1);
-    ne->cores_log2 = transposes_row ? 4 : (uint32_t)min64(ceil_log2(channels), 4);
-    if (transposed && !target->deals_copies_in_groups && task->out_width <= SMALL_SIDE)
-        ne->cores_log2 = (uint32_t)min64(ne->cores_log2, 3); /* half the cores for narrow rows */
+    ne->cores_log2 =
+        transposes_row ? ALL_CORES_LOG2 : (uint32_t)min64(ceil_log2(channels), ALL_CORES_LOG2);
+    if (transposed && !target->choices.deals_copies_in_groups && task->out_width <= SMALL_SIDE)
+        ne->cores_log2 = (uint32_t)min64(ne->cores_log2, HALF_CORES_LOG2);
     set_unit(ne, 0, 0, unit_rows_log2(task));
-    if (transposed && !target->deals_copies_in_groups && task->out_channels <= SMALL_SIDE &&
+    if (transposed && !target->choices.deals_copies_in_groups && task->out_channels <= SMALL_SIDE &&
         task->out_width >= BATCH_PIXELS)
-        set_unit(ne, 3, min64(ceil_log2(task->out_height), 3), 3);
-    if (!transposes_row || !target->deals_copies_in_groups || task->out_channels == 1)
+        set_unit(ne, UNIT_8_BY_16, min64(ceil_log2(task->out_height), UNIT_8_BY_16), UNIT_8_BY_16);
+    if (!transposes_row || !target->choices.deals_copies_in_groups || task->out_channels == 1)
         return;
 
-    int64_t group_log2 = min64(floor_log2(task->out_channels / CORE_COUNT), 3);
-    int64_t unit = min64(4 - group_log2, 3);
+    int64_t group_log2 = min64(floor_log2(task->out_channels / CORE_COUNT), WIDEST_COPY_BATCH_LOG2);
+    /* The more channels in a batch, the fewer rows in a unit. */
+    int64_t unit = min64(UNIT_16_BY_8 - group_log2, UNIT_8_BY_16);
     ne->group_log2 = (uint32_t)group_log2;
     ne->unicast_channels = 1U << group_log2;
     ne->fill_low_cores_first = group_log2 > 0;
@@ -97,13 +129,13 @@ static void divide_convolution(const struct chip *target, struct task *task)
     int64_t rows_log2 = unit_rows_log2(task);
 
     if (constant && fits_kernel_memory && needs_half_patches(task)) {
-        set_unit(ne, 1, 1, 1);
-    } else if (transposed && task->out_height == 1 && target->marks_small_kernels) {
+        set_unit(ne, UNIT_2_BY_64, UNIT_2_BY_64, UNIT_2_BY_64);
+    } else if (transposed && task->out_height == 1 && target->choices.marks_small_kernels) {
         ne->small_source = constant && fits_kernel_memory && task->out_width <= BATCH_PIXELS / 2;
     } else if (constant && is_small(task->out_height, task->out_width) &&
                (fits_kernel_memory || !transposed)) {
         ne->small_source = 1;
-        set_unit(ne, 4, 4, 4);
+        set_unit(ne, UNIT_16_BY_8, UNIT_16_BY_8, UNIT_16_BY_8);
     } else if (transposed) {
         rows_log2 = min64(rows_log2, ceil_log2(task->out_height));
         set_unit(ne, rows_log2, rows_log2, rows_log2);
@@ -132,11 +164,13 @@ static bool takes_single_lines(const struct task *task)
 
 static void divide_planar(const struct chip *target, struct task *task)
 {
-    int64_t width_log2 = min64(max64(ceil_log2(task->in_width), 4), target->patch_area_log2);
+    int64_t width_log2 = min64(max64(ceil_log2(task->in_width), NARROWEST_PATCH_LOG2),
+                               target->choices.patch_area_log2);
     if (takes_single_lines(task))
         width_log2 = ceil_log2(DMA_ALIGNMENT / 2);
     /* A patch goes beyond 256 elements only as one row, or where it is narrowest. */
-    int64_t area_log2 = width_log2 == 4 ? target->patch_area_log2 : 8;
+    int64_t area_log2 = width_log2 == NARROWEST_PATCH_LOG2 ? target->choices.patch_area_log2
+                                                           : USUAL_PATCH_AREA_LOG2;
     int64_t height_log2 = min64(max64(area_log2 - width_log2, 0), ceil_log2(task->in_height));
     task->pe.patch_width_log2 = (uint32_t)width_log2;
     task->pe.patch_height_log2 = (uint32_t)height_log2;
@@ -195,15 +229,15 @@ int64_t padded_row_stride(const struct task *task, int64_t bytes)
 {
     const struct ne_config *ne = &task->ne;
     if (task->type != TASK_NE)
-        return bank_free_stride(bytes, 8, 32);
+        return bank_free_stride(bytes, PE_ROWS_AT_ONCE, PE_RUN_BYTES);
 
     /* The cores read a unit's rows together, and a bank more of each than it is wide. */
     int64_t rows_log2 = ne->unit_min || task->in_height == 1 ? ne->unit_min : ne->unit_max;
-    if (rows_log2 < 2)
+    if (rows_log2 < UNIT_4_BY_32)
         return bytes;
     int64_t run = (NE_PATCH_BYTES >> rows_log2) + L2_ALIGNMENT;
     if (ne->small_source ? task->stride_x == 1 : !task_is_pointwise_in_width(task))
-        run = 48;
+        run = WINDOW_RUN_BYTES;
     return bank_free_stride(bytes, INT64_C(1) << rows_log2, run);
 }
 
@@ -224,7 +258,7 @@ struct strides streamed_strides(const struct task *task, struct extent extent, b
         channel = min64(channel, max64(NE_PATCH_BYTES >> task->ne.unit_min, DMA_ALIGNMENT));
 
     int64_t depth = extent.channels * channel;
-    bool padded = !planar || task->pe.patch_width_log2 <= 5;
+    bool padded = !planar || task->pe.patch_width_log2 <= WIDEST_PADDED_PATCH_LOG2;
     int64_t row = min64(padded ? padded_row_stride(task, depth) : depth, INT32_MAX);
     depth = min64(depth, INT32_MAX);
     return (struct strides){(uint32_t)channel, (uint32_t)row, (uint32_t)depth, (uint32_t)depth};

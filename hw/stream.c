@@ -3,8 +3,8 @@
  * from here.
  *
  * Whole rounds, and a last round of half the width, reproduce the hashes of Apple's constants.
- * Other widths follow allbilly/ane, whose H13 whisper programs have batches of 14 and 10 channels.
- * An uneven last round is inferred: it has been seen on H14 and H17 only. */
+ * Other widths follow allbilly/ane, whose whisper programs have batches of 14 and 10 channels.
+ * An uneven last round is inferred: it has been seen only on chips that are not in our list. */
 #include "hw/stream.h"
 
 enum { NOTCH_HALF_WIDTH_BYTES = 16 * 1024, LEAST_SPARSE_SLOTS = 4 };

@@ -7,7 +7,8 @@
  * rounds them to it.
  *
  * A code generator sets the members that carry no mark. Those marked "ordering" come from
- * tasks_order, those marked "conventional" from tasks_complete. Decoding fills in all three. */
+ * tasks_order, those marked "conventional" from tasks_complete. Decoding fills in all three.
+ * Only some chips have those marked "optional": a chip's fields.c shows which. */
 #ifndef HW_TASK_H
 #define HW_TASK_H
 
@@ -52,7 +53,7 @@ enum cache_hint {
     HINT_SCRATCH_WRITE = 0xf,
 };
 
-/* Element (g, c, y, x) is at base + g * group + c * channel + y * row + 2 * x. H15 leaves out
+/* Element (g, c, y, x) is at base + g * group + c * channel + y * row + 2 * x. A chip may leave out
  * the stride of an axis of size 1, which then decodes as 0. */
 struct strides {
     uint32_t channel, row, depth, group;
@@ -70,7 +71,7 @@ struct port {
         struct strides strides;
         uint32_t unbuffered; /* result: goes straight on to memory, and has no strides */
         /* Ordering. Wait for earlier tasks of that engine to have read their sources, or finished.
-         * H13 has one set for both sources: encoding merges them, decoding gives it to each. */
+         * Where the sources share waits, encoding merges them and decoding gives each a copy. */
         uint32_t wait_ne_sources, wait_ne_result, wait_pe_sources, wait_pe_result;
         uint32_t dependent; /* ordering; sources: enum dependent, which we never choose */
         uint32_t format;    /* conventional: 1 where fp16 may cross to or from memory */
@@ -82,13 +83,13 @@ struct port {
         uint32_t slot, offset;
         struct strides strides;
         /* Channels stored side by side: (c, x) is element x * n + c % n of plane c / n.
-         * 0 and 1 both mean none. On H13 the two sources share one value. */
+         * 0 and 1 both mean none. On some chips the two sources share one value. */
         uint32_t interleave;
 
-        /* Ordering; sources: 1 waits for all earlier writes to memory. H13 has source 1's only,
-         * which covers both and counts even when source 1 is not fetched. */
+        /* Ordering; sources: 1 waits for all earlier writes to memory. Where the sources share
+         * waits, source 1's covers both and counts even when source 1 is not fetched. */
         uint32_t wait_writes;
-        /* Ordering; result, H13: waits until the task `reader_distance + 1` back has read. */
+        /* Ordering; result, optional: waits until the task `reader_distance + 1` back has read. */
         uint32_t wait_reader, reader_distance; /* enum reader */
         /* Ordering: enum cache_hint. A result has the first only. */
         uint32_t cache_hint, reuse_hint, no_reuse_hint;
@@ -96,7 +97,7 @@ struct port {
         /* Conventional. For fp16: mode 1, truncate 3, FORMAT_FP16; all 0 for bytes. */
         uint32_t format_mode, truncate, memory_format;
         uint32_t zero_pad_last, zero_pad_first; /* result: may clear the rest of a 64-byte line */
-        /* Conventional, H15: the task's index modulo 256, and the slot (always 4, never bound
+        /* Conventional, optional: the task's index modulo 256, and the slot (always 4, never bound
          * to a buffer) through which an enabled port's configuration is written. */
         uint32_t tag, config_bound, config_slot;
     } dma;
@@ -127,13 +128,14 @@ struct ne_config {
     uint32_t palette_bits;
 
     /* Conventional. */
-    uint32_t aligned_kernel; /* with weights that are not constants; on H15 also a lone table */
-    uint32_t binary_point;   /* 0x1c (-4) for fp16; 0 for bytes and in the oldest copies */
-    uint32_t category;       /* a hint: 1 for a sum with an implicit kernel, 2 for NE_MULTIPLY */
-    uint32_t multiplies;     /* 1 with NE_MULTIPLY */
-    uint32_t network;        /* 1 in every NE task, 0 in every PE task */
-    uint32_t mode_bit_20;    /* unknown: always 1; clearing it changed a sigmoid on an M1 */
-    uint32_t double_buffer;  /* accumulators; old H13 compilers only */
+    uint32_t
+        aligned_kernel; /* with weights that are not constants; also a lone table in its channel */
+    uint32_t binary_point;  /* 0x1c (-4) for fp16; 0 for bytes and in the oldest copies */
+    uint32_t category;      /* a hint: 1 for a sum with an implicit kernel, 2 for NE_MULTIPLY */
+    uint32_t multiplies;    /* 1 with NE_MULTIPLY */
+    uint32_t network;       /* 1 in every NE task, 0 in every PE task */
+    uint32_t mode_bit_20;   /* unknown: always 1; clearing it changed a sigmoid on an M1 */
+    uint32_t double_buffer; /* accumulators; old compilers only */
 
     /* Named in the public register map but set by no program on record; the rules refuse them. */
     uint32_t palette, kernel_reuse, has_matrix_bias, has_scale_rows;
@@ -154,7 +156,7 @@ struct pe_config {
     /* fp32 bits: a factor on one operand, other than 1 only from old compilers, which subtract
      * by adding with -1 here. */
     uint32_t pre_scale;
-    uint32_t absolute_bits; /* conventional, unknown: 3 beside `absolute` on H15, 0 on H13 */
+    uint32_t absolute_bits; /* conventional, unknown: 0, or 3 beside `absolute` */
 };
 
 enum { SPARE_STREAM_COUNT = 4 };
@@ -166,7 +168,7 @@ struct kernel_dma {
         uint32_t enabled, offset, size;
         uint32_t cache_hint, tag; /* conventional */
     } cores[CORE_COUNT];
-    /* H15 reads the table through a channel of its own. On H13 it heads each core's stream. */
+    /* The table's own channel. A chip without one has the table at the head of each stream. */
     uint32_t table_enabled, table_slot, table_offset;
 
     /* Ordering: the weights are read once task `producer` has written them. */
@@ -174,22 +176,23 @@ struct kernel_dma {
 
     /* Conventional. */
     uint32_t enabled, sparse;
-    uint32_t table_bound, table_size, table_hint, table_tag; /* H15 */
-    uint32_t tag;                                            /* H15: the index plus 1, modulo 256 */
-    uint32_t control_bit_9; /* unknown: set on H15 whenever `enabled` is */
-    uint32_t base;          /* H15 registers count from here; 0 outside the codec */
-    struct core_stream spares[SPARE_STREAM_COUNT]; /* H13: four more channels, never seen on */
+    uint32_t table_bound, table_size, table_hint, table_tag; /* optional */
+    uint32_t tag;                                            /* optional: index + 1, modulo 256 */
+    uint32_t control_bit_9; /* optional, unknown: set whenever `enabled` is */
+    uint32_t base;          /* some chips' registers count from here; 0 outside the codec */
+    struct core_stream spares[SPARE_STREAM_COUNT]; /* optional: channels never seen on */
 };
 
-/* Ordering: where the task manager may switch to another program. None of it orders data. */
+/* Ordering: where the task manager may switch to another program. None of it orders data.
+ * A chip has either live_l2 or the points: see enum switch_marks. */
 struct switch_points {
-    uint32_t enable, ready; /* after this task; H15 has `ready` only, in every task */
-    uint32_t resumes;       /* H13: the first task, or the one after a ready one */
-    uint32_t saves_result, restores_source; /* H13: the two ends of a spill */
-    /* H13, purpose unknown: from one PE task up to the next, then on that next one, when no
+    uint32_t enable, ready; /* after this task; with live_l2, `ready` only, in every task */
+    uint32_t resumes;       /* the first task, or the one after a ready one */
+    uint32_t saves_result, restores_source; /* the two ends of a spill */
+    /* Purpose unknown: from one PE task up to the next, then on that next one, when no
      * switch and no kernel DMA lies between them. */
     uint32_t no_abort, before_pe, after_pe;
-    uint32_t live_l2; /* H15: a bit for each 64 KiB of L2 that a later task needs */
+    uint32_t live_l2; /* a bit for each 64 KiB of L2 that a later task needs */
 };
 
 /* Bits of the event masks, whose single meanings are unknown. The forked Linux driver waits for an
@@ -209,13 +212,13 @@ struct task_header {
     uint32_t log_events, debug_events;
     uint32_t exceptions, debug_exceptions; /* 0 in every program on record */
     uint32_t cores_enabled;                /* cores_log2 + 1, or 0 for the PE */
-    uint32_t reads_memory, writes_memory;  /* H13: tile DMA runs */
-    uint32_t next_bound, next_slot;        /* H13: the slot that holds the next task */
-    /* Encoding works these out: H13 links to the next task, H15 gives its own length. */
+    uint32_t reads_memory, writes_memory;  /* optional: tile DMA runs */
+    uint32_t next_bound, next_slot;        /* optional: the slot that holds the next task */
+    /* Encoding works these out: a task links to the next, or gives its own length. */
     uint32_t next_offset, next_words, words;
 };
 
-/* H15, conventional: block 0x5900, of unknown meaning, which only a last task writes. */
+/* Conventional, optional: a block of unknown meaning, which only a last task writes. */
 struct closing_words {
     uint32_t control, word_04, hint, tag, word_18, word_28, word_2c;
 };
@@ -240,10 +243,10 @@ struct task {
     uint32_t outputs_x, outputs_y;  /* 1; a kernel 9 wide gives 2 outputs for each stride of 2 */
 
     /* Conventional. */
-    uint32_t second_format; /* enum element_format; H13 has 0 without a second source */
+    uint32_t second_format; /* enum element_format; or 0 on some chips without a second source */
     uint32_t padding_mode;  /* enum padding_mode: the lowest value under a maximum */
-    uint32_t first_source;  /* H13: 1 unless source 2 alone is fetched */
-    uint32_t source_bit_8;  /* H13, unknown: bit 8 of 0x13840, clear only in old PE tasks */
+    uint32_t first_source;  /* optional: 1 unless source 2 alone is fetched */
+    uint32_t source_bit_8;  /* optional, unknown: clear only in old PE tasks */
 
     struct task_header header;
     struct switch_points switches;

@@ -3,6 +3,7 @@
  * Positions follow tinygrad's aneregs.json, and were checked against the output of Apple's
  * compiler that joshuaswarren/mil-hwx-compiler, tinygrad and Eileen Yoon have published. */
 #include "hw/fields.h"
+#include "hw/h13/h13.h"
 
 /* clang-format off */
 #define HEADER(number, ...) {number, FIELDS(__VA_ARGS__), .in_header = true}
@@ -189,13 +190,14 @@ static const uint32_t *from_registers(struct task *task)
 /* A record is one word, then values for consecutive registers. */
 enum { RECORD_COUNT_LSB = 26, RECORD_MAX_COUNT = 64 };
 
-static size_t pack(const struct layout *layout, struct image *image, uint32_t *words, size_t count)
+static size_t pack(const struct register_map *map, struct register_image *image, uint32_t *words,
+                   size_t count)
 {
     size_t record = 0;
     uint32_t length = 0;
     uint32_t start = 0;
-    for (size_t i = 0; i < layout->register_count; i++) {
-        const struct reg *reg = &layout->registers[i];
+    for (size_t i = 0; i < map->register_count; i++) {
+        const struct reg *reg = &map->registers[i];
         if (reg->in_header || !image->written[i])
             continue;
         if (length == 0 || length == RECORD_MAX_COUNT || reg->address != start + 4 * length) {
@@ -219,7 +221,7 @@ static bool unpack_record(struct unpacking *in, uint32_t record)
     return true;
 }
 
-const struct layout h13_layout = {
+const struct register_map h13_registers = {
     .registers = registers,
     .register_count = COUNT_OF(registers),
     .task_alignment = 256,

@@ -41,9 +41,9 @@ static void fields_and_registers_do_not_collide(void **state)
 {
     (void)state;
     for (enum generation g = 0; g < GENERATION_COUNT; g++) {
-        const struct layout *layout = layout_of(chip_of(g));
-        for (const struct reg *reg = layout->registers;
-             reg < layout->registers + layout->register_count; reg++) {
+        const struct register_map *map = chip_of(g)->registers;
+        for (const struct reg *reg = map->registers; reg < map->registers + map->register_count;
+             reg++) {
             assert_true(reg->field_count <= MAX_REGISTER_FIELDS);
             uint64_t used = 0;
             for (size_t i = 0; i < reg->field_count; i++) {
@@ -51,7 +51,7 @@ static void fields_and_registers_do_not_collide(void **state)
                 used |= field_mask(&reg->fields[i]);
             }
             assert_int_equal(reg->initial & ~used, 0);
-            for (const struct reg *other = layout->registers; other < reg; other++)
+            for (const struct reg *other = map->registers; other < reg; other++)
                 assert_true(other->address != reg->address || other->in_header != reg->in_header);
         }
     }

@@ -1,0 +1,172 @@
+/* Writes .anec, the input of libane (eiln/ane): a header of sizes and shapes in one 4 KiB page,
+ * then one program's tasks and constants. The format has no names and no roles. libane takes
+ * the outputs to lie from slot 4 and the inputs after them, so other slots are renumbered. */
+#include "container/anec.h"
+
+#include <string.h>
+
+#include "container/container.h"
+
+enum {
+    ANEC_PAYLOAD_BYTES = 0x00,
+    ANEC_FIRST_TASK_BYTES = 0x08,
+    ANEC_TASK_COUNT = 0x0c,
+    ANEC_TASK_BYTES = 0x10,
+    ANEC_CONSTANT_BYTES = 0x18,
+    ANEC_INPUT_COUNT = 0x20,
+    ANEC_OUTPUT_COUNT = 0x24,
+    ANEC_SLOT_PAGES = 0x28,
+    ANEC_SHAPES = 0xa8,
+    ANEC_SHAPE_BYTES = 6 * 8,
+    ANEC_PAYLOAD = 0x1000,
+
+    DRIVER_ALIGNMENT = 16, /* the driver looks for the constants at the next multiple of this */
+    TASK_HEADER_BYTES = 40,
+    COPY_BYTES = 1024 * 1024,
+};
+
+static bool check_fits(const struct model *model, const struct loc *loc, struct diag *diag)
+{
+    const char *fitting = chip_with_driver(DRIVER_ABI_ANE_ACCEL)->name;
+    if (model->target->launch.driver != DRIVER_ABI_ANE_ACCEL)
+        return diag_error(diag, loc,
+                          "an .anec file holds only programs for %s, and this is for %s; compile "
+                          "with --target %s, or write an .hwx file",
+                          fitting, model->target->name, fitting);
+    if (model->context)
+        return diag_error(diag, loc,
+                          "an .anec file cannot hold a decoder's tables and cache; write an .hwx "
+                          "file");
+    if (model->program_count != 1)
+        return diag_error(diag, loc,
+                          "an .anec file holds one program, and this model needs %zu; write an "
+                          ".hwx file",
+                          model->program_count);
+    return true;
+}
+
+static void renumber(uint32_t *slot, const uint32_t new_slots[SLOT_COUNT])
+{
+    if (*slot < SLOT_COUNT && new_slots[*slot])
+        *slot = new_slots[*slot];
+}
+
+/* Encoding a task again could order its records otherwise than its compiler did. So only the bits
+ * of its header that differ between two encodings, with the old slots and the new, are changed. */
+static bool renumber_tasks(struct arena *arena, const struct chip *target,
+                           struct task_stream *stream, const uint32_t new_slots[SLOT_COUNT],
+                           struct diag *diag)
+{
+    struct task *tasks = tasks_decode(arena, target, stream, diag);
+    if (!tasks)
+        return false;
+    uint8_t *bytes = arena_copy(arena, stream->bytes, stream->size);
+    stream->bytes = bytes;
+    for (size_t i = 0, offset = 0; i < stream->task_count; offset = tasks[i++].header.next_offset) {
+        struct task moved = tasks[i];
+        for (int port = 0; port < PORT_COUNT; port++)
+            renumber(&moved.ports[port].dma.slot, new_slots);
+        renumber(&moved.kernel.slot, new_slots);
+        struct task_stream before, after;
+        if (!tasks_encode(arena, target, &tasks[i], 1, &before, diag) ||
+            !tasks_encode(arena, target, &moved, 1, &after, diag))
+            return false;
+        for (size_t at = 0; at < TASK_HEADER_BYTES; at++)
+            bytes[offset + at] ^= before.bytes[at] ^ after.bytes[at];
+    }
+    return true;
+}
+
+/* Compilers from macOS 14 on put the inputs first. */
+static bool put_outputs_first(struct arena *arena, const struct model *model,
+                              struct program *program, struct diag *diag)
+{
+    const struct program *old = model->programs;
+    uint32_t new_slots[SLOT_COUNT] = {0}, next = model->target->first_surface_slot;
+    bool moved = false;
+    *program = *old;
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        program->slots[slot] = NO_SURFACE;
+    for (enum role role = ROLE_OUTPUT; role >= ROLE_INPUT; role--) {
+        for (uint32_t slot = 0; slot < SLOT_COUNT; slot++) {
+            if (old->slots[slot] == NO_SURFACE || model->surfaces[old->slots[slot]].role != role)
+                continue;
+            moved |= slot != next;
+            new_slots[slot] = next;
+            program->slots[next++] = old->slots[slot];
+        }
+    }
+    return !moved || renumber_tasks(arena, model->target, &program->stream, new_slots, diag);
+}
+
+static void describe_slots(uint8_t *header, const struct model *model,
+                           const struct program *program)
+{
+    for (size_t slot = 0; slot < SLOT_COUNT; slot++) {
+        if (program->slots[slot] == NO_SURFACE)
+            continue;
+        const struct surface *surface = &model->surfaces[program->slots[slot]];
+        uint8_t *count =
+            header + (surface->role == ROLE_INPUT ? ANEC_INPUT_COUNT : ANEC_OUTPUT_COUNT);
+        store32(count, load32(count) + 1);
+        store32(header + ANEC_SLOT_PAGES + 4 * slot, ceil_div(surface->bytes, PAGE_BYTES));
+
+        uint8_t *shape = header + ANEC_SHAPES + slot * ANEC_SHAPE_BYTES;
+        int64_t strides[4];
+        surface_strides(surface, strides);
+        for (size_t axis = 0; axis < 4; axis++)
+            store64(shape + 8 * axis, surface->shape[axis]);
+        store64(shape + 32, strides[1]);
+        store64(shape + 40, strides[2]);
+    }
+}
+
+int64_t anec_write_head(struct arena *arena, const struct model *model, const struct loc *loc,
+                        struct output *output, struct diag *diag)
+{
+    struct program program;
+    if (!check_fits(model, loc, diag) || !put_outputs_first(arena, model, &program, diag))
+        return 0;
+    const struct task_stream *stream = &program.stream;
+    int64_t task_bytes = (int64_t)stream->size, gap = align_up(task_bytes, DMA_ALIGNMENT);
+    int64_t payload_bytes = gap + constants_section_bytes(&program);
+
+    uint8_t header[ANEC_PAYLOAD] = {0};
+    store64(header + ANEC_PAYLOAD_BYTES, payload_bytes);
+    store32(header + ANEC_FIRST_TASK_BYTES, (int64_t)stream->first_task_size);
+    store32(header + ANEC_TASK_COUNT, (int64_t)stream->task_count);
+    store64(header + ANEC_TASK_BYTES,
+            align_up(task_bytes, DRIVER_ALIGNMENT) == gap ? task_bytes : gap);
+    store64(header + ANEC_CONSTANT_BYTES, constants_section_bytes(&program));
+    store32(header + ANEC_SLOT_PAGES + 4 * SLOT_TASKS, ceil_div(payload_bytes, PAGE_BYTES));
+    store32(header + ANEC_SLOT_PAGES + 4 * SLOT_SCRATCH,
+            ceil_div(program.scratch_bytes, PAGE_BYTES));
+    describe_slots(header, model, &program);
+    bool written = output_reserve(output, ANEC_PAYLOAD + payload_bytes, diag) &&
+                   output_write(output, header, sizeof header, 0, diag) &&
+                   output_write(output, stream->bytes, stream->size, ANEC_PAYLOAD, diag);
+    return written ? ANEC_PAYLOAD + gap : 0;
+}
+
+bool convert_to_anec(struct arena *arena, const char *hwx_path, struct output *output,
+                     struct diag *diag)
+{
+    struct input_file file = {.arena = arena, .path = hwx_path, .diag = diag};
+    file.fd = file_open(arena, hwx_path, &file.bytes, NULL, diag);
+    const struct model *model =
+        file.fd < 0 ? NULL : model_read(arena, file.fd, file.bytes, hwx_path, diag);
+    int64_t constants = model ? anec_write_head(arena, model, IN_FILE(hwx_path), output, diag) : 0;
+    if (!constants)
+        return false;
+    const struct program *program = model->programs;
+    uint8_t *buffer = NEW_ARRAY(arena, uint8_t, COPY_BYTES);
+    for (int64_t done = 0; done < program->constant_bytes; done += COPY_BYTES) {
+        size_t size = (size_t)min64(COPY_BYTES, program->constant_bytes - done);
+        int error = file_read_at(file.fd, buffer, size, program->constants_offset + done);
+        if (error)
+            return input_error(&file, "cannot read the constants: %s", strerror(error));
+        if (!output_write(output, buffer, size, constants + done, diag))
+            return false;
+    }
+    return true;
+}

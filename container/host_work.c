@@ -1,0 +1,63 @@
+/* Checks what the host does around a decoder's programs: every look-up must stay in its table and
+ * its surface, and every store in its cache. */
+#include "container/host_work.h"
+
+#include "container/index.h"
+
+/* Whether `count` pieces of `size`, at `first` and then `step` apart, all lie in 0 to `limit`. */
+static bool steps_fit(int64_t first, int64_t step, int64_t count, int64_t size, int64_t limit)
+{
+    int64_t last;
+    if (count < 1 || size < 1 || size > limit || __builtin_mul_overflow(count - 1, step, &last) ||
+        __builtin_add_overflow(last, first, &last))
+        return false;
+    return min64(first, last) >= 0 && max64(first, last) <= limit - size;
+}
+
+static bool halves_fit(const struct model *model, size_t surface, int64_t offset, int64_t stride,
+                       int64_t count)
+{
+    return surface < model->surface_count && offset % 2 == 0 && stride % 2 == 0 &&
+           (stride > 0 || (stride == 0 && count == 1)) &&
+           steps_fit(offset, stride, count, 2, model->surfaces[surface].bytes);
+}
+
+static bool check_lookup(const struct input_file *file, const struct model *model,
+                         const struct lookup *lookup)
+{
+    int64_t indices = lookup->by_position ? model->context : model->vocabulary;
+    if (!steps_fit(lookup->start, lookup->step, indices, lookup->count, lookup->table_elements) ||
+        !halves_fit(model, lookup->surface, lookup->offset, lookup->stride, lookup->count))
+        return index_damaged(file, "a look-up lies outside its table or its surface");
+    return input_holds(file, lookup->table_offset, 2 * min64(lookup->table_elements, file->bytes),
+                       "a table");
+}
+
+static bool store_is_sound(const struct model *model, const struct store *store)
+{
+    if (!halves_fit(model, store->surface, store->from, store->stride, store->count) ||
+        store->to % 2 != 0 || store->position_stride % 2 != 0)
+        return false;
+    int64_t span = (store->count - 1) * store->stride + 2;
+    return store->positions == 0 || steps_fit(store->to, store->position_stride, store->positions,
+                                              span, model->surfaces[store->surface].bytes);
+}
+
+bool host_work_check(const struct input_file *file, const struct model *model)
+{
+    if (model->context < 0 || model->context > INT32_MAX || model->vocabulary < 0 ||
+        model->vocabulary > INT32_MAX)
+        return index_damaged(file, "its context or its vocabulary is impossible");
+    size_t outputs = 0;
+    for (size_t i = 0; i < model->tensor_count; i++)
+        outputs += model->surfaces[model->tensors[i].surface].role == ROLE_OUTPUT;
+    if (model->context ? outputs == 0 : model->lookup_count + model->store_count > 0)
+        return index_damaged(file, "it is only part of a decoder");
+    for (size_t i = 0; i < model->lookup_count; i++)
+        if (!check_lookup(file, model, &model->lookups[i]))
+            return false;
+    for (size_t i = 0; i < model->store_count; i++)
+        if (!store_is_sound(model, &model->stores[i]))
+            return index_damaged(file, "a store lies outside its surface");
+    return true;
+}

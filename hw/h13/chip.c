@@ -1,0 +1,127 @@
+/* H13, the engine of the M1. */
+#include "hw/container_form.h"
+#include "hw/cost.h"
+#include "hw/h13/h13.h"
+#include "hw/rule.h"
+
+static const uint32_t *check_features(const struct task *t)
+{
+    const struct port *second = &t->ports[PORT_SOURCE2];
+    REQUIRE(second->l2.type != L2_KEPT, second->l2.type);
+    return OUTSIDE({&t->kernel.table_enabled, 0, 0}, {&t->ne.fill_low_cores_first, 0, 0},
+                   {&second->l2.dependent, 0, 0});
+}
+
+static const uint32_t *check_header(const struct task *t)
+{
+    const struct port *p = t->ports;
+    REQUIRE(t->header.reads_memory == (p[PORT_SOURCE1].dma.enabled || p[PORT_SOURCE2].dma.enabled),
+            t->header.reads_memory);
+    REQUIRE(t->header.writes_memory == p[PORT_RESULT].dma.enabled, t->header.writes_memory);
+    return NULL;
+}
+
+static const uint32_t *check_link(const struct task *t)
+{
+    const struct task_header *h = &t->header;
+    REQUIRE(h->not_first == (h->index > 0), h->not_first);
+    REQUIRE(h->next_bound == !h->last, h->next_bound);
+    REQUIRE(h->next_slot == SLOT_TASKS, h->next_slot);
+    return NULL;
+}
+
+/* As the compiler of macOS 12 writes it, whose files have run under Linux. The places were read
+ * from files of Apple's compilers 4.2.1, 5.4.1, 7.6.4 and 9.509.0 (tinygrad, allbilly/ane). */
+static const struct container_form container = {
+    .cpu_subtype = 4,
+    .tasks_first = true,
+    .inputs_first = true,
+    .wide_ports = false,
+    .trims_outputs = true,
+    .marks_inputs = true,
+    .descriptor =
+        {
+            .flavor = 1,
+            .bytes = 0x860,
+            .slot_stride = 8,
+            .task_count_at = 0x81c,
+            .procedure_at = 0x83c,
+            .debug_events_at = 0x850,
+            .log_events_at = 0x858,
+            .unknown_ffff_at = 0x824,
+            .first_task_length_at = 0x818,
+            .first_task_start_at = NOT_IN_DESCRIPTOR,
+            .stream_words_at = NOT_IN_DESCRIPTOR,
+            .unknown_ones_at = NOT_IN_DESCRIPTOR,
+            .properties_at = NOT_IN_DESCRIPTOR,
+        },
+};
+
+static const struct cost_constant costs[COST_CONSTANT_COUNT] = {
+    [COST_DISPATCH_US] = {210, "midway between 190 and 230; arXiv 2606.22283, ch. 2 and 9"},
+    [COST_TASK_US] = {4.3, "slope of a chain of small layers, so an upper bound; "
+                           "github.com/dev-erik/ANE"},
+    [COST_WEIGHT_GBPS] = {60.87, "a 1 GB layer; github.com/Anemll/anemll-bench"},
+    [COST_NOTCH_GBPS] = {60.87, "the same: M1 is not known to have the notch"},
+    [COST_TILE_GBPS] = {60.87, "not published, so taken to be that of weights"},
+    [COST_TERA_OPS] = {11, "Apple's rating"},
+    [COST_ROOF_GBPS] = {68, "the DRAM bandwidth of the base M1"},
+};
+
+const struct chip h13_chip = {
+    .generation = GENERATION_H13,
+    .name = "m1",
+    .title = "M1",
+    .chip_name = "h13",
+    .first_surface_slot = 4,
+    .has_notch = false,
+    .has_table_channel = false,
+    .sparse_mask_bits = 8,
+    .ordering =
+        {
+            .sources_share_waits = true,
+            .names_reader = true,
+            .switches = SWITCH_AT_POINTS,
+        },
+    .launch =
+        {
+            .driver = DRIVER_ABI_ANE_ACCEL,
+            .bootstraps = true,
+            .checks_network = true,
+        },
+    .choices =
+        {
+            .patch_area_log2 = 9,
+            .parks_broadcasts = true,
+            .spills_staging = true,
+            .interleaves_staging = true,
+            .marks_small_kernels = false,
+            .deals_copies_in_groups = false,
+            .rectifies_sums = true,
+            .folds_rows = true,
+        },
+    .conventions =
+        {
+            .log_always = 0x400,
+            .log_last = EVENTS_LAST,
+            .debug_first = 0x68,
+            .debug_last = 0x6a,
+            .bytes_per_tick = 34000,
+        },
+    .rules =
+        {
+            .check_features = check_features,
+            .check_header = check_header,
+            .check_link = check_link,
+        },
+    .registers = &h13_registers,
+    .container = &container,
+    .costs = costs,
+    .complete = h13_complete,
+    .is_recorded = h13_is_recorded,
+    .patch_area_log2 = 9,
+    .parks_broadcasts = true,
+    .spills_staging = true,
+    .rectifies_sums = true,
+    .folds_rows = true,
+};
