@@ -1,5 +1,4 @@
 /* Writes a plan as an .anec file, with the weights streamed into it. */
-#include "container/anec.h"
 #include "codegen/hwx.h"
 
 bool write_anec(struct arena *arena, struct plan *plan, struct output *output,

@@ -43,9 +43,9 @@ static void check(struct fixture *f, const char *name, const struct chip *target
 
 static void for_each_record(struct fixture *f, void (*test)(struct fixture *, struct record *))
 {
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
+    for (size_t g = 0; g < chip_count(); g++) {
         size_t count;
-        struct record **records = record_list(f->arena, chip_of(g), &count);
+        struct record **records = record_list(f->arena, chip_at(g), &count);
         assert_true(count > 0);
         for (size_t i = 0; i < count; i++)
             test(f, records[i]);
@@ -197,7 +197,7 @@ static void ordering_and_conventions_are_recomputed_as_apple_has_them(void **sta
 static void check_old_stream(struct fixture *f, const char *name, const struct task_stream *stream,
                              const int64_t *slot_bytes)
 {
-    const struct chip *target = chip_of(GENERATION_H13);
+    const struct chip *target = chip_find("m1");
     struct task *tasks = decode(f, name, target, stream);
     check(f, name, target, tasks, stream->task_count, slot_bytes);
     struct task_stream again;

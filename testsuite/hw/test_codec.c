@@ -40,8 +40,8 @@ static struct task_stream encode(struct fixture *f, const struct chip *target,
 static void fields_and_registers_do_not_collide(void **state)
 {
     (void)state;
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
-        const struct register_map *map = chip_of(g)->registers;
+    for (size_t g = 0; g < chip_count(); g++) {
+        const struct register_map *map = chip_at(g)->registers;
         for (const struct reg *reg = map->registers; reg < map->registers + map->register_count;
              reg++) {
             assert_true(reg->field_count <= MAX_REGISTER_FIELDS);
@@ -60,11 +60,11 @@ static void fields_and_registers_do_not_collide(void **state)
 static void forms_without_a_record_survive_a_round_trip(void **state)
 {
     struct fixture *f = *state;
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
+    for (size_t g = 0; g < chip_count(); g++) {
         struct task tasks[TASKS];
-        make_program(chip_of(g), tasks);
-        struct task_stream stream = encode(f, chip_of(g), tasks, TASKS);
-        struct task *back = tasks_decode(f->arena, chip_of(g), &stream, &f->diag);
+        make_program(chip_at(g), tasks);
+        struct task_stream stream = encode(f, chip_at(g), tasks, TASKS);
+        struct task *back = tasks_decode(f->arena, chip_at(g), &stream, &f->diag);
         assert_non_null(back);
         assert_memory_equal(&back[0].pe, &tasks[0].pe, sizeof tasks[0].pe);
         assert_false(back[1].ports[PORT_SOURCE1].dma.enabled);
@@ -78,11 +78,11 @@ static void forms_without_a_record_survive_a_round_trip(void **state)
 
 static void addresses_in_the_constants_are_listed_for_relocation(void **state)
 {
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
+    for (size_t g = 0; g < chip_count(); g++) {
         struct task tasks[] = {sample_task(TASK_NE), sample_convolution(SLOT_CONSTANTS, 0x7700)};
-        tasks_complete(chip_of(g), tasks, 2);
-        struct task_stream stream = encode(*state, chip_of(g), tasks, 2);
-        assert_int_equal(stream.relocation_count, g == GENERATION_H13 ? CORE_COUNT : 1);
+        tasks_complete(chip_at(g), tasks, 2);
+        struct task_stream stream = encode(*state, chip_at(g), tasks, 2);
+        assert_int_equal(stream.relocation_count, chip_at(g) == chip_find("m1") ? CORE_COUNT : 1);
         for (size_t i = 0; i < stream.relocation_count; i++) {
             uint32_t word;
             memcpy(&word, stream.bytes + stream.relocations[i], sizeof word);
@@ -107,7 +107,7 @@ static void a_value_that_does_not_fit_names_its_field(void **state)
         {MEMBER(pe.scale), float_bits(1e5F), "pe.scale (0x8804)"},
         {MEMBER(pe.epsilon), float_bits(1e-12F), "pe.epsilon (0x8808)"},
     };
-    const struct chip *target = chip_of(GENERATION_H13);
+    const struct chip *target = chip_find("m1");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct task tasks[TASKS];
         struct task_stream stream;
@@ -141,7 +141,7 @@ static bool decodes_to_something_else(const struct chip *target, struct task_str
 static void no_bit_of_a_task_is_ignored(void **state)
 {
     struct fixture *f = *state;
-    const struct chip *target = chip_of(GENERATION_H13);
+    const struct chip *target = chip_find("m1");
     struct task tasks[TASKS];
     make_program(target, tasks);
     struct task_stream stream = encode(f, target, tasks, TASKS);
@@ -162,13 +162,13 @@ static void damaged_streams_are_refused_or_read_safely(void **state)
 {
     struct fixture *f = *state;
     uint64_t seed = 1;
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
+    for (size_t g = 0; g < chip_count(); g++) {
         struct task tasks[TASKS];
-        make_program(chip_of(g), tasks);
-        struct task_stream whole = encode(f, chip_of(g), tasks, TASKS);
+        make_program(chip_at(g), tasks);
+        struct task_stream whole = encode(f, chip_at(g), tasks, TASKS);
         bool refused;
         for (struct task_stream cut = whole; cut.size-- > 0;) {
-            decodes_to_something_else(chip_of(g), cut, tasks, &refused);
+            decodes_to_something_else(chip_at(g), cut, tasks, &refused);
             assert_true(refused);
         }
         int refusals = 0;
@@ -178,7 +178,7 @@ static void damaged_streams_are_refused_or_read_safely(void **state)
             for (int i = 0; i <= round % 3; i++)
                 bytes[random_next(&seed) % whole.size] = (uint8_t)random_next(&seed);
             stream.bytes = bytes;
-            decodes_to_something_else(chip_of(g), stream, tasks, &refused);
+            decodes_to_something_else(chip_at(g), stream, tasks, &refused);
             refusals += refused;
         }
         assert_in_range(refusals, 1, 1999);
@@ -189,13 +189,13 @@ static void a_wrong_task_count_is_refused(void **state)
 {
     struct fixture *f = *state;
     const size_t counts[] = {0, TASKS - 1, TASKS + 1, MAX_TASKS, SIZE_MAX};
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
+    for (size_t g = 0; g < chip_count(); g++) {
         struct task tasks[TASKS];
-        make_program(chip_of(g), tasks);
-        struct task_stream stream = encode(f, chip_of(g), tasks, TASKS);
+        make_program(chip_at(g), tasks);
+        struct task_stream stream = encode(f, chip_at(g), tasks, TASKS);
         for (size_t i = 0; i < COUNT_OF(counts); i++) {
             stream.task_count = counts[i];
-            assert_null(tasks_decode(f->arena, chip_of(g), &stream, &f->diag));
+            assert_null(tasks_decode(f->arena, chip_at(g), &stream, &f->diag));
         }
     }
     assert_contains(f->messages, "task 1: header.next_offset (header word 7): the chain goes on");

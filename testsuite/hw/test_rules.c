@@ -94,9 +94,9 @@ static void every_rule_refuses_and_names_the_register(void **state)
         for (const struct breach *b = breaches; b < breaches + COUNT_OF(breaches); b++) {
             if (strcmp(b->rule, rule.name) != 0)
                 continue;
-            try_breach(*state, chip_of(GENERATION_H13), b);
+            try_breach(*state, chip_find("m1"), b);
             if (strcmp(b->rule, "chip-feature") != 0)
-                try_breach(*state, chip_of(GENERATION_H15), b);
+                try_breach(*state, chip_find("m3"), b);
             tried++;
         }
         if (tried == 0)
@@ -120,7 +120,7 @@ static void no_value_gets_an_access_past_the_rules(void **state)
     (void)state;
     static const uint32_t values[] = {0, 1, 2, 16, 64, 16384, 65536, 1U << 31, 0xffffffc0, ~0U};
     struct diag quiet = {0};
-    const struct chip *target = chip_of(GENERATION_H13);
+    const struct chip *target = chip_find("m1");
     struct task good[TASKS];
     make_program(target, good);
     for (size_t member = 0; member < TASKS * sizeof(struct task) / sizeof(uint32_t); member++) {
