@@ -3,15 +3,9 @@
 #ifndef CODEGEN_PLAN_H
 #define CODEGEN_PLAN_H
 
-#include "codegen/weights/pool.h"
+#include "codegen/schedule/bind.h"
 #include "container/model.h"
 #include "ir/graph.h"
-
-struct program_plan {
-    struct task *tasks; /* the program's stream.task_count of them */
-    struct blob *blobs; /* by rising offset; constant bytes that none fills are zero */
-    size_t blob_count;
-};
 
 struct plan {
     struct model model;            /* all but the places in the file */
@@ -21,8 +15,11 @@ struct plan {
     const struct layer **layers; /* one for each of the model's layer names */
 };
 
-/* `graph` has been through every pass; constant nodes may be appended to it. The tasks come back
- * checked and encoded; `serial` makes each wait for all before it. NULL after an error. */
-struct plan *plan_create(struct graph *graph, const struct chip *target, bool serial);
+/* `graph` has been through every pass. The tasks come back checked and encoded; `serial` makes
+ * each wait for all before it. NULL after an error. */
+struct plan *plan_create(const struct graph *graph, const struct chip *target, bool serial);
+
+/* Goes only as far as the steps, tiled and verified. */
+const struct step_list *plan_steps(const struct graph *graph, const struct chip *target);
 
 #endif

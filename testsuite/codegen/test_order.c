@@ -2,7 +2,7 @@
  * cases that Apple's programs do not show. */
 #include <string.h>
 
-#include "codegen/order.h"
+#include "codegen/schedule/order.h"
 #include "hw/codec.h"
 #include "hw/rules.h"
 #include "testsuite/common/sample_tasks.h"

@@ -1,6 +1,6 @@
 #include "testsuite/common/rig.h"
 
-#include "codegen/order.h"
+#include "codegen/schedule/order.h"
 #include "hw/access.h"
 #include "support/fp16.h"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "codegen/order.h"
+#include "codegen/schedule/order.h"
 #include "testsuite/common/breakage.h"
 #include "testsuite/common/sample_tasks.h"
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "codegen/order.h"
+#include "codegen/schedule/order.h"
 #include "hw/rules.h"
 #include "testsuite/common/record.h"
 #include "testsuite/common/testing.h"

@@ -1,0 +1,137 @@
+/* A program takes steps, in order, until one more would pass a limit. */
+#include "codegen/schedule/partition.h"
+
+/* A program, its scratch and its caches must fit the address window together. */
+#define PROGRAM_CONSTANT_BYTES (3 * GIB / 2)
+#define PROGRAM_TEMPORARY_BYTES GIB
+/* A step is at most three tasks: itself, and a copy that parks each source. */
+enum { PROGRAM_STEPS = MAX_TASKS / 3 };
+
+/* The driver allows a second. A program gets half of it at rates well below any published one:
+ * the notch runs at 17 GB/s, and a large product at 2.4 trillion multiplies a second on the
+ * oldest chip. */
+static const double program_seconds = 0.5;
+static const double slowest_bytes_per_second = 1e10;
+static const double slowest_multiplies_per_second = 5e11;
+static const double slowest_task_seconds = 5e-6;
+
+/* What a program's steps need. */
+struct load {
+    size_t number;      /* the program's, from 1 */
+    size_t *counted_in; /* for each weight, the number of the last program that counted it */
+    int64_t constant_bytes, temporary_bytes;
+    double seconds;
+    /* In rising order, with room for the ports and the kernel of one step too many. */
+    size_t surfaces[SLOT_COUNT + PORT_COUNT + 1];
+    size_t surface_count;
+};
+
+static void add_surface(struct load *load, size_t surface)
+{
+    size_t at = 0;
+    while (at < load->surface_count && load->surfaces[at] < surface)
+        at++;
+    if (at < load->surface_count && load->surfaces[at] == surface)
+        return;
+    for (size_t i = load->surface_count++; i > at; i--)
+        load->surfaces[i] = load->surfaces[i - 1];
+    load->surfaces[at] = surface;
+}
+
+static void add_weight(struct load *load, const struct packed_weight *weight)
+{
+    if (weight && load->counted_in[weight->id] != load->number) {
+        load->counted_in[weight->id] = load->number;
+        load->constant_bytes += weight->bytes;
+    }
+}
+
+static void add_buffer(struct load *load, const struct buffer *buffer, size_t step)
+{
+    if (!buffer)
+        return;
+    if (buffer_is_in_surface(buffer))
+        add_surface(load, buffer->surface.index);
+    add_weight(load, buffer->weight);
+    if (buffer->kind == BUFFER_TEMPORARY && buffer->life.first == step)
+        load->temporary_bytes += buffer_bytes(buffer);
+}
+
+static void add_step(struct load *load, const struct step *step, size_t index)
+{
+    const struct task *task = &step->task;
+    double bytes = 0;
+    for (int port = 0; port < PORT_COUNT; port++) {
+        const struct operand *operand = &step->operands[port];
+        if (!operand->buffer)
+            continue;
+        add_buffer(load, operand->buffer, index);
+        int64_t rows = operand_elements(operand) / operand->dim[AXIS_W];
+        bytes += (double)(rows * align_up(ELEMENT_BYTES * operand->dim[AXIS_W], DMA_ALIGNMENT));
+    }
+    add_buffer(load, step->kernel_buffer, index);
+    add_weight(load, step->kernel);
+    add_weight(load, step->table);
+
+    int64_t weight_bytes = (int64_t)CORE_COUNT * task->kernel.cores[0].size;
+    enum weight_format format = step->kernel ? step->kernel->key.layout.format : WEIGHT_FP16;
+    double multiplies =
+        (double)weight_format_count(format, weight_bytes) * task->out_height * task->out_width;
+    load->seconds += slowest_task_seconds +
+                     (bytes + (double)weight_bytes) / slowest_bytes_per_second +
+                     multiplies / slowest_multiplies_per_second;
+}
+
+static size_t surface_slots(const struct chip *target)
+{
+    return SLOT_COUNT - target->first_surface_slot;
+}
+
+static bool fits(const struct chip *target, const struct load *load)
+{
+    return load->surface_count <= surface_slots(target) &&
+           load->constant_bytes <= PROGRAM_CONSTANT_BYTES &&
+           load->temporary_bytes <= PROGRAM_TEMPORARY_BYTES && load->seconds <= program_seconds;
+}
+
+/* If there are slots for all, an input that nothing reads is still a port of the first program. */
+static void add_all_tensors(struct load *load, const struct model *model)
+{
+    if (model->context || model->surface_count > surface_slots(model->target))
+        return;
+    for (size_t i = 0; i < model->tensor_count; i++)
+        add_surface(load, model->tensors[i].surface);
+}
+
+static void add_program(struct arena *arena, struct model *model, const struct load *load)
+{
+    struct program program = {0};
+    for (size_t slot = 0; slot < SLOT_COUNT; slot++)
+        program.slots[slot] = NO_SURFACE;
+    for (size_t i = 0; i < load->surface_count; i++)
+        program.slots[model->target->first_surface_slot + i] = load->surfaces[i];
+    PUSH(arena, model->programs, model->program_count, program);
+}
+
+struct step_range *partition_steps(const struct step_list *list, struct model *model)
+{
+    size_t *counted_in = NEW_ARRAY(list->arena, size_t, list->weights->count);
+    struct step_range *ranges = NULL;
+    size_t count = 0;
+    for (size_t end = 0; end < list->step_count;) {
+        size_t first = end;
+        struct load load = {.number = count + 1, .counted_in = counted_in};
+        if (count == 0)
+            add_all_tensors(&load, model);
+        for (; end < list->step_count && end - first < PROGRAM_STEPS; end++) {
+            struct load more = load;
+            add_step(&more, list->steps[end], end);
+            if (end > first && !fits(list->target, &more))
+                break;
+            load = more;
+        }
+        add_program(list->arena, model, &load);
+        PUSH(list->arena, ranges, count, (struct step_range){first, end});
+    }
+    return ranges;
+}

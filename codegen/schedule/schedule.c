@@ -1,0 +1,59 @@
+/* The stages of scheduling, in order. */
+#include "codegen/schedule/schedule.h"
+
+#include "codegen/imitations.h"
+#include "codegen/schedule/l2.h"
+#include "codegen/schedule/liveness.h"
+#include "codegen/schedule/order.h"
+#include "codegen/schedule/park.h"
+#include "codegen/schedule/partition.h"
+#include "codegen/schedule/scratch.h"
+#include "hw/evidence.h"
+#include "hw/rules.h"
+
+static bool finish_program(const struct step_list *list, const struct model *model,
+                           struct program *program, struct task *tasks, bool serial)
+{
+    const struct chip *target = list->target;
+    size_t count = program->stream.task_count;
+    int64_t slot_bytes[SLOT_COUNT];
+    program_slot_bytes(model, program, slot_bytes);
+    int64_t mapped_bytes = 0;
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        mapped_bytes += slot_bytes[slot];
+    if (mapped_bytes > ADDRESS_WINDOW_BYTES)
+        return diag_error(list->diag, list->layers[program->origins[0].layer].loc,
+                          "the tensors that are alive from here on take %.1f GiB; the engine can "
+                          "address 3.5 GiB",
+                          (double)mapped_bytes / GIB);
+
+    if (!tasks_order(list->arena, target, tasks, count, serial, list->diag))
+        return false;
+    tasks_complete(target, tasks, count);
+    for (size_t i = 0; i < count; i++)
+        program->origins[i].evidence = task_evidence(target, &tasks[i]);
+    return tasks_check(target, tasks, count, slot_bytes, list->diag) &&
+           tasks_encode(list->arena, target, tasks, count, &program->stream, list->diag);
+}
+
+struct program_plan *schedule_steps(const struct step_list *list, struct model *model, bool serial)
+{
+    find_lives(list);
+    const struct step_range *ranges = partition_steps(list, model);
+    int64_t carried_bytes = scratch_place_carried(list, ranges);
+
+    struct program_plan *plans = NEW_ARRAY(list->arena, struct program_plan, model->program_count);
+    struct binder *binder = binder_create(list);
+    for (size_t i = 0; i < model->program_count; i++) {
+        struct program *program = &model->programs[i];
+        l2_allocate(list, ranges[i]);
+        program->scratch_bytes = scratch_allocate(list, ranges[i], carried_bytes);
+        size_t count = 0;
+        struct step **steps = park_sources(list, ranges[i], &count);
+        plans[i] = bind_program(binder, steps, count, program);
+        imitate_opening_spill(list->target, steps, plans[i].tasks, program, carried_bytes);
+        if (!finish_program(list, model, program, plans[i].tasks, serial))
+            return NULL;
+    }
+    return plans;
+}

@@ -1,0 +1,12 @@
+/* From tiled steps to programs of finished tasks. Scheduling sees no graph. */
+#ifndef CODEGEN_SCHEDULE_SCHEDULE_H
+#define CODEGEN_SCHEDULE_SCHEDULE_H
+
+#include "codegen/schedule/bind.h"
+
+/* Adds the programs to the model, which has the steps' surfaces, and returns a plan for each.
+ * The tasks are checked and encoded; `serial` makes each wait for all before it. NULL after an
+ * error. */
+struct program_plan *schedule_steps(const struct step_list *list, struct model *model, bool serial);
+
+#endif

@@ -1,0 +1,166 @@
+/* Walks the graph in order, and gives each node to its operation's entry in one table. */
+#include "codegen/select/select.h"
+
+#include "codegen/select/activation.h"
+#include "codegen/select/host.h"
+#include "codegen/select/placement.h"
+#include "codegen/select/planar.h"
+#include "codegen/select/product.h"
+#include "codegen/select/rearrange.h"
+
+static struct operand add_tensor(struct selector *s, const char *name, enum role role)
+{
+    const struct node *node = s->node;
+    struct operand whole = new_surface(s, name, role, node->shape);
+    PUSH(s->arena, s->model->tensors, s->model->tensor_count,
+         (struct tensor){name, whole.buffer->surface.index, node->shape.rank,
+                         role == ROLE_INPUT && node->attrs.is_mask});
+    return whole;
+}
+
+static void select_input(struct selector *s, const struct node *node)
+{
+    value_add(s, node, add_tensor(s, node->layer->name, ROLE_INPUT));
+}
+
+static void select_lookup(struct selector *s, const struct node *node)
+{
+    value_add(s, node, host_lookup(s, node));
+}
+
+static void refuse(struct selector *s, const struct node *node)
+{
+    (void)node;
+    selector_fail(s, "was not lowered by the passes");
+}
+
+typedef void select_entry(struct selector *s, const struct node *node);
+
+/* There is no default: a test fails for an operation that is neither here nor a table activation.
+ */
+static select_entry *const entries[OP_COUNT] = {
+    [OP_INPUT] = select_input,
+    [OP_LOOKUP] = select_lookup,
+
+    [OP_LINEAR] = select_convolution,
+    [OP_CONV2D] = select_convolution,
+    [OP_MATMUL] = select_matmul,
+    [OP_COPY] = select_activation,
+    [OP_RELU] = select_activation,
+    [OP_RELU6] = select_activation,
+    [OP_CLAMP] = select_activation,
+    [OP_LEAKY_RELU] = select_activation,
+    [OP_HALF_ABOVE] = select_activation,
+    [OP_GELU] = select_activation,
+    [OP_GELU_GATE] = select_activation,
+    [OP_SIGMOID] = select_activation,
+    [OP_TANH] = select_activation,
+    [OP_SILU] = select_activation,
+    [OP_SOFTPLUS] = select_activation,
+    [OP_SOFTPLUS_TAIL] = select_activation,
+    [OP_EXP] = select_activation,
+    [OP_EXP2] = select_activation,
+    [OP_LOG2] = select_activation,
+    [OP_SQRT] = select_activation,
+    [OP_RSQRT] = select_activation,
+    [OP_RECIPROCAL] = select_activation,
+
+    [OP_ADD] = select_add_or_sub,
+    [OP_SUB] = select_add_or_sub,
+    [OP_MUL] = select_mul,
+    [OP_MAXIMUM] = select_maximum,
+    [OP_MINIMUM] = select_minimum,
+    [OP_ABS] = select_abs,
+    [OP_REDUCE] = select_reduce,
+    [OP_GAIN_OFFSET] = select_gain_offset,
+
+    [OP_RESHAPE] = select_rearrangement,
+    [OP_PERMUTE] = select_rearrangement,
+    [OP_SLICE] = select_rearrangement,
+    [OP_DIAGONAL] = select_rearrangement,
+    [OP_CAT] = select_gather,
+    [OP_CACHE] = select_gather,
+
+    /* The passes write these in terms of the others, unless they are constant. */
+    [OP_CONSTANT] = refuse,
+    [OP_CONV1D] = refuse,
+    [OP_DIV] = refuse,
+    [OP_LOG] = refuse,
+    [OP_SUM] = refuse,
+    [OP_MEAN] = refuse,
+    [OP_AMAX] = refuse,
+    [OP_SOFTMAX] = refuse,
+    [OP_LAYER_NORM] = refuse,
+    [OP_RMS_NORM] = refuse,
+    [OP_BATCH_NORM] = refuse,
+    [OP_MAX_POOL2D] = refuse,
+    [OP_AVG_POOL2D] = refuse,
+    [OP_PAD] = refuse,
+    [OP_ATTENTION] = refuse,
+    [OP_EMBEDDING] = refuse,
+    [OP_ROPE] = refuse,
+    [OP_CACHED_ATTENTION] = refuse,
+};
+
+static select_entry *entry_of(enum op op)
+{
+    return entries[op];
+}
+
+bool select_knows(enum op op)
+{
+    return entry_of(op) != NULL;
+}
+
+static void begin_node(struct selector *s, const struct node *node)
+{
+    s->node = node;
+    s->derived->layer = node->layer;
+}
+
+static void select_node(struct selector *s, const struct node *node)
+{
+    begin_node(s, node);
+    if (node->constant || is_left_to_sum(s, node))
+        return;
+    select_entry *entry = entry_of(node->op);
+    if (entry)
+        entry(s, node);
+    else
+        selector_fail(s, "is an operation for which no steps are known");
+}
+
+struct selection *select_steps(const struct graph *graph, struct model *model,
+                               struct weight_pool *weights)
+{
+    struct arena *arena = graph->arena;
+    struct selector s = {
+        .arena = arena,
+        .graph = graph,
+        .target = model->target,
+        .result = NEW(arena, struct selection),
+        .model = model,
+        .weights = weights,
+        .derived = graph_create(arena, graph->diag),
+        .layer_numbers = {.arena = arena},
+        .cache_surface = NO_SURFACE,
+    };
+    s.result->list = (struct step_list){
+        .arena = arena, .diag = graph->diag, .target = s.target, .weights = weights};
+    values_init(&s);
+
+    /* Outputs get their surfaces first, so that a step can write its result straight there. */
+    struct operand *outputs = NEW_ARRAY(arena, struct operand, graph->output_count);
+    for (size_t i = 0; i < graph->output_count; i++) {
+        begin_node(&s, graph->outputs[i].node);
+        outputs[i] = add_tensor(&s, graph->outputs[i].name, ROLE_OUTPUT);
+        value_set_home(&s, s.node, outputs[i]);
+    }
+    for (size_t i = 0; i < graph->node_count && !s.failed; i++)
+        select_node(&s, graph->nodes[i]);
+    for (size_t i = 0; i < graph->output_count && !s.failed; i++) {
+        begin_node(&s, graph->outputs[i].node);
+        value_deliver(&s, s.node, outputs[i]);
+    }
+    return s.failed ? NULL : s.result;
+}

@@ -1,0 +1,15 @@
+/* From a graph, which is only read, to whole steps. */
+#ifndef CODEGEN_SELECT_SELECT_H
+#define CODEGEN_SELECT_SELECT_H
+
+#include "codegen/select/selector.h"
+
+/* `graph` has been through every pass. The model, which has its target, gets the surfaces, the
+ * tensors and the host's work; the pool gets the weights. NULL after an error. */
+struct selection *select_steps(const struct graph *graph, struct model *model,
+                               struct weight_pool *weights);
+
+/* Whether selection has an entry for the operation, if only to say that the passes remove it. */
+bool select_knows(enum op op);
+
+#endif
