@@ -3,8 +3,6 @@
 #include "hw/access.h"
 #include "support/fp16.h"
 
-enum { IDLE_PALETTE_BITS = 8 };
-
 static bool has_streams(const struct task *task)
 {
     for (size_t i = 0; i < CORE_COUNT; i++)

@@ -1,7 +1,6 @@
 /* The starting values of a task. */
 #include "hw/task.h"
 
-#include "hw/weight_format.h"
 #include "support/fp16.h"
 
 void task_init(struct task *task, enum task_type type)
@@ -14,7 +13,10 @@ void task_init(struct task *task, enum task_type type)
         .kernel_height = 1,
         .stride_x = 1,
         .stride_y = 1,
-        .ne = {.scale = FP16_ONE, .unicast_channels = 1},
+        .ne = {.scale = FP16_ONE,
+               .unicast_channels = 1,
+               .kernel_format = FORMAT_FP16,
+               .palette_bits = IDLE_PALETTE_BITS},
         .pe = {.scale = one, .pre_scale = one, .final_scale = one},
         .in_format = FORMAT_FP16,
         .out_format = FORMAT_FP16,
@@ -24,5 +26,4 @@ void task_init(struct task *task, enum task_type type)
         .outputs_x = 1,
         .outputs_y = 1,
     };
-    task_set_weight_format(task, WEIGHT_FP16);
 }

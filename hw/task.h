@@ -256,6 +256,7 @@ struct task {
 enum {
     DEPTH_KERNEL_PLAIN = 0x2041, /* probably depth 1 at stride 1 */
     FP16_BINARY_POINT = 0x1c,
+    IDLE_PALETTE_BITS = 8, /* what Apple writes where there is no palette */
 };
 
 static inline enum engine task_engine(const struct task *task)
@@ -297,7 +298,7 @@ static inline const uint32_t *outer_stride(const struct task *task, const struct
     return task_has_depth(task) ? &strides->depth : &strides->group;
 }
 
-/* A 1x1 kernel at stride 1, one group, scales of 1, no port in use. */
+/* A 1x1 kernel at stride 1, one group, scales of 1, fp16 weights, no port in use. */
 void task_init(struct task *task, enum task_type type);
 
 /* Fills in what follows from the members above and from a task's place in its program: numbers,

@@ -4,9 +4,9 @@
 static const struct {
     int64_t bits;
     enum element_format element;
-    uint32_t palette_bits; /* Apple writes 8 where there is no palette */
+    uint32_t palette_bits;
 } formats[] = {
-    [WEIGHT_FP16] = {.bits = 16, .element = FORMAT_FP16, .palette_bits = 8},
+    [WEIGHT_FP16] = {.bits = 16, .element = FORMAT_FP16, .palette_bits = IDLE_PALETTE_BITS},
 };
 
 _Static_assert(COUNT_OF(formats) == WEIGHT_FORMAT_COUNT, "every format needs a row");
