@@ -10,4 +10,4 @@ add_custom_command(OUTPUT "${schema}.c" "${schema}.h"
 
 target_sources(anecc_codegen PRIVATE "${schema}.c" "${schema}.h")
 target_include_directories(anecc_codegen SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(anecc_codegen PUBLIC PkgConfig::ANECC_PROTOBUF)
+target_link_libraries(anecc_codegen PUBLIC PkgConfig::ANECC_PROTOBUF PkgConfig::ANECC_JANSSON)

@@ -7,36 +7,26 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "codegen/coreml/coreml.h"
 #include "container/index.h"
 #include "container/macho.h"
-#include "driver/format.h"
+#include "driver/backends/backend.h"
 #include "driver/paths.h"
 #include "driver/report/report.h"
 #include "support/bytes.h"
-#include "support/text.h"
-
-enum format { FORMAT_HWX, FORMAT_ANEC, FORMAT_CORE_ML };
-
-enum { MOST_NOTES_IN_BRIEF = 6 };
 
 struct compile {
     struct job *job;
     struct arena *arena;
     struct diag *diag;
     const struct options *options;
-    const char *output; /* without a final slash */
-    enum format format;
+    const struct backend *backend;
+    struct artifact artifact;
     bool converts; /* the input is a compiled model */
     bool writes_program;
 
     struct paths inputs;
-    struct paths programs; /* the output; or the packages, if there are several */
-
     const struct graph *source;
     struct pass_options passes;
-    const struct graph *core_ml_graph;
-    struct plan *plan;
     const char *report_text;
 };
 
@@ -63,9 +53,9 @@ static bool is_compiled(struct arena *arena, const char *path)
 
 static bool changes_the_code(const struct options *o)
 {
-    return (o->target && o->target->generation != GENERATION_H13) || o->alias_given ||
-           o->table_activations || o->fast_norms || o->serial || o->weights || o->family ||
-           o->context || o->definition_count > 0;
+    return (o->target && o->target != chip_default()) || o->alias_given || o->table_activations ||
+           o->fast_norms || o->serial || o->weights || o->family || o->context ||
+           o->definition_count > 0;
 }
 
 static bool wants_estimates(const struct options *options)
@@ -79,9 +69,9 @@ static const char *usage_problem(const struct compile *c)
     const struct options *o = c->options;
     if (!c->job->input || !*c->job->input)
         return "no input";
-    if (c->output && !*c->output)
+    if (c->job->output && !*c->job->output)
         return "the output's name is empty";
-    if (c->converts && c->format != FORMAT_ANEC)
+    if (c->converts && !c->backend->convert)
         return "an .hwx is already compiled; it can only be converted, with -o NAME.anec";
     if (c->converts && (o->dry_run || o->emit_ir || wants_estimates(o)))
         return "--dry-run, --emit-ir, --report and --baseline need a model's source; "
@@ -89,33 +79,27 @@ static const char *usage_problem(const struct compile *c)
     if (c->converts && changes_the_code(o))
         return "an .hwx is converted as it is; options such as --target and --alias need its "
                "source";
-    if (!c->output && !o->dry_run && !o->emit_ir)
+    if (!c->job->output && !o->dry_run && !o->emit_ir)
         return "no output: give -o FILE, or --dry-run";
     return NULL;
 }
 
-static void choose_format(struct compile *c)
+static void choose_backend(struct compile *c)
 {
-    if (!c->job->output)
-        return;
-    char *output = arena_strdup(c->arena, c->job->output);
-    if (path_has_suffix(output, ".mlpackage/")) /* as a shell completes a folder's name */
-        output[strlen(output) - 1] = 0;
-    c->output = output;
-    c->format = path_has_suffix(output, ".mlpackage") ? FORMAT_CORE_ML
-                : path_has_suffix(output, ".anec")    ? FORMAT_ANEC
-                                                      : FORMAT_HWX;
-    c->writes_program = !c->options->dry_run;
+    char *path = c->job->output ? arena_strdup(c->arena, c->job->output) : NULL;
+    c->backend = backend_for(path);
+    c->artifact = (struct artifact){c->arena, c->diag, c->options, &c->job->write, .path = path};
+    c->writes_program = path && !c->options->dry_run;
 }
 
 static const struct chip *choose_target(const struct compile *c,
                                         const struct frontend_result *model)
 {
-    const struct chip *own = chip_find(model->target ? model->target : "m1");
+    const struct chip *own = model->target ? chip_find(model->target) : chip_default();
     if (c->options->target || own)
         return c->options->target ? c->options->target : own;
-    diag_error(c->diag, model->target_loc, "unknown target '%s'; the targets are m1 and m3",
-               model->target);
+    diag_error(c->diag, model->target_loc, "unknown target '%s'; the targets are %s", model->target,
+               chip_names(CHIP_BY_NAME, ", ", " and ").text);
     return NULL;
 }
 
@@ -135,15 +119,8 @@ static bool read_model(struct compile *c)
         paths_add(c->arena, &c->inputs, model.files[i]);
     paths_add(c->arena, &c->inputs, o->baseline);
 
-    bool core_ml = c->format == FORMAT_CORE_ML;
     c->source = model.graph;
-    c->passes = (struct pass_options){
-        .target = choose_target(c, &model),
-        .core_ml = core_ml,
-        .alias = o->alias_given ? o->alias : (core_ml ? ALIAS_SPLIT_INPUT : ALIAS_SPLIT),
-        .table_activations = o->table_activations,
-        .fast_norms = o->fast_norms,
-    };
+    c->passes = backend_pass_options(c->backend, o, choose_target(c, &model));
     return c->passes.target != NULL;
 }
 
@@ -172,30 +149,34 @@ static bool emit_ir(const struct compile *c, const struct graph *source)
     return graph != NULL;
 }
 
-static struct plan *plan_with(const struct compile *c, const struct graph *source,
-                              enum alias_fix alias, struct pass_log *log)
+/* Tasks that are only estimated: the .hwx back end's, whichever writes the output. */
+static struct plan *plan_to_estimate(const struct compile *c, enum alias_fix alias,
+                                     struct pass_log *log)
 {
     struct pass_options options = c->passes;
-    options.core_ml = false;
+    options.backend_work = hwx_backend.own_work;
     options.alias = alias;
-    struct graph *graph = goes_on(c) ? passes_run(source, &options, NULL, log) : NULL;
+    struct graph *graph =
+        goes_on(c) ? passes_run(source_without_warnings(c), &options, NULL, log) : NULL;
     return graph && goes_on(c) ? plan_create(graph, options.target, c->options->serial) : NULL;
 }
 
-static bool plan_and_estimate(struct compile *c, const struct graph *source)
+/* `log` is from the passes behind the artifact. */
+static bool estimate(struct compile *c, struct pass_log *log)
 {
     const struct options *o = c->options;
-    struct pass_log *log = NEW(c->arena, struct pass_log), unfixed_log = {0};
-    c->plan = plan_with(c, source, c->passes.alias, log);
-    if (!c->plan)
-        return false;
-    const struct plan *unfixed = c->plan;
-    if (c->passes.alias != ALIAS_OFF && log->note_count > 0)
-        unfixed = plan_with(c, source_without_warnings(c), ALIAS_OFF, &unfixed_log);
+    const struct plan *tasks = c->artifact.tasks;
+    if (!tasks) {
+        log = NEW(c->arena, struct pass_log);
+        tasks = plan_to_estimate(c, c->passes.alias, log);
+    }
+    const struct plan *unfixed = tasks;
+    if (tasks && c->passes.alias != ALIAS_OFF && log->note_count > 0)
+        unfixed = plan_to_estimate(c, ALIAS_OFF, &(struct pass_log){0});
     if (!unfixed)
         return false;
 
-    const struct report *report = report_create(c->arena, c->plan, unfixed, log, c->passes.alias);
+    const struct report *report = report_create(c->arena, tasks, unfixed, log, c->passes.alias);
     c->job->summary = report_summary(report, o->verbose);
     c->job->report_json = report_json(report);
     if (o->report)
@@ -204,76 +185,32 @@ static bool plan_and_estimate(struct compile *c, const struct graph *source)
     return !o->baseline || report_check_baseline(report, o->baseline, o->tolerance, c->diag);
 }
 
-static const char *summarize_core_ml(const struct compile *c, const struct pass_log *log,
-                                     const struct coreml_result *result)
+static bool plan(struct compile *c)
 {
-    struct text text = {.arena = c->arena};
-    size_t count = log->note_count;
-    size_t shown =
-        c->options->verbose || count <= MOST_NOTES_IN_BRIEF ? count : MOST_NOTES_IN_BRIEF;
-    text_printf(&text, "%s rewritten by the alias pass\n",
-                format_count(c->arena, (int64_t)count, "layer"));
-    for (size_t i = 0; i < shown; i++)
-        text_printf(&text, "  %s: %s\n", quote_plain(c->arena, log->notes[i].layer->name),
-                    log->notes[i].text);
-    if (shown < count)
-        text_printf(&text, "  and %zu more (-v lists them)\n", count - shown);
-    for (size_t i = 0; i < result->package_count; i++)
-        text_printf(&text, "%s: %zu Core ML operations, %.1f MB of weights\n",
-                    result->packages[i].path, result->packages[i].operation_count,
-                    (double)result->packages[i].weight_bytes / 1e6);
-    for (size_t i = 0; i < result->note_count; i++)
-        text_printf(&text, "%s\n", quote_plain(c->arena, result->notes[i]));
-    if (c->report_text)
-        text_printf(&text, "The report estimates anecc's own tasks; Core ML chooses its own.\n");
-    return text.data;
-}
-
-static bool run_core_ml_writer(const struct compile *c, bool dry_run, struct coreml_result *result)
-{
-    struct coreml_options options = {c->options->package_bytes, dry_run, c->job->write};
-    return write_coreml(c->arena, c->core_ml_graph, c->output, &options, result, c->diag);
-}
-
-/* Finds out which packages there will be, so that their names can be checked first. */
-static bool plan_core_ml(struct compile *c)
-{
-    struct pass_log log = {0};
-    struct coreml_result result = {0};
-    c->core_ml_graph = passes_run(c->source, &c->passes, NULL, &log);
-    if (!c->core_ml_graph || !run_core_ml_writer(c, true, &result))
+    struct pass_log *log = NEW(c->arena, struct pass_log);
+    struct graph *graph = goes_on(c) ? passes_run(c->source, &c->passes, NULL, log) : NULL;
+    if (!graph || !goes_on(c) || !c->backend->plan(&c->artifact, graph, c->passes.target))
         return false;
-    if (wants_estimates(c->options) && !plan_and_estimate(c, source_without_warnings(c)))
+    if ((c->artifact.tasks || wants_estimates(c->options)) && !estimate(c, log))
         return false;
-    for (size_t i = 0; i < result.package_count; i++)
-        paths_add(c->arena, &c->programs, result.packages[i].path);
-    c->job->summary = summarize_core_ml(c, &log, &result);
+    if (c->backend->summary)
+        c->job->summary = c->backend->summary(&c->artifact, log);
     return true;
 }
 
 static bool write_program(const struct compile *c)
 {
-    if (c->format == FORMAT_CORE_ML)
-        return run_core_ml_writer(c, false, &(struct coreml_result){0});
-    struct output *output = output_open(c->arena, c->output, c->diag);
-    if (!output)
-        return false;
-    bool filled = false;
-    if (c->converts)
-        filled = convert_to_anec(c->arena, c->job->input, output, c->diag);
-    else if (c->format == FORMAT_ANEC)
-        filled = write_anec(c->arena, c->plan, output, &c->job->write, c->diag);
-    else
-        filled = write_hwx(c->arena, c->plan, output, &c->job->write, c->diag);
-    return filled && goes_on(c) && output_commit(output, c->diag);
+    return c->converts ? c->backend->convert(&c->artifact, c->job->input)
+                       : c->backend->write(&c->artifact);
 }
 
 static bool write_all(struct compile *c)
 {
     const struct options *o = c->options;
+    const struct paths *programs = &c->artifact.files;
     struct paths outputs = {0};
-    for (size_t i = 0; i < c->programs.count; i++)
-        paths_add(c->arena, &outputs, c->programs.items[i]);
+    for (size_t i = 0; i < programs->count; i++)
+        paths_add(c->arena, &outputs, programs->items[i]);
     paths_add(c->arena, &outputs, o->report);
     paths_add(c->arena, &outputs, o->depfile);
     if (!paths_check_apart(c->arena, &outputs, &c->inputs, c->diag))
@@ -285,7 +222,7 @@ static bool write_all(struct compile *c)
     } sides[] = {{o->depfile, NULL, NULL}, {o->report, c->report_text, NULL}};
     if (o->depfile) {
         /* Without a program the rule is for the report, or failing that for itself. */
-        struct paths targets = {outputs.items, c->programs.count ? c->programs.count : 1};
+        struct paths targets = {outputs.items, programs->count ? programs->count : 1};
         if (o->depfile_target)
             targets =
                 (struct paths){arena_copy(c->arena, &o->depfile_target, sizeof(const char *)), 1};
@@ -316,25 +253,23 @@ bool pipeline_run(struct job *job)
 {
     const struct options *o = job->options;
     struct compile c = {.job = job, .arena = job->arena, .diag = job->diag, .options = o};
-    choose_format(&c);
+    choose_backend(&c);
     c.converts = job->input && is_compiled(c.arena, job->input);
     const char *problem = usage_problem(&c);
     job->bad_usage = problem != NULL;
     if (problem)
         return diag_error(c.diag, NULL, "%s", problem);
-    if (c.format != FORMAT_CORE_ML)
-        paths_add(c.arena, &c.programs, c.output);
 
     if (c.converts) {
         paths_add(c.arena, &c.inputs, job->input);
+        paths_add(c.arena, &c.artifact.files, c.artifact.path);
         return write_all(&c);
     }
     if (!read_model(&c) || !goes_on(&c))
         return false;
-    if (!c.output && !o->dry_run && !wants_estimates(o)) /* the IR is all that is wanted */
+    if (!job->output && !o->dry_run && !wants_estimates(o)) /* the IR is all that is wanted */
         return emit_ir(&c, c.source) && write_all(&c);
     if (o->emit_ir && !emit_ir(&c, source_without_warnings(&c)))
         return false;
-    return (c.format == FORMAT_CORE_ML ? plan_core_ml(&c) : plan_and_estimate(&c, c.source)) &&
-           write_all(&c);
+    return plan(&c) && write_all(&c);
 }

@@ -1,30 +1,30 @@
-/* Writes the user's operations in fewer kinds, in forms that stay right in fp16. Core ML gets
- * these too; what only the chip needs is in legalize.c. */
+/* Writes the user's operations in fewer kinds, in ways that stay right in fp16. Every back end
+ * gets these; what only the chip needs is in legalize.c. */
 #include <math.h>
 
-#include "passes/forms.h"
+#include "passes/apple.h"
+#include "passes/expand/attention.h"
+#include "passes/expand/decoder.h"
+#include "passes/expand/norms.h"
+#include "passes/expand/products.h"
 #include "support/fp16.h"
 
 struct decomposition {
-    struct decoder_rows rows; /* first, for decoder.c */
-    uint8_t *roles;           /* of each old node, through any rearranging */
+    struct decoder_rows rows;
+    uint8_t *roles; /* of each old node, through any rearranging */
 };
 
 enum { AS_MASK = 1, AS_VALUE = 2 };
+enum { MASK_INPUT = 3 }; /* of attention, after the queries, keys and values */
 
-/* Apple divides an image by a number with a gain for each channel. */
-static struct node *divide_by_gains(struct graph *g, struct node *image, double divisor)
-{
-    struct shape shape = {MAX_RANK, {1, image->shape.dim[1], 1, 1}};
-    return make_binary(g, OP_MUL, image, graph_fill(g, shape, 1 / divisor));
-}
-
-static struct node *decompose_division(struct rewriter *r, struct node *a, struct node *b)
+static struct node *decompose_division(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
-    if (node_is_number(b) && r->options->table_activations && a->op == OP_INPUT &&
-        a->shape.rank == MAX_RANK && fabs(log2(fabs(b->source->fill))) <= 14)
-        return divide_by_gains(g, a, b->source->fill);
+    struct node *a = node->inputs[0];
+    struct node *b = node->inputs[1];
+    struct node *imitation = apple_divide_by_gains(r, node);
+    if (imitation != node)
+        return imitation;
     if (node_is_number(b))
         return make_multiple(g, a, 1 / b->source->fill);
     return make_binary(g, OP_MUL, a->constant ? make_saturated(g, a, false) : a,
@@ -58,7 +58,7 @@ static struct node *decompose_binary(struct rewriter *r, struct node *node)
     struct node *b = node->inputs[1];
     struct node *result = node;
     if (node->op == OP_DIV && !(node_is_number(b) && isnan(b->source->fill)))
-        result = decompose_division(r, a, b);
+        result = decompose_division(r, node);
     else if (node_is_number(b))
         result = apply_number(g, node->op, a, b->source->fill, false);
     else if (node_is_number(a))
@@ -69,8 +69,9 @@ static struct node *decompose_binary(struct rewriter *r, struct node *node)
     return make_reshape(g, result, node->shape);
 }
 
-static struct node *decompose_reduction(struct graph *g, struct node *node)
+static struct node *decompose_reduction(struct rewriter *r, struct node *node)
 {
+    struct graph *g = r->graph;
     struct node *x = node->inputs[0];
     struct attrs attrs = attrs_default(OP_REDUCE);
     attrs.reduce.dims = node->attrs.reduce.dims;
@@ -89,21 +90,27 @@ static struct node *decompose_activation(struct graph *g, struct node *node)
     if (node->op == OP_SOFTPLUS)
         return make_binary(g, OP_ADD, make_unary(g, OP_RELU, x),
                            make_unary(g, OP_SOFTPLUS_TAIL, make_unary(g, OP_ABS, x)));
+    if (node->op != OP_SILU && node->op != OP_GELU)
+        return node;
     enum op gate = node->op == OP_SILU ? OP_SIGMOID : OP_GELU_GATE;
     return make_binary(g, OP_MUL, x, graph_add(g, gate, &x, 1, &node->attrs));
 }
 
-static struct node *decompose_product(struct graph *g, struct node *node)
+static struct node *decompose_product(struct rewriter *r, struct node *node)
 {
+    struct graph *g = r->graph;
     struct node *a = node->inputs[0];
     struct node *b = node->inputs[1];
     if (a->op == OP_SOFTMAX && a->attrs.dim == last_axis(a) && b->shape.rank > 1)
         return make_weighted_values(g, a->inputs[0], b);
-    return decompose_matmul(g, a, b);
+    return make_product(g, a, b);
 }
 
-static struct node *mark_mask(struct graph *g, struct node *input, int roles)
+static struct node *mark_mask(struct rewriter *r, struct node *input)
 {
+    struct graph *g = r->graph;
+    const struct decomposition *state = r->state;
+    int roles = state->roles[r->origin->id];
     input->attrs.is_mask = roles == AS_MASK;
     if (roles == (AS_MASK | AS_VALUE))
         diag_warning(g->diag, g->layer->loc,
@@ -113,42 +120,37 @@ static struct node *mark_mask(struct graph *g, struct node *input, int roles)
     return input;
 }
 
+static struct node *decompose_shared_rope(struct rewriter *r, struct node *node)
+{
+    struct decomposition *state = r->state;
+    return decompose_rope(r, &state->rows, node);
+}
+
+/* An operation with no rule stays. The verifier refuses one that should not have. */
+static rewrite_rule *const rules[OP_COUNT] = {
+    [OP_INPUT] = mark_mask,
+    [OP_LINEAR] = decompose_linear,
+    [OP_CONV1D] = decompose_convolution,
+    [OP_CONV2D] = decompose_convolution,
+    [OP_MATMUL] = decompose_product,
+    [OP_SUM] = decompose_reduction,
+    [OP_MEAN] = decompose_reduction,
+    [OP_AMAX] = decompose_reduction,
+    [OP_LAYER_NORM] = decompose_norm,
+    [OP_RMS_NORM] = decompose_norm,
+    [OP_BATCH_NORM] = decompose_batch_norm,
+    [OP_ATTENTION] = decompose_attention,
+    [OP_EMBEDDING] = decompose_embedding,
+    [OP_ROPE] = decompose_shared_rope,
+};
+
 static struct node *decompose_node(struct rewriter *r, struct node *node)
 {
-    struct graph *g = r->graph;
-    const struct decomposition *state = r->state;
-    switch (node->op) {
-    case OP_INPUT:
-        return mark_mask(g, node, state->roles[r->origin->id]);
-    case OP_LINEAR:
-        return decompose_linear(g, node);
-    case OP_CONV1D:
-    case OP_CONV2D:
-        return decompose_convolution(g, node);
-    case OP_MATMUL:
-        return decompose_product(g, node);
-    case OP_SILU:
-    case OP_GELU:
-    case OP_SOFTPLUS:
-        return r->options->table_activations ? node : decompose_activation(g, node);
-    case OP_SUM:
-    case OP_MEAN:
-    case OP_AMAX:
-        return decompose_reduction(g, node);
-    case OP_LAYER_NORM:
-    case OP_RMS_NORM:
-        return decompose_norm(r, node);
-    case OP_BATCH_NORM:
-        return decompose_batch_norm(r, node);
-    case OP_ATTENTION:
-        return decompose_attention(r, node);
-    case OP_EMBEDDING:
-        return decompose_embedding(g, node);
-    case OP_ROPE:
-        return decompose_rope(r, node);
-    default:
-        return op_is_binary(node->op) ? decompose_binary(r, node) : node;
-    }
+    if (op_is_unary(node->op))
+        return r->options->table_activations ? node : decompose_activation(r->graph, node);
+    if (op_is_binary(node->op))
+        return decompose_binary(r, node);
+    return rules[node->op] ? rules[node->op](r, node) : node;
 }
 
 static uint8_t *find_roles(struct arena *arena, const struct graph *graph)
@@ -160,7 +162,7 @@ static uint8_t *find_roles(struct arena *arena, const struct graph *graph)
         const struct node *node = graph->nodes[i];
         bool rearranges = node->op == OP_RESHAPE || node->op == OP_PERMUTE || node->op == OP_SLICE;
         for (size_t j = 0; j < node->input_count; j++) {
-            uint8_t role = node->op == OP_ATTENTION && j == 3 ? AS_MASK : AS_VALUE;
+            uint8_t role = node->op == OP_ATTENTION && j == MASK_INPUT ? AS_MASK : AS_VALUE;
             roles[node->inputs[j]->id] |= rearranges ? roles[i] : role;
         }
     }

@@ -2,7 +2,8 @@
  * pass moves those operations into a product that nothing else reads. */
 #include <math.h>
 
-#include "passes/layer.h"
+#include "passes/apple.h"
+#include "passes/weighted.h"
 #include "support/fp16.h"
 
 static bool is_open_product(const struct rewriter *r, const struct node *node, size_t input)
@@ -20,29 +21,12 @@ static struct node *remake(struct graph *g, const struct node *product, struct n
     return make_like(g, product, product->inputs[0], weight, bias, attrs);
 }
 
-static struct node *bias_of(const struct node *product)
-{
-    return product->input_count > 2 ? product->inputs[2] : NULL;
-}
-
 /* A table heads the weights, so a product of two tensors can have only ReLU. */
 static bool can_follow(enum op activation, const struct node *product)
 {
-    switch (activation) {
-    case OP_RELU:
-        return true;
-    case OP_RELU6:
-    case OP_CLAMP:
-    case OP_LEAKY_RELU:
-    case OP_SIGMOID:
-    case OP_TANH:
-    case OP_SILU:
-    case OP_GELU:
-    case OP_SOFTPLUS:
-        return product->op != OP_MATMUL;
-    default:
-        return false;
-    }
+    bool is_table = (activation >= OP_RELU6 && activation <= OP_SOFTPLUS) ||
+                    (activation >= OP_GELU && activation <= OP_CLAMP);
+    return activation == OP_RELU || (is_table && is_weighted(product));
 }
 
 /* A known value that is large is a mask, and would overflow the cores' sums. */
@@ -79,23 +63,12 @@ static struct node *fuse_constant(struct graph *g, struct node *node, const stru
     return bias ? remake(g, product, weight, bias, &attrs) : NULL;
 }
 
-/* Apple's rsqrt takes its epsilon as the cores' bias. */
-static struct node *fuse_epsilon(struct graph *g, struct node *node)
-{
-    struct node *sum = node->inputs[0];
-    if (sum->op != OP_ADD || sum->attrs.epilogue.scale != 1 || !node_is_number(sum->inputs[1]) ||
-        !shape_equal(sum->inputs[0]->shape, node->shape))
-        return node;
-    struct attrs attrs = node->attrs;
-    attrs.activation.eps = sum->inputs[1]->source->fill;
-    return graph_add(g, OP_RSQRT, sum->inputs, 1, &attrs);
-}
-
 static struct node *fuse_node(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
-    if (node->op == OP_RSQRT && r->options->table_activations)
-        return fuse_epsilon(g, node);
+    struct node *imitation = apple_fuse_epsilon(r, node);
+    if (imitation != node)
+        return imitation;
     if (op_is_unary(node->op) && is_open_product(r, node, 0) &&
         can_follow(node->op, node->inputs[0])) {
         const struct node *product = node->inputs[0];

@@ -1,8 +1,8 @@
 /* Asks each tensor to have the contiguous axis that its users need, working back from the
- * outputs. A linear layer wants its rows contiguous and its features as channels, and can leave
- * its result either way, so a chain of layers needs no staging copy between them. Code generation
+ * outputs. A linear wants its rows contiguous and its features as channels, and can leave
+ * its result either way, so a chain of them needs no staging copy between them. Code generation
  * grants a wish where the producer can, and copies where it cannot. */
-#include "passes/rewrite.h"
+#include "passes/apple.h"
 
 struct wishes {
     bool *firm; /* for each node: a wish that others do not replace */
@@ -53,7 +53,7 @@ static void wish_through_elementwise(struct wishes *w, const struct node *node)
 }
 
 /* The planar engine reduces along the contiguous axis. One value to a line serves too, which
- * suits a single row between two linear layers. */
+ * suits a single row between two linears. */
 static void wish_for_reduce(struct wishes *w, const struct node *node)
 {
     struct node *x = node->inputs[0];
@@ -67,26 +67,6 @@ static void wish_for_reduce(struct wishes *w, const struct node *node)
     }
     if (reduced > 1 || (reduced == 1 && shape_elements(node->shape) > 1))
         wish(w, x, last, true);
-}
-
-/* Apple packs an operand of one value to a line into a row as a table is applied to it: the
- * reciprocal in a division, and the activation in a residual sum. */
-static bool packs_second_operand(const struct node *node)
-{
-    if (node->op != OP_MUL && node->op != OP_ADD)
-        return false;
-    const struct node *z = node->inputs[1];
-    bool is_residual = op_is_unary(z->op) && z->op != OP_RELU && z->op != OP_ABS &&
-                       z->inputs[0] == node->inputs[0];
-    return (node->op == OP_MUL ? z->op == OP_RECIPROCAL : is_residual) && z->attrs.layout.chosen &&
-           z->attrs.layout.inner == NO_AXIS;
-}
-
-static void pack_into_row(struct node *node)
-{
-    for (int axis = 0; axis < node->shape.rank; axis++)
-        if (node->shape.dim[axis] == shape_elements(node->shape) && node->shape.dim[axis] > 1)
-            node->attrs.layout.inner = axis;
 }
 
 static void wish_for_inputs(struct wishes *w, struct node *node)
@@ -129,9 +109,6 @@ bool lay_out(struct rewriter *r)
     for (size_t i = g->node_count; i-- > 0;)
         if (g->nodes[i]->input_count && !g->nodes[i]->constant)
             wish_for_inputs(&w, g->nodes[i]);
-
-    for (size_t i = 0; i < g->node_count; i++)
-        if (packs_second_operand(g->nodes[i]))
-            pack_into_row(g->nodes[i]->inputs[1]);
+    apple_pack_into_rows(g);
     return true;
 }

@@ -1,37 +1,58 @@
 /* Builds the operations that have no task of their own from those that do. */
 #include <math.h>
 
-#include "passes/forms.h"
+#include "passes/expand/decoder.h"
+#include "passes/expand/norms.h"
+#include "passes/expand/windows.h"
 
-static struct node *legalize_pad(struct graph *g, struct node *node)
+static struct node *convolution(struct rewriter *r, struct node *node)
+{
+    return legalize_convolution(r->graph, node);
+}
+
+static struct node *pool(struct rewriter *r, struct node *node)
+{
+    return legalize_pool(r->graph, node);
+}
+
+static struct node *softmax(struct rewriter *r, struct node *node)
+{
+    return make_softmax(r->graph, node->inputs[0], (int)node->attrs.dim, 1);
+}
+
+static struct node *logarithm(struct rewriter *r, struct node *node)
+{
+    return make_multiple(r->graph, make_unary(r->graph, OP_LOG2, node->inputs[0]), M_LN2);
+}
+
+static struct node *pad(struct rewriter *r, struct node *node)
 {
     struct node *x = node->inputs[0];
-    const int64_t *pad = node->attrs.pad.at;
-    for (int axis = last_axis(node); axis >= 0; axis--, pad += 2)
-        x = make_padded(g, x, axis, pad[0], pad[1], 0);
+    const int64_t *pair = node->attrs.pad.at;
+    for (int axis = last_axis(node); axis >= 0; axis--, pair += 2)
+        x = make_padded(r->graph, x, axis, pair[0], pair[1], 0);
     return x;
 }
 
+static struct node *cached_attention(struct rewriter *r, struct node *node)
+{
+    return legalize_cached_attention(r, r->state, node);
+}
+
+/* An operation with no rule stays. The verifier refuses one that should not have. */
+static rewrite_rule *const rules[OP_COUNT] = {
+    [OP_CONV2D] = convolution,
+    [OP_MAX_POOL2D] = pool,
+    [OP_AVG_POOL2D] = pool,
+    [OP_SOFTMAX] = softmax,
+    [OP_LOG] = logarithm,
+    [OP_PAD] = pad,
+    [OP_CACHED_ATTENTION] = cached_attention,
+};
+
 static struct node *legalize_node(struct rewriter *r, struct node *node)
 {
-    struct graph *g = r->graph;
-    switch (node->op) {
-    case OP_CONV2D:
-        return legalize_convolution(g, node);
-    case OP_MAX_POOL2D:
-    case OP_AVG_POOL2D:
-        return legalize_pool(g, node);
-    case OP_SOFTMAX:
-        return make_softmax(g, node->inputs[0], (int)node->attrs.dim, 1);
-    case OP_LOG:
-        return make_multiple(g, make_unary(g, OP_LOG2, node->inputs[0]), M_LN2);
-    case OP_PAD:
-        return legalize_pad(g, node);
-    case OP_CACHED_ATTENTION:
-        return legalize_cached_attention(r, node);
-    default:
-        return node;
-    }
+    return rules[node->op] ? rules[node->op](r, node) : node;
 }
 
 bool legalize(struct rewriter *r)

@@ -9,25 +9,26 @@ static bool copy_graph(struct rewriter *r)
     return rewrite_graph(r, NULL, false);
 }
 
-enum audience { EVERY_OUTPUT, DESCRIPTORS_ONLY };
-
 static const struct pass {
     const char *name;
     bool (*run)(struct rewriter *r);
-    enum audience audience;
     const char *purpose;
+    /* If the back end does this work itself, the pass gives way to `instead`, or is left out. */
+    enum pass_work work;
+    bool (*instead)(struct rewriter *r);
 } pipeline[] = {
-    {"input", copy_graph, EVERY_OUTPUT, "the graph as it was read"},
-    {"fold", fold_constants, EVERY_OUTPUT, "compute constants that need no weights"},
-    {"decompose", decompose, EVERY_OUTPUT, "write norms, attention and the like in safe steps"},
-    {"legalize", legalize, DESCRIPTORS_ONLY, "build what the chip lacks from what it has"},
-    {"simplify", simplify, EVERY_OUTPUT, "drop and merge operations that only rearrange"},
-    {"fuse", fuse, EVERY_OUTPUT, "take biases, factors and activations into their layers"},
-    {"fold-rows", fold_rows, DESCRIPTORS_ONLY, "run layers on 16 to 64 rows as an image 8 wide"},
-    {"pad-inputs", pad_inputs, EVERY_OUTPUT, "with --alias pad: widen multiples of 2,048"},
-    {"tile", tile, EVERY_OUTPUT, "cut layers and reductions to the chip's limits"},
-    {"avoid-alias", avoid_alias, EVERY_OUTPUT, "take weight streams out of the DMA notch"},
-    {"lay-out", lay_out, DESCRIPTORS_ONLY, "choose each tensor's contiguous axis"},
+    {"input", copy_graph, .purpose = "the graph as it was read"},
+    {"fold", fold_constants, .purpose = "compute constants that need no weights"},
+    {"decompose", decompose, .purpose = "write norms, attention and the like in safe steps"},
+    {"legalize", legalize, "build what the chip lacks from what it has", .work = WORK_LEGALIZE},
+    {"simplify", simplify, .purpose = "drop and merge operations that only rearrange"},
+    {"fuse", fuse, .purpose = "take biases, factors and activations into their layers"},
+    {"fold-rows", fold_rows, "run layers on 16 to 64 rows as an image 8 wide",
+     .work = WORK_LAY_OUT},
+    {"pad-inputs", pad_inputs, .purpose = "with --alias pad: widen multiples of 2,048"},
+    {"tile", tile, "cut layers and reductions to the chip's limits", WORK_TILE, cut_vocabulary},
+    {"avoid-alias", avoid_notch, .purpose = "take weight streams out of the DMA notch"},
+    {"lay-out", lay_out, "choose each tensor's contiguous axis", .work = WORK_LAY_OUT},
 };
 
 bool pass_describe(size_t index, const char **name, const char **purpose)
@@ -39,18 +40,22 @@ bool pass_describe(size_t index, const char **name, const char **purpose)
     return true;
 }
 
-struct graph *passes_run(const struct graph *graph, const struct pass_options *options,
-                         const char *last, struct pass_log *log)
+/* The passes from `first` to the one named `last`. Each graph but the last is freed once the next
+ * is made. */
+static struct graph *run_from(const struct pass *first, const char *last, const struct graph *graph,
+                              const struct pass_options *options, struct pass_log *log)
 {
     struct graph *result = NULL;
-    for (const struct pass *pass = pipeline; pass < pipeline + COUNT_OF(pipeline); pass++) {
-        if (pass->audience == EVERY_OUTPUT || !options->core_ml) {
+    for (const struct pass *pass = first; pass < pipeline + COUNT_OF(pipeline); pass++) {
+        bool (*run)(struct rewriter *) =
+            pass->work & options->backend_work ? pass->instead : pass->run;
+        if (run || !result) {
             struct rewriter r = {.options = options,
                                  .log = log,
                                  .lasting = graph->arena,
                                  .old = result ? result : graph,
                                  .graph = graph_create(arena_child(graph->arena), graph->diag)};
-            if (!pass->run(&r) || !graph_verify(r.graph))
+            if (!(run ? run : copy_graph)(&r) || !graph_verify(r.graph))
                 return NULL;
             if (result)
                 arena_destroy(result->arena);
@@ -60,4 +65,20 @@ struct graph *passes_run(const struct graph *graph, const struct pass_options *o
             break;
     }
     return result;
+}
+
+struct graph *passes_run(const struct graph *graph, const struct pass_options *options,
+                         const char *last, struct pass_log *log)
+{
+    return run_from(pipeline, last, graph, options, log);
+}
+
+struct graph *pass_run_alone(const struct graph *graph, const struct pass_options *options,
+                             const char *name, struct pass_log *log)
+{
+    for (const struct pass *pass = pipeline; pass < pipeline + COUNT_OF(pipeline); pass++)
+        if (strcmp(name, pass->name) == 0)
+            return run_from(pass, name, graph, options, log);
+    diag_error(graph->diag, NULL, "there is no pass '%s'", name);
+    return NULL;
 }

@@ -57,6 +57,14 @@ bool rewrite_graph(struct rewriter *r, rewrite_rule *rule, bool constants_too)
     return true;
 }
 
+bool origin_is_output(const struct rewriter *r)
+{
+    for (size_t i = 0; i < r->old->output_count; i++)
+        if (r->old->outputs[i].node == r->origin)
+            return true;
+    return false;
+}
+
 bool is_known_to_exceed(const struct node *node, double limit)
 {
     const struct source *source = node->source;

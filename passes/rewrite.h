@@ -3,7 +3,7 @@
 #define PASSES_REWRITE_H
 
 #include "ir/build.h"
-#include "passes/passes.h"
+#include "passes/options.h"
 
 struct rewriter {
     const struct pass_options *options;
@@ -22,7 +22,7 @@ typedef struct node *rewrite_rule(struct rewriter *r, struct node *node);
 /* Fills r->graph from r->old. The rule sees constant nodes only if asked to. */
 bool rewrite_graph(struct rewriter *r, rewrite_rule *rule, bool constants_too);
 
-/* The passes. */
+/* The passes, a file each; passes.c has their order. */
 bool fold_constants(struct rewriter *r);
 bool decompose(struct rewriter *r);
 bool legalize(struct rewriter *r);
@@ -31,8 +31,12 @@ bool fuse(struct rewriter *r);
 bool fold_rows(struct rewriter *r);
 bool pad_inputs(struct rewriter *r);
 bool tile(struct rewriter *r);
-bool avoid_alias(struct rewriter *r);
+bool cut_vocabulary(struct rewriter *r);
+bool avoid_notch(struct rewriter *r);
 bool lay_out(struct rewriter *r);
+
+/* Whether r->origin is an output of the old graph. */
+bool origin_is_output(const struct rewriter *r);
 
 /* Whether a constant that stands in the model's text has a value of greater size. */
 bool is_known_to_exceed(const struct node *node, double limit);

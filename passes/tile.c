@@ -1,66 +1,49 @@
 /* Cuts what one task cannot take and code generation cannot cut by itself: weights, and sums.
  * Its pieces are clear of the DMA notch, so that no slowdown is of our own making. */
-#include "passes/layer.h"
+#include "passes/cut.h"
+
+enum { CHANNELS = 1, ROWS, COLUMNS }; /* the axes of an image */
+enum { LEFT = 1, RIGHT = 3 };         /* in a window's padding */
 
 enum {
-    LINE_CHANNELS = DMA_ALIGNMENT / 2, /* a transposed piece must start on a line */
-    ROUND_CHANNELS = 16 * CORE_COUNT,  /* one full batch of every core */
+    /* Narrower rows that overfill L2 are cured by cutting channels, and wider ones columns. */
     WIDE_ROW = 256,
+    /* From this many outputs in a piece, whole rounds still leave a choice of sizes. */
+    MANY_OUTPUTS = 16 * ROUND_CHANNELS,
     /* Of each of two axes that are reduced together, so that source and result fit L2. */
     MOST_REDUCED_SIDE = 512,
 };
-/* Leaves room for the padding of rows. */
+/* Three quarters of L2, which leaves room for the padding of rows. */
 #define ROW_BUDGET_BYTES (3 * MIB / 2)
 #define MOST_PIECE_BYTES GIB
 
 static struct node *tile_node(struct rewriter *r, struct node *node);
-
-/* The largest near-equal piece, of at most `most`, that leaves every stream out of the notch.
- * `channels` points into `c`. */
-static int64_t clear_piece(const struct chip *target, struct convolution *c, int64_t *channels,
-                           int64_t most, int64_t unit)
-{
-    int64_t total = *channels;
-    unit = min64(unit, INT64_C(1) << floor_log2(most));
-    most -= most % unit;
-    int64_t piece = align_up(ceil_div(total, ceil_div(total, most)), unit);
-    for (; piece > unit; piece -= unit) {
-        *channels = piece;
-        bool clear = !stream_in_notch(core_stream_bytes(target, c));
-        *channels = (total - 1) % piece + 1;
-        if (clear && !stream_in_notch(core_stream_bytes(target, c)) &&
-            (total % piece == 0 || 2 * *channels >= piece || total / piece > 16))
-            break;
-    }
-    *channels = total;
-    return piece;
-}
 
 /* Each piece of the output's columns, with the input columns that it needs. */
 static struct node *cut_columns(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
     struct node *x = node->inputs[0];
-    int64_t total = node->shape.dim[3];
+    int64_t total = node->shape.dim[COLUMNS];
     int64_t stride = node->attrs.window.stride.at[1];
     int64_t bounds[] = {0, align_up(total / 2, LINE_CHANNELS), total};
     struct node *halves[2];
     for (int i = 0; i < 2; i++) {
         struct attrs attrs = node->attrs;
-        int64_t left = bounds[i] * stride - attrs.window.padding.at[1];
+        int64_t left = bounds[i] * stride - attrs.window.padding.at[LEFT];
         int64_t right =
             left + (bounds[i + 1] - bounds[i] - 1) * stride + attrs.window.kernel_size.at[1];
-        attrs.window.padding.at[1] = max64(-left, 0);
-        attrs.window.padding.at[3] = max64(right - x->shape.dim[3], 0);
+        attrs.window.padding.at[LEFT] = max64(-left, 0);
+        attrs.window.padding.at[RIGHT] = max64(right - x->shape.dim[COLUMNS], 0);
         left = max64(left, 0);
-        struct node *columns = make_slice(g, x, 3, left, right - attrs.window.padding.at[3] - left);
-        halves[i] = make_like(g, node, columns, node->inputs[1],
-                              node->input_count > 2 ? node->inputs[2] : NULL, &attrs);
+        struct node *columns =
+            make_slice(g, x, COLUMNS, left, right - attrs.window.padding.at[RIGHT] - left);
+        halves[i] = make_like(g, node, columns, node->inputs[1], bias_of(node), &attrs);
         halves[i] = halves[i] ? tile_node(r, halves[i]) : NULL;
         if (!halves[i])
             return NULL;
     }
-    return make_cat(g, halves, 2, 3);
+    return make_cat(g, halves, 2, COLUMNS);
 }
 
 static bool is_pointwise_in_width(const struct convolution *c)
@@ -78,9 +61,9 @@ static bool takes_one_batch(const struct convolution *c)
 static int64_t channels_in_l2(const struct node *node, const struct convolution *c)
 {
     int64_t width = is_pointwise_in_width(c) ? min64(c->out_width, LINE_CHANNELS)
-                                             : node->inputs[0]->shape.dim[3];
+                                             : node->inputs[0]->shape.dim[COLUMNS];
     int64_t rows =
-        node->op == OP_LINEAR ? 1 : min64(c->kernel_height, node->inputs[0]->shape.dim[2]);
+        node->op == OP_LINEAR ? 1 : min64(c->kernel_height, node->inputs[0]->shape.dim[ROWS]);
     return min64(ROW_BUDGET_BYTES / (rows * align_up(2 * width, L2_ALIGNMENT)), MAX_CHANNELS);
 }
 
@@ -93,7 +76,7 @@ static int64_t most_outputs(const struct node *node, const struct convolution *c
         /* Apple gives a core whole batches of 16 channels, or one batch of an even number. */
         int64_t room = KERNEL_MEMORY_BYTES - (c->table ? TABLE_BYTES : 0);
         int64_t each_core = room / (row_bytes + (c->bias ? BIAS_BYTES : 0));
-        each_core -= each_core % (each_core >= 16 ? 16 : 2);
+        each_core -= each_core % (each_core >= BATCH_CHANNELS ? BATCH_CHANNELS : 2);
         most = min64(most, CORE_COUNT * max64(each_core, 1));
     }
     if (c->depthwise)
@@ -104,18 +87,18 @@ static int64_t most_outputs(const struct node *node, const struct convolution *c
 static struct node *tile_outputs(struct rewriter *r, struct node *node, struct convolution c,
                                  int64_t most)
 {
-    bool fills_kernel_memory = !takes_one_batch(&c) && !c.depthwise && !r->options->core_ml;
+    bool fills_kernel_memory = !takes_one_batch(&c) && !c.depthwise;
     int64_t piece = fills_kernel_memory
                         ? most
                         : clear_piece(r->options->target, &c, &c.out_channels, most,
-                                      most < 16 * ROUND_CHANNELS ? LINE_CHANNELS : ROUND_CHANNELS);
+                                      most < MANY_OUTPUTS ? LINE_CHANNELS : ROUND_CHANNELS);
     size_t count;
     const int64_t *bounds = even_bounds(r->graph, c.out_channels, piece, &count);
     return bounds ? cut_outputs(r, node, bounds, count, tile_node) : NULL;
 }
 
 /* A task takes whole groups whose weights fit kernel memory together, in near-equal numbers. A
- * group that needs cutting itself is first made a layer of its own. */
+ * group that needs cutting itself is first made a node of its own. */
 static struct node *tile_groups(struct rewriter *r, struct node *node, struct convolution c)
 {
     int64_t groups = c.groups;
@@ -126,7 +109,7 @@ static struct node *tile_groups(struct rewriter *r, struct node *node, struct co
     int64_t most = min64(room / core_stream_bytes(r->options->target, &c),
                          MAX_CHANNELS / max64(c.out_channels, c.in_channels));
     if (most == 0 || c.in_channels > channels_in_l2(node, &c) ||
-        max64(node->inputs[0]->shape.dim[3], c.out_width) > MAX_EXTENT)
+        max64(node->inputs[0]->shape.dim[COLUMNS], c.out_width) > MAX_EXTENT)
         most = 1;
     if (groups <= most)
         return node;
@@ -137,26 +120,22 @@ static struct node *tile_groups(struct rewriter *r, struct node *node, struct co
     return bounds ? cut_outputs(r, node, bounds, count, tile_node) : NULL;
 }
 
-static struct node *tile_layer(struct rewriter *r, struct node *node)
+static struct node *tile_weighted(struct rewriter *r, struct node *node)
 {
     struct convolution c = convolution_of(node);
-    if (r->options->core_ml) /* which tiles for itself, but refuses a whole vocabulary */
-        return node->op == OP_LINEAR && c.out_channels > MAX_EXTENT
-                   ? tile_outputs(r, node, c, MAX_EXTENT)
-                   : node;
     if (c.groups > 1)
         return tile_groups(r, node, c);
 
     int64_t most_inputs = channels_in_l2(node, &c);
     if (!is_pointwise_in_width(&c)) {
-        int64_t width = node->inputs[0]->shape.dim[3];
+        int64_t width = node->inputs[0]->shape.dim[COLUMNS];
         if (max64(width, c.out_width) > MAX_EXTENT ||
-            (width > WIDE_ROW && node->inputs[0]->shape.dim[1] > most_inputs))
+            (width > WIDE_ROW && node->inputs[0]->shape.dim[CHANNELS] > most_inputs))
             return cut_columns(r, node);
     }
-    if (!takes_one_batch(&c))
-        most_inputs =
-            min64(most_inputs, KERNEL_MEMORY_BYTES / 2 / (c.kernel_height * c.kernel_width));
+    if (!takes_one_batch(&c)) /* the weights of one output must stay in kernel memory */
+        most_inputs = min64(most_inputs, weight_format_count(c.format, KERNEL_MEMORY_BYTES) /
+                                             (c.kernel_height * c.kernel_width));
     if (c.in_channels > most_inputs) {
         size_t count;
         int64_t piece =
@@ -235,9 +214,7 @@ static struct node *tile_reduce(struct rewriter *r, struct node *node)
 static struct node *tile_node(struct rewriter *r, struct node *node)
 {
     if (is_weighted(node))
-        return tile_layer(r, node);
-    if (r->options->core_ml)
-        return node;
+        return tile_weighted(r, node);
     if (node->op == OP_MATMUL)
         return tile_matmul(r, node);
     return node->op == OP_REDUCE ? tile_reduce(r, node) : node;

@@ -5,9 +5,9 @@
 
 struct shape ordered_shape(const struct node *node, struct order order)
 {
-    struct shape wide = shape_with_rank(node->shape, MAX_RANK);
+    struct shape wide = shape_with_rank(node->shape, DEVICE_RANK);
     struct shape shape = wide;
-    for (int place = 0; place < MAX_RANK; place++)
+    for (int place = 0; place < DEVICE_RANK; place++)
         shape.dim[place] = wide.dim[order.axis[place]];
     return shape;
 }
@@ -15,24 +15,24 @@ struct shape ordered_shape(const struct node *node, struct order order)
 int axis_place(const struct node *node, struct order order, int64_t axis)
 {
     int place = 0;
-    while (place < MAX_RANK - 1 && order.axis[place] != axis + MAX_RANK - node->shape.rank)
+    while (place < DEVICE_RANK - 1 && order.axis[place] != axis + DEVICE_RANK - node->shape.rank)
         place++;
     return place;
 }
 
 /* An order as nested loops over the row-major elements, with as few loops as can be. */
 struct walk {
-    int64_t sizes[MAX_RANK], strides[MAX_RANK];
+    int64_t sizes[DEVICE_RANK], strides[DEVICE_RANK];
 };
 
 static struct walk walk_of(const struct node *node, struct order order)
 {
-    struct shape wide = shape_with_rank(node->shape, MAX_RANK);
+    struct shape wide = shape_with_rank(node->shape, DEVICE_RANK);
     struct walk walk = {0};
     int loops = 0;
-    for (int place = 0; place < MAX_RANK; place++) {
+    for (int place = 0; place < DEVICE_RANK; place++) {
         int64_t size = wide.dim[order.axis[place]];
-        int64_t stride = shape_span(wide, order.axis[place] + 1, MAX_RANK);
+        int64_t stride = shape_span(wide, order.axis[place] + 1, DEVICE_RANK);
         if (size == 1)
             continue;
         if (loops == 0 || walk.strides[loops - 1] != size * stride)
@@ -55,13 +55,14 @@ bool find_order(const struct node *a, struct order of_a, const struct node *b, s
     *of_b = LINEAR_ORDER;
     if (orders_agree(a, of_a, b, *of_b))
         return true;
-    for (int digits = 0; digits < 1 << 2 * MAX_RANK; digits++) { /* the plain order comes first */
+    /* Counts through every list of four axes, two bits each; the plain order is the first valid. */
+    for (int digits = 0; digits < 1 << 2 * DEVICE_RANK; digits++) {
         int seen = 0;
-        for (int place = 0; place < MAX_RANK; place++) {
-            of_b->axis[place] = digits >> 2 * (MAX_RANK - 1 - place) & 3;
+        for (int place = 0; place < DEVICE_RANK; place++) {
+            of_b->axis[place] = digits >> 2 * (DEVICE_RANK - 1 - place) & 3;
             seen |= 1 << of_b->axis[place];
         }
-        if (seen == (1 << MAX_RANK) - 1 && orders_agree(a, of_a, b, *of_b))
+        if (seen == (1 << DEVICE_RANK) - 1 && orders_agree(a, of_a, b, *of_b))
             return true;
     }
     return false;
@@ -70,22 +71,22 @@ bool find_order(const struct node *a, struct order of_a, const struct node *b, s
 void arranger_define(struct arranger *a, const struct node *node, struct mil_value value,
                      struct order order)
 {
-    struct form **end = &a->forms[node->id];
+    struct arrangement **end = &a->arrangements[node->id];
     while (*end)
         end = &(*end)->next;
-    *end = NEW(a->mil->arena, struct form);
-    **end = (struct form){value, order, NULL};
+    *end = NEW(a->mil->arena, struct arrangement);
+    **end = (struct arrangement){value, order, NULL};
 }
 
-/* A weight is stored in the order in which it is used. */
-static struct mil_value store(struct arranger *a, const struct node *node, struct order order,
-                              struct shape shape)
+/* A weight is written in the order in which it is used. */
+static struct mil_value write_weight(struct arranger *a, const struct node *node,
+                                     struct order order, struct shape shape)
 {
     if (orders_agree(node, order, node, PLAIN_ORDER))
         return mil_weight(a->mil, node, shape);
     struct attrs attrs = attrs_default(OP_PERMUTE);
-    int lead = MAX_RANK - node->shape.rank;
-    for (int place = 0; place < MAX_RANK; place++)
+    int lead = DEVICE_RANK - node->shape.rank;
+    for (int place = 0; place < DEVICE_RANK; place++)
         if (order.axis[place] >= lead)
             attrs.order.at[attrs.order.count++] = order.axis[place] - lead;
     struct graph *extra = graph_create(a->mil->arena, &(struct diag){0});
@@ -96,34 +97,35 @@ static struct mil_value store(struct arranger *a, const struct node *node, struc
 
 static struct mil_value transpose(struct arranger *a, const struct node *node, struct order order)
 {
-    const struct form *made = a->forms[node->id];
-    int64_t places[MAX_RANK];
-    for (int place = 0; place < MAX_RANK; place++)
+    const struct arrangement *made = a->arrangements[node->id];
+    int64_t places[DEVICE_RANK];
+    for (int place = 0; place < DEVICE_RANK; place++)
         places[place] =
-            axis_place(node, made->order, order.axis[place] - MAX_RANK + node->shape.rank);
+            axis_place(node, made->order, order.axis[place] - DEVICE_RANK + node->shape.rank);
     struct mil_value x = arranged(a, node, made->order);
     return MIL(a->mil, "transpose", ordered_shape(node, order), {"x", x},
-               {"perm", mil_ints(a->mil, places, MAX_RANK)});
+               {"perm", mil_ints(a->mil, places, DEVICE_RANK)});
 }
 
 /* `shape` may be NULL for any. */
-static const struct form *find_form(const struct arranger *a, const struct node *node,
-                                    struct order order, const struct shape *shape)
+static const struct arrangement *find_arrangement(const struct arranger *a, const struct node *node,
+                                                  struct order order, const struct shape *shape)
 {
-    const struct form *form = a->forms[node->id];
-    while (form && !(orders_agree(node, form->order, node, order) &&
-                     (!shape || shape_equal(form->value.shape, *shape))))
-        form = form->next;
-    return form;
+    const struct arrangement *arrangement = a->arrangements[node->id];
+    while (arrangement && !(orders_agree(node, arrangement->order, node, order) &&
+                            (!shape || shape_equal(arrangement->value.shape, *shape))))
+        arrangement = arrangement->next;
+    return arrangement;
 }
 
 struct mil_value arranged_flat(struct arranger *a, const struct node *node, struct order order)
 {
-    const struct form *form = find_form(a, node, order, NULL);
-    if (form)
-        return form->value;
-    struct mil_value value = node->constant ? store(a, node, order, ordered_shape(node, order))
-                                            : transpose(a, node, order);
+    const struct arrangement *arrangement = find_arrangement(a, node, order, NULL);
+    if (arrangement)
+        return arrangement->value;
+    struct mil_value value = node->constant
+                                 ? write_weight(a, node, order, ordered_shape(node, order))
+                                 : transpose(a, node, order);
     arranger_define(a, node, value, order);
     return value;
 }
@@ -131,11 +133,11 @@ struct mil_value arranged_flat(struct arranger *a, const struct node *node, stru
 struct mil_value arranged_as(struct arranger *a, const struct node *node, struct order order,
                              struct shape shape)
 {
-    const struct form *form = find_form(a, node, order, &shape);
-    if (form)
-        return form->value;
+    const struct arrangement *arrangement = find_arrangement(a, node, order, &shape);
+    if (arrangement)
+        return arrangement->value;
     struct mil_value value = node->constant
-                                 ? store(a, node, order, shape)
+                                 ? write_weight(a, node, order, shape)
                                  : mil_reshape(a->mil, arranged_flat(a, node, order), shape);
     arranger_define(a, node, value, order);
     return value;

@@ -1,6 +1,6 @@
 /* Which axis of a tensor goes where in the ML Program.
  *
- * Operations work at rank 4, on the graph's axes in some order. A linear layer wants its last
+ * Operations work at rank 4, on the graph's axes in some order. A linear wants its last
  * axis second, as the channels of [1, C, 1, S]; most operations take any order. So a result stays
  * in the order in which it was made, a permute or a reshape only changes what that order is
  * called, and a transpose is written when an operation cannot do without one. */
@@ -11,22 +11,22 @@
 
 /* For each place, the axis that stands there, of the node's shape raised to rank 4. */
 struct order {
-    int axis[MAX_RANK];
+    int axis[DEVICE_RANK];
 };
 
 #define PLAIN_ORDER ((struct order){{0, 1, 2, 3}})
 #define LINEAR_ORDER ((struct order){{0, 3, 1, 2}})
 
 /* A variable, of whatever shape, that has a node's elements in `order`. */
-struct form {
+struct arrangement {
     struct mil_value value;
     struct order order;
-    struct form *next;
+    struct arrangement *next;
 };
 
 struct arranger {
     struct mil *mil;
-    struct form **forms; /* by node; the first is the one that it was made in */
+    struct arrangement **arrangements; /* by node; the first is the one that it was made in */
 };
 
 struct shape ordered_shape(const struct node *node, struct order order);

@@ -6,56 +6,43 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "codegen/coreml/package.h"
+#include "codegen/coreml/json.h"
 #include "codegen/coreml/translate.h"
-#include "support/fp16.h"
+#include "ir/mask.h"
 #include "support/path.h"
 
 #define DEFAULT_PACKAGE_BYTES INT64_C(1500000000)
+enum { FP16_BYTES = sizeof(uint16_t) }; /* a package holds nothing else */
 
-struct model_plan {
+struct planner {
     struct arena *arena;
     struct graph *graph; /* the caller's, with the masks added at its end */
     size_t node_count;   /* without those */
     struct interface interface;
-    struct coreml_result *result;
+    struct coreml_plan *plan;
     size_t *last_use; /* by node */
     size_t *ends;     /* each package's last node, plus one */
     size_t package_count;
     struct package tables;
     struct weight_pool *table_weights;
-    struct text lookups; /* the items of a JSON list */
+    json_t *lookups; /* the rows that the host supplies */
 };
 
-static void add_note(struct model_plan *p, const char *note)
+static void add_note(struct planner *p, const char *note)
 {
-    PUSH(p->arena, p->result->notes, p->result->note_count, note);
+    PUSH(p->arena, p->plan->notes, p->plan->note_count, note);
 }
 
-/* Zero for the positions in view. Each position's row is the one before, shifted by one, so a
- * table of twice the context holds them all. */
+/* The cache in Core ML has this token's key at its position, so that is in view too. */
 static struct node *make_mask(struct graph *graph, int64_t window)
 {
-    int64_t now = graph->context - 1;
-    struct shape shape = {1, {now + graph->context}};
-    float *table = NEW_ARRAY(graph->arena, float, shape.dim[0]);
-    for (int64_t i = 0; i < shape.dim[0]; i++)
-        table[i] = i <= now && now - i < window ? 0 : (float)-FP16_MAX;
     graph_begin_layer(graph, window < graph->context ? "window_mask" : "mask", NULL);
-    struct source source = {SOURCE_VALUES, DTYPE_F32, .fd = -1, .values = table};
-    struct node *values = graph_constant(graph, shape, &source);
-
-    struct attrs attrs = attrs_default(OP_LOOKUP);
-    attrs.lookup.shape = (struct int_list){MAX_RANK, {1, 1, 1, graph->context}};
-    attrs.lookup.by_position = true;
-    attrs.lookup.start = now;
-    attrs.lookup.step = -1;
-    attrs.lookup.count = graph->context;
-    return graph_add(graph, OP_LOOKUP, &values, 1, &attrs);
+    return make_position_mask(graph, graph->arena, (struct mask_reach){0, window}, graph->context,
+                              (struct shape){DEVICE_RANK, {1, 1, 1, graph->context}});
 }
 
 /* Layers with the same window share a mask. */
-static bool add_masks(struct model_plan *p)
+static bool add_masks(struct planner *p)
 {
     struct graph *graph = p->graph;
     struct names masks = {.arena = p->arena};
@@ -76,7 +63,7 @@ static bool add_masks(struct model_plan *p)
 }
 
 /* Names that Core ML allows are claimed in a first round, so that no changed name takes one. */
-static void claim_user_name(struct model_plan *p, const char **name, const char *role,
+static void claim_user_name(struct planner *p, const char **name, const char *role,
                             const char *wanted, bool may_change)
 {
     if (*name || !(may_change || mil_name_is_free(&p->interface.taken, wanted)))
@@ -87,7 +74,7 @@ static void claim_user_name(struct model_plan *p, const char **name, const char 
                                  *name));
 }
 
-static void name_inputs_and_outputs(struct model_plan *p)
+static void name_inputs_and_outputs(struct planner *p)
 {
     const struct graph *graph = p->graph;
     struct interface *interface = &p->interface;
@@ -112,7 +99,7 @@ static void name_inputs_and_outputs(struct model_plan *p)
         interface->position = mil_claim_name(&interface->taken, "position");
 }
 
-static void add_lookup(struct model_plan *p, const struct node *node)
+static void add_lookup(struct planner *p, const struct node *node)
 {
     const struct attrs *attrs = &node->attrs;
     struct package *tables = &p->tables;
@@ -121,13 +108,14 @@ static void add_lookup(struct model_plan *p, const struct node *node)
     p->interface.names[node->id] = name;
     int64_t elements = shape_elements(node->inputs[0]->shape);
     int64_t rows = attrs->lookup.by_position ? p->graph->context : elements / attrs->lookup.count;
-    int64_t start = tables->table_bytes / 2 + attrs->lookup.start;
-    text_printf(&p->lookups,
-                "%s{\"input\": \"%s\", \"shape\": %s, \"index\": \"%s\", \"rows\": %lld, "
-                "\"start\": %lld, \"step\": %lld}",
-                p->lookups.length ? ", " : "", name, shape_text(p->arena, node->shape),
-                attrs->lookup.by_position ? "position" : "token", (long long)rows, (long long)start,
-                (long long)attrs->lookup.step);
+    int64_t start = tables->table_bytes / FP16_BYTES + attrs->lookup.start;
+    json_t *lookup =
+        json_pack("{ss so ss sI sI sI}", "input", name, "shape",
+                  coreml_json_list(node->shape.dim, (size_t)node->shape.rank), "index",
+                  attrs->lookup.by_position ? "position" : "token", "rows", (json_int_t)rows,
+                  "start", (json_int_t)start, "step", (json_int_t)attrs->lookup.step);
+    if (json_array_append_new(p->lookups, lookup) != 0)
+        arena_exhausted(p->arena);
     struct blob blob = {weight_pool_image(p->table_weights, node->inputs[0], 0),
                         tables->table_bytes};
     PUSH(p->arena, tables->tables, tables->table_count, blob);
@@ -145,7 +133,7 @@ struct cut {
     int64_t weight_bytes, crossing_elements;
 };
 
-static struct cut *measure_cuts(struct model_plan *p)
+static struct cut *measure_cuts(struct planner *p)
 {
     struct cut *cuts = NEW_ARRAY(p->arena, struct cut, p->node_count + 1);
     p->last_use = NEW_ARRAY(p->arena, size_t, p->node_count);
@@ -158,7 +146,7 @@ static struct cut *measure_cuts(struct model_plan *p)
         cuts[i + 1].crossing_elements += cuts[i].crossing_elements;
         for (size_t j = 0; is_computed(node) && j < node->input_count; j++)
             if (node->inputs[j]->constant)
-                cuts[i + 1].weight_bytes += 2 * shape_elements(node->inputs[j]->shape);
+                cuts[i + 1].weight_bytes += FP16_BYTES * shape_elements(node->inputs[j]->shape);
         if (is_computed(node) && p->last_use[i] > i) {
             cuts[i + 1].crossing_elements += shape_elements(node->shape);
             cuts[p->last_use[i] + 1].crossing_elements -= shape_elements(node->shape);
@@ -191,7 +179,7 @@ static size_t choose_cut(const struct cut *cuts, size_t first, size_t end, int64
     return best;
 }
 
-static void cut_packages(struct model_plan *p, int64_t limit)
+static void cut_packages(struct planner *p, int64_t limit)
 {
     const struct cut *cuts = measure_cuts(p);
     for (size_t first = 0, end; first < p->node_count; first = end) {
@@ -205,21 +193,19 @@ static void cut_packages(struct model_plan *p, int64_t limit)
     }
 }
 
-static const char *describe_decoder(const struct model_plan *p, size_t index)
+static const char *describe_decoder(const struct planner *p, size_t index)
 {
     const struct graph *graph = p->graph;
-    struct text text = {.arena = p->arena};
-    text_printf(&text, "{\"package\": %zu, \"packages\": %zu, \"context\": %lld, ", index + 1,
-                p->package_count, (long long)graph->context);
-    text_printf(&text, "\"position\": \"%s\", \"logits\": \"%s\", \"end_tokens\": [",
-                p->interface.position, graph->output_count ? p->interface.output_names[0] : "");
-    for (size_t i = 0; i < graph->end_token_count; i++)
-        text_printf(&text, "%s%lld", i ? ", " : "", (long long)graph->end_tokens[i]);
-    text_printf(&text, "], \"lookups\": [%s]}", p->lookups.length ? p->lookups.data : "");
-    return text.data;
+    json_t *decoder = json_pack(
+        "{sI sI sI ss ss so sO}", "package", (json_int_t)index + 1, "packages",
+        (json_int_t)p->package_count, "context", (json_int_t)graph->context, "position",
+        p->interface.position, "logits", graph->output_count ? p->interface.output_names[0] : "",
+        "end_tokens", coreml_json_list(graph->end_tokens, graph->end_token_count), "lookups",
+        p->lookups);
+    return coreml_json_text(p->arena, decoder, 0);
 }
 
-static const char *package_path(const struct model_plan *p, const char *path, size_t index)
+static const char *package_path(const struct planner *p, const char *path, size_t index)
 {
     if (p->package_count == 1)
         return path;
@@ -246,23 +232,25 @@ static size_t count_in_name(const char *name, const char *whole)
 }
 
 /* An earlier compile may have been cut otherwise, and its packages would pass for this one's. */
-static void warn_of_leftovers(const struct model_plan *p, const char *path)
+static void warn_of_leftovers(struct arena *arena, const struct coreml_plan *plan,
+                              struct diag *diag)
 {
+    const char *path = plan->path;
     const char *whole = path_base(path);
-    const char *folder = arena_printf(p->arena, "%.*s", (int)(whole - path), path);
+    const char *folder = arena_printf(arena, "%.*s", (int)(whole - path), path);
     DIR *listing = opendir(*folder ? folder : ".");
     if (!listing)
         return;
     for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
         size_t count = count_in_name(entry->d_name, whole);
-        if (count && count != p->package_count)
-            diag_warning(p->graph->diag, NULL, "'%s%s' is not part of this model, but was left",
-                         folder, entry->d_name);
+        if (count && count != plan->package_count)
+            diag_warning(diag, NULL, "'%s%s' is not part of this model, but was left", folder,
+                         entry->d_name);
     }
     closedir(listing);
 }
 
-static bool build_package(struct model_plan *p, const char *path, size_t index,
+static bool build_package(struct planner *p, const char *path, size_t index,
                           struct package *package)
 {
     const struct mil *program = translate(p->arena, &p->interface, index ? p->ends[index - 1] : 0,
@@ -275,19 +263,15 @@ static bool build_package(struct model_plan *p, const char *path, size_t index,
     package->program = program;
     const char *host = p->graph->context ? describe_decoder(p, index) : NULL;
     package->model = mil_serialise(program, "Written by anecc", host, &package->model_bytes);
-    struct coreml_package summary = {package->path, program->file_bytes + package->table_bytes,
-                                     program->operation_count};
-    PUSH(p->arena, p->result->packages, p->result->package_count, summary);
     return true;
 }
 
-bool write_coreml(struct arena *arena, const struct graph *graph, const char *path,
-                  const struct coreml_options *options, struct coreml_result *result,
-                  struct diag *diag)
+struct coreml_plan *coreml_plan_create(struct arena *arena, const struct graph *graph,
+                                       const char *path, int64_t package_bytes, struct diag *diag)
 {
-    *result = (struct coreml_result){0};
-    struct model_plan p = {arena, arena_copy(arena, graph, sizeof *graph), graph->node_count,
-                           .result = result, .lookups = {.arena = arena}};
+    struct coreml_plan *plan = NEW(arena, struct coreml_plan);
+    struct planner p = {arena, arena_copy(arena, graph, sizeof *graph), graph->node_count,
+                        .plan = plan, .lookups = coreml_json_keep(arena, json_array())};
     p.table_weights = weight_pool_create(arena);
     p.graph->arena = arena;
     p.graph->diag = diag;
@@ -297,24 +281,30 @@ bool write_coreml(struct arena *arena, const struct graph *graph, const char *pa
         PUSH(arena, p.graph->nodes, p.graph->node_count, graph->nodes[i]);
     p.interface = (struct interface){p.graph, .taken = {.arena = arena}};
     if (!add_masks(&p))
-        return false;
+        return NULL;
 
     name_inputs_and_outputs(&p);
     for (size_t i = 0; i < p.graph->node_count; i++)
         if (p.graph->nodes[i]->op == OP_LOOKUP)
             add_lookup(&p, p.graph->nodes[i]);
-    cut_packages(&p, options->package_bytes ? options->package_bytes : DEFAULT_PACKAGE_BYTES);
-    struct package *packages = NEW_ARRAY(arena, struct package, p.package_count);
+    cut_packages(&p, package_bytes ? package_bytes : DEFAULT_PACKAGE_BYTES);
+    plan->path = path;
+    plan->packages = NEW_ARRAY(arena, struct package, p.package_count);
+    plan->package_count = p.package_count;
     for (size_t i = 0; i < p.package_count; i++)
-        if (!build_package(&p, path, i, &packages[i]))
-            return false;
+        if (!build_package(&p, path, i, &plan->packages[i]))
+            return NULL;
     if (graph->context)
         add_note(&p, "The cache is Core ML state. For each token the host copies the embedding, "
                      "rope and mask rows from Data/anecc/tables.bin, and gives the position.");
-    if (options->dry_run)
-        return true;
-    if (!packages_write(arena, packages, p.package_count, &options->write, diag))
+    return plan;
+}
+
+bool coreml_write(struct arena *arena, const struct coreml_plan *plan,
+                  const struct write_options *options, struct diag *diag)
+{
+    if (!packages_write(arena, plan->packages, plan->package_count, options, diag))
         return false;
-    warn_of_leftovers(&p, path);
+    warn_of_leftovers(arena, plan, diag);
     return true;
 }

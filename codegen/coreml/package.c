@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "codegen/coreml/json.h"
 #include "support/bytes.h"
 #include "support/path.h"
 
@@ -135,7 +136,10 @@ static bool write_tables(struct writer *w)
 }
 
 /* An item's identifier need only be unique in its package, so ours are fixed. */
-#define ITEM_IDENTIFIER "\"00000000-0000-4000-8000-00000000000%d\""
+static const char *item_identifier(struct arena *arena, int index)
+{
+    return arena_printf(arena, "00000000-0000-4000-8000-%012d", index + 1);
+}
 
 static bool write_manifest(const struct writer *w)
 {
@@ -146,17 +150,20 @@ static bool write_manifest(const struct writer *w)
         {"com.apple.CoreML", "weights", "CoreML Model Weights"},
         {"anecc", "tables.bin", "Rows that the host looks up"},
     };
-    struct text text = {.arena = w->arena};
-    text_printf(&text, "{\n  \"fileFormatVersion\": \"1.0.0\",\n  \"itemInfoEntries\": {");
-    for (int i = 0; i < (w->package->table_count ? 3 : 2); i++)
-        text_printf(&text,
-                    "%s\n    " ITEM_IDENTIFIER ": {\n      \"author\": \"%s\",\n"
-                    "      \"description\": \"%s\",\n      \"name\": \"%s\",\n"
-                    "      \"path\": \"%s/%s\"\n    }",
-                    i ? "," : "", i + 1, items[i].author, items[i].description, items[i].name,
-                    items[i].author, items[i].name);
-    text_printf(&text, "\n  },\n  \"rootModelIdentifier\": " ITEM_IDENTIFIER "\n}\n", 1);
-    return write_file(w, "Manifest.json", text.data, text.length);
+    json_t *entries = coreml_json_keep(w->arena, json_object());
+    for (int i = 0; i < (w->package->table_count ? 3 : 2); i++) {
+        const char *identifier = item_identifier(w->arena, i);
+        json_t *entry = json_pack("{ss ss ss ss++}", "author", items[i].author, "description",
+                                  items[i].description, "name", items[i].name, "path",
+                                  items[i].author, "/", items[i].name);
+        if (json_object_set_new(entries, identifier, entry) != 0)
+            arena_exhausted(w->arena);
+    }
+    json_t *manifest = json_pack("{ss sO ss}", "fileFormatVersion", "1.0.0", "itemInfoEntries",
+                                 entries, "rootModelIdentifier", item_identifier(w->arena, 0));
+    const char *text =
+        arena_printf(w->arena, "%s\n", coreml_json_text(w->arena, manifest, JSON_INDENT(2)));
+    return write_file(w, "Manifest.json", text, strlen(text));
 }
 
 static bool write_package(struct writer *w)

@@ -15,6 +15,11 @@ struct package {
     int64_t table_bytes;
 };
 
+static inline int64_t package_weight_bytes(const struct package *package)
+{
+    return package->program->file_bytes + package->table_bytes;
+}
+
 /* They share a folder. None is put in place, or an old one touched, until all are written. */
 bool packages_write(struct arena *arena, const struct package *packages, size_t count,
                     const struct write_options *options, struct diag *diag);

@@ -1,5 +1,5 @@
-/* Each operation of the graph as operations of Core ML, in the forms that it runs on the Neural
- * Engine: fp16, static shapes, and a linear layer as a 1x1 convolution on [1, C, 1, S].
+/* Each operation of the graph as operations of Core ML, in the way that it runs them on the Neural
+ * Engine: fp16, static shapes, and a linear as a 1x1 convolution on [1, C, 1, S].
  *
  * The order in which C evaluates the parts of an initialiser is open. So that every compiler
  * writes the same bytes, a call here adds at most one thing to the program in its arguments. */
@@ -39,17 +39,17 @@ static struct mil_value plus(struct mil *m, struct mil_value x, double term)
     return term == 0 ? x : combine(m, "add", x, mil_half(m, term));
 }
 
-/* A factor that is no normal fp16 number is applied in steps, the exact one last. */
+/* A factor that is no normal fp16 number is applied in parts, the exact one last. */
 static struct mil_value times(struct mil *m, struct mil_value x, double factor)
 {
     if (fabs(factor - 1) < 0x1p-20)
         return x;
-    double step = fabs(factor) > FP16_MAX ? 1 / FP16_MIN_NORMAL : FP16_MIN_NORMAL;
+    double part = fabs(factor) > FP16_MAX ? 1 / FP16_MIN_NORMAL : FP16_MIN_NORMAL;
     if (fabs(factor) > FP16_MAX || (factor != 0 && fabs(factor) < FP16_MIN_NORMAL))
-        x = times(m, x, factor / step);
+        x = times(m, x, factor / part);
     else
-        step = factor;
-    return combine(m, "mul", x, mil_half(m, step));
+        part = factor;
+    return combine(m, "mul", x, mil_half(m, part));
 }
 
 /* Core ML's default for `epsilon` is not zero. */
@@ -58,50 +58,116 @@ static struct mil_value apply_exactly(struct mil *m, const char *type, struct mi
     return MIL(m, type, x.shape, {"x", x}, {"epsilon", mil_half(m, 0)});
 }
 
-static struct mil_value gelu_gate(struct mil *m, struct mil_value x, bool approximate)
+typedef struct mil_value activation_rule(struct mil *m, const struct activation_attrs *attrs,
+                                         struct mil_value x);
+/* `order` comes as the operands' own, and leaves as the result's. */
+typedef struct mil_value operation_rule(struct translator *t, const struct node *node,
+                                        struct order *order);
+
+/* An operation's row in the table near the end of this file. */
+struct translation {
+    /* Core ML's operation of the same meaning. For an activation that is all that it takes. */
+    const char *type;
+    activation_rule *activation;
+    operation_rule *operation;
+    bool never_computed; /* by a package */
+};
+static const struct translation translations[OP_COUNT];
+
+static struct mil_value identity(struct mil *m, const struct activation_attrs *attrs,
+                                 struct mil_value x)
 {
-    if (!approximate)
+    (void)m, (void)attrs;
+    return x;
+}
+
+static struct mil_value natural_log(struct mil *m, const struct activation_attrs *attrs,
+                                    struct mil_value x)
+{
+    (void)attrs;
+    return apply_exactly(m, "log", x);
+}
+
+static struct mil_value binary_log(struct mil *m, const struct activation_attrs *attrs,
+                                   struct mil_value x)
+{
+    (void)attrs;
+    return times(m, apply_exactly(m, "log", x), M_LOG2E);
+}
+
+static struct mil_value inverse_root(struct mil *m, const struct activation_attrs *attrs,
+                                     struct mil_value x)
+{
+    return apply_exactly(m, "rsqrt", plus(m, x, attrs->eps));
+}
+
+static struct mil_value reciprocal(struct mil *m, const struct activation_attrs *attrs,
+                                   struct mil_value x)
+{
+    (void)attrs;
+    return apply_exactly(m, "inverse", x);
+}
+
+static struct mil_value gelu(struct mil *m, const struct activation_attrs *attrs,
+                             struct mil_value x)
+{
+    return MIL(m, "gelu", x.shape, {"x", x},
+               {"mode", mil_string(m, attrs->approximate ? "TANH_APPROXIMATION" : "EXACT")});
+}
+
+static struct mil_value leaky_relu(struct mil *m, const struct activation_attrs *attrs,
+                                   struct mil_value x)
+{
+    return MIL(m, "leaky_relu", x.shape, {"x", x}, {"alpha", mil_half(m, attrs->negative_slope)});
+}
+
+/* `clip` refuses bounds that are equal or crossed. */
+static struct mil_value clamp(struct mil *m, const struct activation_attrs *attrs,
+                              struct mil_value x)
+{
+    if (attrs->min != -INFINITY)
+        x = combine(m, "maximum", x, mil_half(m, attrs->min));
+    return attrs->max == INFINITY ? x : combine(m, "minimum", x, mil_half(m, attrs->max));
+}
+
+static struct mil_value gelu_gate(struct mil *m, const struct activation_attrs *attrs,
+                                  struct mil_value x)
+{
+    if (!attrs->approximate)
         return plus(m, times(m, apply(m, "erf", times(m, x, M_SQRT1_2)), 0.5), 0.5);
     double slope = 2 * sqrt(2 / M_PI);
     struct mil_value gain = plus(m, times(m, combine(m, "mul", x, x), slope * 0.044715), slope);
     return apply(m, "sigmoid", combine(m, "mul", x, gain));
 }
 
-static struct mil_value unary(struct mil *m, enum op op, const struct activation_attrs *attrs,
-                              struct mil_value x)
+static struct mil_value softplus_tail(struct mil *m, const struct activation_attrs *attrs,
+                                      struct mil_value x)
 {
-    switch (op) {
-    case OP_NONE:
-    case OP_COPY:
-        return x;
-    case OP_LOG:
-        return apply_exactly(m, "log", x);
-    case OP_LOG2:
-        return times(m, apply_exactly(m, "log", x), M_LOG2E);
-    case OP_RSQRT:
-        return apply_exactly(m, "rsqrt", plus(m, x, attrs->eps));
-    case OP_RECIPROCAL:
-        return apply_exactly(m, "inverse", x);
-    case OP_GELU:
-        return MIL(m, "gelu", x.shape, {"x", x},
-                   {"mode", mil_string(m, attrs->approximate ? "TANH_APPROXIMATION" : "EXACT")});
-    case OP_LEAKY_RELU:
-        return MIL(m, "leaky_relu", x.shape, {"x", x},
-                   {"alpha", mil_half(m, attrs->negative_slope)});
-    case OP_CLAMP: /* `clip` refuses bounds that are equal or crossed */
-        if (attrs->min != -INFINITY)
-            x = combine(m, "maximum", x, mil_half(m, attrs->min));
-        return attrs->max == INFINITY ? x : combine(m, "minimum", x, mil_half(m, attrs->max));
-    case OP_GELU_GATE:
-        return gelu_gate(m, x, attrs->approximate);
-    case OP_SOFTPLUS_TAIL:
-        return apply(m, "softplus", times(m, x, -1));
-    case OP_HALF_ABOVE: /* without a comparison, whose result would not be fp16 */
-        x = apply(m, "sign", plus(m, times(m, x, -1), attrs->min));
-        return plus(m, times(m, apply(m, "relu", x), 0.5), 0.5);
-    default: /* the rest have our names */
-        return apply(m, op_name(op), x);
-    }
+    (void)attrs;
+    return apply(m, "softplus", times(m, x, -1));
+}
+
+/* Without a comparison, whose result would not be fp16. */
+static struct mil_value half_above(struct mil *m, const struct activation_attrs *attrs,
+                                   struct mil_value x)
+{
+    x = apply(m, "sign", plus(m, times(m, x, -1), attrs->min));
+    return plus(m, times(m, apply(m, "relu", x), 0.5), 0.5);
+}
+
+static struct mil_value activate(struct mil *m, enum op op, const struct activation_attrs *attrs,
+                                 struct mil_value x)
+{
+    const struct translation *row = &translations[op];
+    return row->activation ? row->activation(m, attrs, x) : apply(m, row->type, x);
+}
+
+/* What passes fused into a product. */
+static struct mil_value finish(struct mil *m, const struct node *node, struct mil_value y)
+{
+    const struct epilogue *e = &node->attrs.epilogue;
+    y = times(m, y, e->scale);
+    return e->activation == OP_NONE ? y : activate(m, e->activation, &e->parameters, y);
 }
 
 static void declare_input(struct translator *t, const struct node *node, const char *name)
@@ -112,7 +178,7 @@ static void declare_input(struct translator *t, const struct node *node, const c
 }
 
 /* For an operation that takes any order: that of its largest operand, which then need not move.
- * Between equals it is the order that linear layers give and take. */
+ * Between equals it is the order that linears give and take. */
 static struct order common_order(const struct translator *t, const struct node *node)
 {
     struct order order = PLAIN_ORDER;
@@ -121,7 +187,7 @@ static struct order common_order(const struct translator *t, const struct node *
         const struct node *input = node->inputs[i];
         if (input->constant)
             continue;
-        struct order own = t->a.forms[input->id]->order;
+        struct order own = t->a.arrangements[input->id]->order;
         int64_t merit =
             2 * shape_elements(input->shape) + (memcmp(&own, &LINEAR_ORDER, sizeof own) == 0);
         if (merit > best) {
@@ -136,8 +202,8 @@ static struct order common_order(const struct translator *t, const struct node *
 static struct mil_value slice(struct mil *m, struct mil_value x, int place, int64_t begin,
                               int64_t end, int64_t step)
 {
-    int64_t begins[MAX_RANK] = {0};
-    int64_t steps[MAX_RANK] = {1, 1, 1, 1};
+    int64_t begins[DEVICE_RANK] = {0};
+    int64_t strides[DEVICE_RANK] = {1, 1, 1, 1};
     struct shape ends = x.shape;
     struct shape shape = x.shape;
     shape.dim[place] = ceil_div(end - begin, step);
@@ -145,38 +211,40 @@ static struct mil_value slice(struct mil *m, struct mil_value x, int place, int6
         return x;
     begins[place] = begin;
     ends.dim[place] = end;
-    steps[place] = min64(step, end - begin);
-    struct mil_value from = mil_ints(m, begins, MAX_RANK);
-    struct mil_value to = mil_ints(m, ends.dim, MAX_RANK);
+    strides[place] = min64(step, end - begin);
+    struct mil_value from = mil_ints(m, begins, DEVICE_RANK);
+    struct mil_value to = mil_ints(m, ends.dim, DEVICE_RANK);
     return MIL(m, "slice_by_index", shape, {"x", x}, {"begin", from}, {"end", to},
-               {"stride", mil_ints(m, steps, MAX_RANK)});
+               {"stride", mil_ints(m, strides, DEVICE_RANK)});
 }
 
 /* `pairs` has the zeros before and after for each place. */
-static struct mil_value pad(struct mil *m, struct mil_value x, const int64_t pairs[2 * MAX_RANK])
+static struct mil_value pad(struct mil *m, struct mil_value x, const int64_t pairs[2 * DEVICE_RANK])
 {
     struct shape shape = x.shape;
-    for (int i = 0; i < 2 * MAX_RANK; i++)
+    for (int i = 0; i < 2 * DEVICE_RANK; i++)
         shape.dim[i / 2] += pairs[i];
     if (shape_equal(shape, x.shape))
         return x;
-    struct mil_value amounts = mil_ints(m, pairs, 2 * MAX_RANK);
+    struct mil_value amounts = mil_ints(m, pairs, 2 * DEVICE_RANK);
     struct mil_value mode = mil_string(m, "constant");
     return MIL(m, "pad", shape, {"x", x}, {"pad", amounts}, {"mode", mode},
                {"constant_val", mil_half(m, 0)});
 }
 
-/* Core ML dilates only a constant kernel, so any other gets its zeros written out. */
+/* Core ML dilates only a constant kernel, so any other gets its zeros written out: the kernel is
+ * seen as [before, taps, 1, after], its third axis is padded at the end to `dilation`, and the
+ * zeros after the last tap are cut off. */
 static struct mil_value spread_kernel(struct mil *m, struct mil_value weight, int place,
                                       int64_t dilation)
 {
     if (dilation == 1)
         return weight;
     struct shape shape = weight.shape;
-    struct shape taps = {
-        MAX_RANK,
-        {shape_span(shape, 0, place), shape.dim[place], 1, shape_span(shape, place + 1, MAX_RANK)}};
-    weight = pad(m, mil_reshape(m, weight, taps), (int64_t[2 * MAX_RANK]){[5] = dilation - 1});
+    struct shape taps = {DEVICE_RANK,
+                         {shape_span(shape, 0, place), shape.dim[place], 1,
+                          shape_span(shape, place + 1, DEVICE_RANK)}};
+    weight = pad(m, mil_reshape(m, weight, taps), (int64_t[2 * DEVICE_RANK]){[5] = dilation - 1});
     shape.dim[place] *= dilation;
     return slice(m, mil_reshape(m, weight, shape), place, 0, shape.dim[place] - dilation + 1, 1);
 }
@@ -186,6 +254,7 @@ static struct mil_argument *add_window(struct mil *m, const struct attrs *attrs,
                                        struct mil_argument *next)
 {
     const int64_t *p = attrs->window.padding.at;
+    /* Ours is top, left, bottom, right; Core ML has top, bottom, left, right. */
     const int64_t padding[] = {p[0], p[2], p[1], p[3]};
     bool pads = p[0] || p[1] || p[2] || p[3];
     *next++ = (struct mil_argument){"strides", mil_ints(m, attrs->window.stride.at, 2)};
@@ -195,15 +264,16 @@ static struct mil_argument *add_window(struct mil *m, const struct attrs *attrs,
 }
 
 static struct mil_value convolution(struct translator *t, const struct node *node,
-                                    struct order order)
+                                    struct order *order)
 {
+    *order = node->op == OP_LINEAR ? LINEAR_ORDER : PLAIN_ORDER;
     struct mil *m = t->m;
     const struct node *kernel = node->inputs[1];
     struct attrs attrs = node->op == OP_LINEAR ? attrs_default(OP_CONV2D) : node->attrs;
     struct shape shape = kernel->shape;
     if (node->op == OP_LINEAR)
-        shape = (struct shape){MAX_RANK, {shape.dim[0], shape.dim[1], 1, 1}};
-    struct mil_argument arguments[9] = {{"x", arranged(&t->a, node->inputs[0], order)}};
+        shape = (struct shape){DEVICE_RANK, {shape.dim[0], shape.dim[1], 1, 1}};
+    struct mil_argument arguments[9] = {{"x", arranged(&t->a, node->inputs[0], *order)}};
     struct mil_value weight = arranged_as(&t->a, kernel, PLAIN_ORDER, shape);
     for (int i = 0; i < 2 && !kernel->constant; i++) {
         weight = spread_kernel(m, weight, 2 + i, attrs.window.dilation.at[i]);
@@ -217,11 +287,12 @@ static struct mil_value convolution(struct translator *t, const struct node *nod
         const struct node *bias = node->inputs[2];
         *next = (struct mil_argument){"bias", arranged_as(&t->a, bias, PLAIN_ORDER, bias->shape)};
     }
-    return mil_operation(m, "conv", ordered_shape(node, order), arguments);
+    return finish(m, node, mil_operation(m, "conv", ordered_shape(node, *order), arguments));
 }
 
-static struct mil_value pool(struct translator *t, const struct node *node)
+static struct mil_value pool(struct translator *t, const struct node *node, struct order *order)
 {
+    *order = PLAIN_ORDER;
     struct mil *m = t->m;
     struct mil_argument arguments[8] = {{"x", arranged(&t->a, node->inputs[0], PLAIN_ORDER)}};
     struct mil_argument *next = add_window(m, &node->attrs, arguments + 1);
@@ -230,14 +301,14 @@ static struct mil_value pool(struct translator *t, const struct node *node)
     *next++ = (struct mil_argument){"ceil_mode", mil_bool(m, false)};
     if (node->op == OP_AVG_POOL2D)
         *next = (struct mil_argument){"exclude_padding_from_average", mil_bool(m, false)};
-    return mil_operation(m, node->op == OP_AVG_POOL2D ? "avg_pool" : "max_pool",
-                         ordered_shape(node, PLAIN_ORDER), arguments);
+    return mil_operation(m, translations[node->op].type, ordered_shape(node, PLAIN_ORDER),
+                         arguments);
 }
 
 static struct mil_value product(struct mil *m, struct mil_value x, bool x_transposed,
                                 struct mil_value y, bool y_transposed)
 {
-    struct shape shape = {MAX_RANK,
+    struct shape shape = {DEVICE_RANK,
                           {max64(x.shape.dim[0], y.shape.dim[0]),
                            max64(x.shape.dim[1], y.shape.dim[1]), x.shape.dim[2 + x_transposed],
                            y.shape.dim[3 - y_transposed]}};
@@ -247,54 +318,55 @@ static struct mil_value product(struct mil *m, struct mil_value x, bool x_transp
 }
 
 /* An operand that was made with its rows and columns exchanged is taken as it is. */
-static struct mil_value matmul(struct translator *t, const struct node *node)
+static struct mil_value matmul(struct translator *t, const struct node *node, struct order *order)
 {
+    *order = PLAIN_ORDER;
     const struct order exchanged = {{0, 1, 3, 2}};
     struct mil_value operands[2];
     bool transposed[2];
     for (int i = 0; i < 2; i++) {
         const struct node *x = node->inputs[i];
-        struct order made = x->constant ? PLAIN_ORDER : t->a.forms[x->id]->order;
+        struct order made = x->constant ? PLAIN_ORDER : t->a.arrangements[x->id]->order;
         transposed[i] =
             !orders_agree(x, made, x, PLAIN_ORDER) && orders_agree(x, made, x, exchanged);
         operands[i] = arranged(&t->a, x, transposed[i] ? exchanged : PLAIN_ORDER);
     }
-    return product(t->m, operands[0], transposed[0], operands[1], transposed[1]);
+    return finish(t->m, node,
+                  product(t->m, operands[0], transposed[0], operands[1], transposed[1]));
 }
 
-static struct mil_value binary(struct translator *t, const struct node *node, struct order order)
+static struct mil_value binary(struct translator *t, const struct node *node, struct order *order)
 {
     const struct node *right = node->inputs[1];
     double scale = node->attrs.epilogue.scale;
-    struct mil_value x = arranged(&t->a, node->inputs[0], order);
+    struct mil_value x = arranged(&t->a, node->inputs[0], *order);
     bool is_number = right->op == OP_CONSTANT && right->source->kind == SOURCE_FILL &&
                      shape_elements(right->shape) == 1 && fabs(right->source->fill) <= FP16_MAX;
     struct mil_value y =
-        is_number ? mil_half(t->m, right->source->fill) : arranged(&t->a, right, order);
+        is_number ? mil_half(t->m, right->source->fill) : arranged(&t->a, right, *order);
     /* A softmax's factor is there to keep probabilities out of the denormals, so it must come
      * before the division. Its powers are at most 1, and cannot overflow by it. */
     if (node->op == OP_MUL && right->op == OP_EXP2 && scale > 1 && scale <= FP16_MAX) {
         y = times(t->m, y, scale);
         scale = 1;
     }
-    return times(t->m, combine(t->m, node->op == OP_DIV ? "real_div" : op_name(node->op), x, y),
-                 scale);
+    return times(t->m, combine(t->m, translations[node->op].type, x, y), scale);
 }
 
-static struct mil_value reduce(struct translator *t, const struct node *node, struct order order)
+static struct mil_value reduce(struct translator *t, const struct node *node, struct order *order)
 {
     struct mil *m = t->m;
     const struct attrs *attrs = &node->attrs;
-    struct mil_value x = arranged(&t->a, node->inputs[0], order);
+    struct mil_value x = arranged(&t->a, node->inputs[0], *order);
     if (attrs->reduce.element == ELEMENT_SQUARED_DIFFERENCE)
-        x = combine(m, "sub", x, arranged(&t->a, node->inputs[1], order));
+        x = combine(m, "sub", x, arranged(&t->a, node->inputs[1], *order));
     if (attrs->reduce.element != ELEMENT_PLAIN)
         x = attrs->reduce.element == ELEMENT_ABS ? apply(m, "abs", x) : combine(m, "mul", x, x);
 
-    int64_t places[MAX_RANK];
+    int64_t places[DEVICE_RANK];
     double count = 1;
     for (int i = 0; i < attrs->reduce.dims.count; i++) {
-        places[i] = axis_place(node, order, attrs->reduce.dims.at[i]);
+        places[i] = axis_place(node, *order, attrs->reduce.dims.at[i]);
         count *= (double)x.shape.dim[places[i]];
     }
     /* A sum that is to be scaled down may not fit fp16 before that, but its mean does. */
@@ -303,7 +375,7 @@ static struct mil_value reduce(struct translator *t, const struct node *node, st
                        : averages            ? "reduce_mean"
                                              : "reduce_sum";
     struct mil_value axes = mil_ints(m, places, attrs->reduce.dims.count);
-    x = MIL(m, type, ordered_shape(node, order), {"x", x}, {"axes", axes},
+    x = MIL(m, type, ordered_shape(node, *order), {"x", x}, {"axes", axes},
             {"keep_dims", mil_bool(m, true)});
     x = plus(m, times(m, x, averages ? attrs->reduce.scale * count : attrs->reduce.scale),
              attrs->reduce.eps);
@@ -313,11 +385,11 @@ static struct mil_value reduce(struct translator *t, const struct node *node, st
 }
 
 static struct mil_value gain_offset(struct translator *t, const struct node *node,
-                                    struct order order)
+                                    struct order *order)
 {
-    int place = axis_place(node, order, node->shape.rank - 1);
-    struct mil_value x = arranged(&t->a, node->inputs[0], order);
-    struct mil_value pairs = arranged(&t->a, node->inputs[1], order);
+    int place = axis_place(node, *order, node->shape.rank - 1);
+    struct mil_value x = arranged(&t->a, node->inputs[0], *order);
+    struct mil_value pairs = arranged(&t->a, node->inputs[1], *order);
     x = combine(t->m, "sub", x, slice(t->m, pairs, place, 0, 1, 1));
     return combine(t->m, "mul", x, slice(t->m, pairs, place, 1, 2, 1));
 }
@@ -328,18 +400,18 @@ static struct mil_value softmax(struct mil *m, struct mil_value x, int place)
 }
 
 static struct mil_value pad_or_crop(struct translator *t, const struct node *node,
-                                    struct order order)
+                                    struct order *order)
 {
-    struct mil_value x = arranged(&t->a, node->inputs[0], order);
-    int64_t pairs[MAX_RANK][2] = {{0}};
+    struct mil_value x = arranged(&t->a, node->inputs[0], *order);
+    int64_t pairs[DEVICE_RANK][2] = {{0}};
     const int64_t *pair = node->attrs.pad.at;
     for (int axis = node->shape.rank - 1; axis >= 0; axis--, pair += 2) {
-        int place = axis_place(node, order, axis);
+        int place = axis_place(node, *order, axis);
         x = slice(t->m, x, place, -min64(pair[0], 0), x.shape.dim[place] + min64(pair[1], 0), 1);
         pairs[place][0] = max64(pair[0], 0);
         pairs[place][1] = max64(pair[1], 0);
     }
-    int64_t flat[2 * MAX_RANK];
+    int64_t flat[2 * DEVICE_RANK];
     memcpy(flat, pairs, sizeof flat);
     return pad(t->m, x, flat);
 }
@@ -353,17 +425,17 @@ static struct mil_value concat(struct mil *m, struct mil_argument *arguments, si
     return mil_operation(m, "concat", shape, arguments);
 }
 
-static struct mil_value cat(struct translator *t, const struct node *node, struct order order)
+static struct mil_value cat(struct translator *t, const struct node *node, struct order *order)
 {
     struct mil_argument *pieces =
         NEW_ARRAY(t->m->arena, struct mil_argument, node->input_count + 3);
     for (size_t i = 0; i < node->input_count; i++)
-        pieces[i] = (struct mil_argument){"values", arranged(&t->a, node->inputs[i], order)};
-    return concat(t->m, pieces, node->input_count, axis_place(node, order, node->attrs.dim),
-                  ordered_shape(node, order));
+        pieces[i] = (struct mil_argument){"values", arranged(&t->a, node->inputs[i], *order)};
+    return concat(t->m, pieces, node->input_count, axis_place(node, *order, node->attrs.dim),
+                  ordered_shape(node, *order));
 }
 
-/* [0, 0, position, 0]: where this step's row starts in a cache. */
+/* [0, 0, position, 0]: where this token's row starts in a cache. */
 static struct mil_value cache_corner(struct translator *t)
 {
     struct mil *m = t->m;
@@ -374,39 +446,41 @@ static struct mil_value cache_corner(struct translator *t)
     parts[1] = (struct mil_argument){
         "values", mil_input(m, t->interface->position, MIL_INT32, (struct shape){1, {1}})};
     parts[2] = (struct mil_argument){"values", mil_ints(m, zeros, 1)};
-    t->position = concat(m, parts, 3, 0, (struct shape){1, {MAX_RANK}});
+    t->position = concat(m, parts, 3, 0, (struct shape){1, {DEVICE_RANK}});
     return t->position;
 }
 
-/* Stores a step's keys or values in a state of [1, heads, context, d], and returns all of it. */
+/* Puts a token's keys or values in a state of [1, heads, context, d], and returns all of it. */
 static struct mil_value update_cache(struct translator *t, const struct node *node,
                                      const char *role)
 {
     struct mil *m = t->m;
-    struct shape row = {MAX_RANK, {1, node->shape.dim[0], 1, node->shape.dim[1]}};
+    struct shape row = {DEVICE_RANK, {1, node->shape.dim[0], 1, node->shape.dim[1]}};
     struct shape whole = row;
     whole.dim[2] = t->interface->graph->context;
     struct mil_value update = arranged_as(&t->a, node, PLAIN_ORDER, row);
     struct mil_value begin = cache_corner(t);
-    struct mil_value end = combine(m, "add", begin, mil_ints(m, row.dim, MAX_RANK));
-    struct mil_value steps = mil_ints(m, (int64_t[]){1, 1, 1, 1}, MAX_RANK);
-    struct mil_value none = mil_falses(m, MAX_RANK);
+    struct mil_value end = combine(m, "add", begin, mil_ints(m, row.dim, DEVICE_RANK));
+    struct mil_value strides = mil_ints(m, (int64_t[]){1, 1, 1, 1}, DEVICE_RANK);
+    struct mil_value none = mil_falses(m, DEVICE_RANK);
 
     struct mil_value state = mil_state(m, mil_claim_name(&t->interface->taken, role), whole);
     struct mil_value old = MIL(m, "read_state", whole, {"input", state});
     mil_write_state(m, state,
                     MIL(m, "slice_update", whole, {"x", old}, {"update", update}, {"begin", begin},
-                        {"end", end}, {"stride", steps}, {"begin_mask", none}, {"end_mask", none},
+                        {"end", end}, {"stride", strides}, {"begin_mask", none}, {"end_mask", none},
                         {"squeeze_mask", none}));
     return MIL(m, "read_state", whole, {"input", state});
 }
 
 /* The queries that share a key head are the rows of one product with that head's cache. */
-static struct mil_value cached_attention(struct translator *t, const struct node *node)
+static struct mil_value cached_attention(struct translator *t, const struct node *node,
+                                         struct order *order)
 {
+    *order = PLAIN_ORDER;
     struct mil *m = t->m;
     int64_t key_heads = node->inputs[1]->shape.dim[0];
-    struct shape grouped = {MAX_RANK,
+    struct shape grouped = {DEVICE_RANK,
                             {1, key_heads, node->shape.dim[0] / key_heads, node->shape.dim[1]}};
     struct mil_value keys = update_cache(t, node->inputs[1], "keys");
     struct mil_value values = update_cache(t, node->inputs[2], "values");
@@ -433,65 +507,95 @@ static struct mil_value reshape(struct translator *t, const struct node *node, s
 static struct mil_value permute(struct translator *t, const struct node *node, struct order *order)
 {
     struct order from = *order;
-    int lead = MAX_RANK - node->shape.rank;
+    int lead = DEVICE_RANK - node->shape.rank;
     for (int axis = 0; axis < node->shape.rank; axis++)
         order->axis[axis_place(node, from, node->attrs.order.at[axis])] = lead + axis;
     return arranged_flat(&t->a, node->inputs[0], from);
 }
 
-/* `order` comes as the operands' own, and leaves as the result's. Without a name if the operation
- * is one that the passes remove. */
-static struct mil_value translate_operation(struct translator *t, const struct node *node,
-                                            struct order *order)
+static struct mil_value softmax_node(struct translator *t, const struct node *node,
+                                     struct order *order)
 {
-    const struct attrs *attrs = &node->attrs;
-    if (op_is_unary(node->op))
-        return unary(t->m, node->op, &attrs->activation, arranged(&t->a, node->inputs[0], *order));
-    if (op_is_binary(node->op))
-        return binary(t, node, *order);
-    switch (node->op) {
-    case OP_LINEAR:
-    case OP_CONV2D:
-    case OP_MATMUL: {
-        *order = node->op == OP_LINEAR ? LINEAR_ORDER : PLAIN_ORDER;
-        struct mil_value y = node->op == OP_MATMUL ? matmul(t, node) : convolution(t, node, *order);
-        return unary(t->m, attrs->epilogue.activation, &attrs->epilogue.parameters,
-                     times(t->m, y, attrs->epilogue.scale));
-    }
-    case OP_MAX_POOL2D:
-    case OP_AVG_POOL2D:
-        *order = PLAIN_ORDER;
-        return pool(t, node);
-    case OP_CACHED_ATTENTION:
-        *order = PLAIN_ORDER;
-        return cached_attention(t, node);
-    case OP_REDUCE:
-        return reduce(t, node, *order);
-    case OP_GAIN_OFFSET:
-        return gain_offset(t, node, *order);
-    case OP_SOFTMAX:
-        return softmax(t->m, arranged(&t->a, node->inputs[0], *order),
-                       axis_place(node, *order, attrs->dim));
-    case OP_PAD:
-        return pad_or_crop(t, node, *order);
-    case OP_RESHAPE:
-        return reshape(t, node, order);
-    case OP_PERMUTE:
-        return permute(t, node, order);
-    case OP_SLICE:
-        return slice(t->m, arranged(&t->a, node->inputs[0], *order),
-                     axis_place(node, *order, attrs->slice.dim), attrs->slice.start,
-                     attrs->slice.end, attrs->slice.step);
-    case OP_CAT:
-        return cat(t, node, *order);
-    default:
-        return (struct mil_value){0};
-    }
+    return softmax(t->m, arranged(&t->a, node->inputs[0], *order),
+                   axis_place(node, *order, node->attrs.dim));
+}
+
+static struct mil_value slice_node(struct translator *t, const struct node *node,
+                                   struct order *order)
+{
+    const struct slice_attrs *s = &node->attrs.slice;
+    return slice(t->m, arranged(&t->a, node->inputs[0], *order), axis_place(node, *order, s->dim),
+                 s->start, s->end, s->step);
+}
+
+/* A row for every operation that the passes can leave; the tests refuse a gap. */
+static const struct translation translations[OP_COUNT] = {
+    [OP_LINEAR] = {.operation = convolution},
+    [OP_CONV2D] = {.operation = convolution},
+    [OP_MATMUL] = {.operation = matmul},
+    [OP_MAX_POOL2D] = {"max_pool", .operation = pool},
+    [OP_AVG_POOL2D] = {"avg_pool", .operation = pool},
+
+    [OP_ADD] = {"add", .operation = binary},
+    [OP_SUB] = {"sub", .operation = binary},
+    [OP_MUL] = {"mul", .operation = binary},
+    [OP_MAXIMUM] = {"maximum", .operation = binary},
+    [OP_MINIMUM] = {"minimum", .operation = binary},
+
+    [OP_RELU] = {.type = "relu"},
+    [OP_RELU6] = {.type = "relu6"},
+    [OP_SIGMOID] = {.type = "sigmoid"},
+    [OP_TANH] = {.type = "tanh"},
+    [OP_SILU] = {.type = "silu"},
+    [OP_SOFTPLUS] = {.type = "softplus"},
+    [OP_EXP] = {.type = "exp"},
+    [OP_EXP2] = {.type = "exp2"},
+    [OP_SQRT] = {.type = "sqrt"},
+    [OP_ABS] = {.type = "abs"},
+    [OP_COPY] = {.activation = identity},
+    [OP_LOG] = {.activation = natural_log},
+    [OP_LOG2] = {.activation = binary_log},
+    [OP_RSQRT] = {.activation = inverse_root},
+    [OP_RECIPROCAL] = {.activation = reciprocal},
+    [OP_GELU] = {.activation = gelu},
+    [OP_LEAKY_RELU] = {.activation = leaky_relu},
+    [OP_CLAMP] = {.activation = clamp},
+    [OP_GELU_GATE] = {.activation = gelu_gate},
+    [OP_SOFTPLUS_TAIL] = {.activation = softplus_tail},
+    [OP_HALF_ABOVE] = {.activation = half_above},
+
+    [OP_REDUCE] = {.operation = reduce},
+    [OP_GAIN_OFFSET] = {.operation = gain_offset},
+    [OP_SOFTMAX] = {.operation = softmax_node},
+    [OP_CACHED_ATTENTION] = {.operation = cached_attention},
+    [OP_PAD] = {.operation = pad_or_crop},
+    [OP_RESHAPE] = {.operation = reshape},
+    [OP_PERMUTE] = {.operation = permute},
+    [OP_SLICE] = {.operation = slice_node},
+    [OP_CAT] = {.operation = cat},
+
+    [OP_INPUT] = {.never_computed = true},
+    [OP_LOOKUP] = {.never_computed = true},
+    [OP_CONSTANT] = {.never_computed = true},
+    /* These two are made by the pass "legalize", which Core ML does without. */
+    [OP_DIAGONAL] = {.never_computed = true},
+    [OP_CACHE] = {.never_computed = true},
+};
+
+static bool is_computable(enum op op)
+{
+    const struct translation *row = &translations[op];
+    return row->operation || (op_is_unary(op) && (row->type || row->activation));
+}
+
+bool translation_exists(enum op op)
+{
+    return is_computable(op) || translations[op].never_computed;
 }
 
 static void receive(struct translator *t, const struct node *node)
 {
-    if (node && !node->constant && !t->a.forms[node->id])
+    if (node && !node->constant && !t->a.arrangements[node->id])
         declare_input(t, node, t->interface->names[node->id]);
 }
 
@@ -511,15 +615,20 @@ static bool translate_node(struct translator *t, const struct node *node, struct
         receive(t, node);
     if (node->constant || node->op == OP_INPUT || node->op == OP_LOOKUP)
         return true;
+    enum op fused = node->attrs.epilogue.activation;
+    enum op checked = fused != OP_NONE && is_computable(node->op) ? fused : node->op;
+    if (!is_computable(checked))
+        return diag_error(diag, node->layer->loc, "'%s' has a %s, which Core ML cannot be given",
+                          node_name(node), op_name(checked));
 
     for (size_t i = 0; i < node->input_count; i++)
         receive(t, node->inputs[i]);
     receive(t, t->interface->masks[node->id]);
     struct order order = common_order(t, node);
-    struct mil_value value = translate_operation(t, node, &order);
-    if (!value.name)
-        return diag_error(diag, node->layer->loc, "'%s' has a %s, which has no form in Core ML",
-                          node_name(node), op_name(node->op));
+    operation_rule *rule = translations[node->op].operation;
+    struct mil_value value = rule ? rule(t, node, &order)
+                                  : activate(t->m, node->op, &node->attrs.activation,
+                                             arranged(&t->a, node->inputs[0], order));
     arranger_define(&t->a, node, value, order);
     if (t->interface->names[node->id])
         send(t, node, t->interface->names[node->id]);
@@ -532,7 +641,7 @@ struct mil *translate(struct arena *arena, struct interface *interface, size_t f
     const struct graph *graph = interface->graph;
     struct translator t = {interface, mil_create(arena, &interface->taken),
                            .feeds_linear = NEW_ARRAY(arena, bool, graph->node_count)};
-    t.a = (struct arranger){t.m, NEW_ARRAY(arena, struct form *, graph->node_count)};
+    t.a = (struct arranger){t.m, NEW_ARRAY(arena, struct arrangement *, graph->node_count)};
     for (size_t i = end; i-- > first;) {
         const struct node *node = graph->nodes[i];
         if (node->op == OP_LINEAR || (node->op == OP_SLICE && t.feeds_linear[i]))

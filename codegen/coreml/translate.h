@@ -12,10 +12,13 @@ struct interface {
      * packages. NULL for the rest. */
     const char **names;
     const char **output_names; /* by output */
-    const char *position;      /* the input that says where in the cache this step goes */
+    const char *position;      /* the input that says where in the cache this token goes */
     /* For each cached_attention: the positions that it sees, as a lookup. */
     const struct node **masks;
 };
+
+/* Whether the table of translations has a row for the operation. */
+bool translation_exists(enum op op);
 
 /* Nodes `first` up to `end`. What they need from before is an input, and a node that has a name
  * is an output. NULL after an error. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "codegen/coreml/coreml.h"
+#include "driver/backends/backend.h"
 #include "passes/rewrite.h"
 #include "schema.pb-c.h"
 #include "support/bytes.h"
@@ -18,17 +19,18 @@ struct contents {
     size_t weight_bytes;
 };
 
-static struct coreml_result write_packages(struct trial *t, int64_t package_bytes)
+static struct coreml_plan write_packages(struct trial *t, int64_t package_bytes)
 {
-    struct pass_options passes = {
-        .target = chip_find("m3"), .core_ml = true, .alias = ALIAS_SPLIT_INPUT};
-    struct coreml_options options = {package_bytes, .write = {.threads = 2}};
-    struct coreml_result result = {0};
+    struct pass_options passes =
+        backend_pass_options(&coreml_backend, &(struct options){0}, chip_find("m3"));
     const struct graph *graph = passes_run(t->graph, &passes, NULL, NULL);
-    if (!graph || !write_coreml(t->arena, graph, fixture_path(t->f, "m.mlpackage"), &options,
-                                &result, &t->f->diag))
+    const char *path = fixture_path(t->f, "m.mlpackage");
+    struct diag *diag = &t->f->diag;
+    const struct coreml_plan *plan =
+        graph ? coreml_plan_create(t->arena, graph, path, package_bytes, diag) : NULL;
+    if (!plan || !coreml_write(t->arena, plan, &(struct write_options){.threads = 2}, diag))
         fail_msg("%s", t->f->messages);
-    return result;
+    return *plan;
 }
 
 static const uint8_t *read_part(struct trial *t, const char *package, const char *name,
@@ -177,12 +179,12 @@ static void a_large_decoder_is_cut_between_blocks(void **state)
 {
     struct trial *t = decoder(*state);
     const int64_t limit = 5 * BLOCK_BYTES / 2;
-    struct coreml_result result = write_packages(t, limit);
+    struct coreml_plan result = write_packages(t, limit);
     assert_int_equal(result.package_count, 3);
     size_t states = 0;
     for (size_t i = 0; i < result.package_count; i++) {
         assert_contains(result.packages[i].path, arena_printf(t->arena, "/m-%zuof3.", i + 1));
-        assert_true(result.packages[i].weight_bytes <= limit);
+        assert_true(package_weight_bytes(&result.packages[i]) <= limit);
         struct contents c = read_package(t, result.packages[i].path);
         assert_well_formed(t, &c);
         assert_int_equal(c.block->n_outputs, 1);

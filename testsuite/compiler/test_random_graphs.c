@@ -2,6 +2,7 @@
  * others. */
 #include <stdlib.h>
 
+#include "driver/backends/backend.h"
 #include "ir/evaluate.h"
 #include "testsuite/common/random_graph.h"
 
@@ -71,7 +72,7 @@ static void long_reductions_into_a_row_fit_l2(void **state)
 static void survives_each_pass(struct trial *t)
 {
     struct pass_options options = {.target = chip_of(GENERATION_H13),
-                                   .core_ml = trial_below(t, 4) == 0};
+                                   .backend_work = trial_below(t, 4) ? 0 : coreml_backend.own_work};
     const char *name;
     const char *purpose;
     t->results = NEW_ARRAY(t->arena, float *, t->graph->output_count);

@@ -1,10 +1,18 @@
-/* The operations of a decoder step, as rows that the host looks up and products over a cache. */
+/* What a decoder does for one token, as rows that the host looks up and products over a cache. */
+#include "passes/expand/decoder.h"
+
 #include <math.h>
 
-#include "passes/forms.h"
-#include "support/fp16.h"
+#include "ir/mask.h"
+#include "passes/expand/norms.h"
 
-enum { CACHE_ALIGNMENT = DMA_ALIGNMENT / 2 };
+enum { CACHE_ALIGNMENT = DMA_ALIGNMENT / 2 }; /* the positions in a line */
+
+struct decoder_row {
+    const struct node *made_for;
+    struct node *row;      /* rope's cosines and sines, or attention's mask */
+    struct node *selector; /* attention's */
+};
 
 static struct node *make_lookup(struct graph *g, struct node *table, struct shape shape,
                                 bool by_position, int64_t start, int64_t step, int64_t count)
@@ -18,10 +26,10 @@ static struct node *make_lookup(struct graph *g, struct node *table, struct shap
     return graph_add(g, OP_LOOKUP, &table, 1, &attrs);
 }
 
-struct node *decompose_embedding(struct graph *g, struct node *node)
+struct node *decompose_embedding(struct rewriter *r, struct node *node)
 {
     int64_t width = node->shape.dim[1];
-    return make_lookup(g, node->inputs[0], node->shape, false, 0, width, width);
+    return make_lookup(r->graph, node->inputs[0], node->shape, false, 0, width, width);
 }
 
 static bool can_share_row(const struct node *node, const struct node *other)
@@ -41,10 +49,10 @@ static bool can_share_row(const struct node *node, const struct node *other)
            a->original_context == b->original_context;
 }
 
-/* Layers with the same settings share their rows. A new entry has none yet. */
-static struct decoder_row *shared_row(struct rewriter *r, const struct node *node)
+/* Nodes with the same settings share their rows. A new entry has none yet. */
+static struct decoder_row *shared_row(struct rewriter *r, struct decoder_rows *known,
+                                      const struct node *node)
 {
-    struct decoder_rows *known = r->state;
     for (size_t i = 0; i < known->count; i++)
         if (can_share_row(node, known->rows[i].made_for))
             return &known->rows[i];
@@ -77,10 +85,11 @@ static struct node *rope_row(struct rewriter *r, const struct node *node)
     return row;
 }
 
-struct node *decompose_rope(struct rewriter *r, struct node *node)
+/* With x = [a, b] in halves: x * [cos, cos] + [b * -sin, a * sin]. */
+struct node *decompose_rope(struct rewriter *r, struct decoder_rows *known, struct node *node)
 {
     struct graph *g = r->graph;
-    struct decoder_row *shared = shared_row(r, node);
+    struct decoder_row *shared = shared_row(r, known, node);
     if (!shared->row)
         shared->row = rope_row(r, node);
     struct node *x = node->inputs[0];
@@ -94,19 +103,13 @@ struct node *decompose_rope(struct rewriter *r, struct node *node)
                        make_cat(g, crossed, 2, 1));
 }
 
-/* Zero for the positions in view and for this step's own key, which is last. Each position's row
- * is the one before, shifted, so one short table holds them all. */
+/* The cache has only earlier positions. This token's own key follows them, always in view. */
 static struct node *mask_row(struct rewriter *r, int64_t slots, int64_t window)
 {
-    int64_t now = r->graph->context - 1;
-    float *table = NEW_ARRAY(r->lasting, float, now + slots);
-    for (int64_t i = 0; i < now + slots; i++)
-        table[i] = i < now && (!window || now - i < window) ? 0 : (float)-FP16_MAX;
     const struct layer *layer = r->graph->layer;
     r->graph->layer = arena_copy(r->lasting, &(struct layer){"mask", layer->loc}, sizeof *layer);
-    struct node *values = make_values(r->graph, (struct shape){1, {now + slots}}, table);
-    struct node *row =
-        make_lookup(r->graph, values, (struct shape){1, {slots + 1}}, true, now, -1, slots);
+    struct node *row = make_position_mask(r->graph, r->lasting, (struct mask_reach){1, window},
+                                          slots, (struct shape){1, {slots + 1}});
     r->graph->layer = layer;
     return row;
 }
@@ -137,8 +140,15 @@ static struct node *make_laid_out(struct graph *g, enum op op, struct node *x, i
 
 /* A task has one kernel, so a product for each key head would cost two tasks a head. Instead each
  * query is spread over the width of all key heads, with zeros but for its own, and two products
- * serve the whole layer. The wasted arithmetic is less than reading the cache takes. */
-struct node *legalize_cached_attention(struct rewriter *r, struct node *node)
+ * serve the whole layer. The wasted arithmetic is less than reading the cache takes.
+ *
+ *     queries  [heads, key heads * d]
+ *     keys     [slots + 1, key heads * d], positions contiguous
+ *     scores   [heads, slots + 1]
+ *     values   [slots + 1, key heads * d], features contiguous
+ *     mixed    [key heads, heads of each, key heads, d], of which the diagonal is wanted */
+struct node *legalize_cached_attention(struct rewriter *r, struct decoder_rows *known,
+                                       struct node *node)
 {
     struct graph *g = r->graph;
     int64_t heads = node->shape.dim[0];
@@ -146,7 +156,7 @@ struct node *legalize_cached_attention(struct rewriter *r, struct node *node)
     int64_t key_heads = node->inputs[1]->shape.dim[0];
     struct shape row = {2, {1, key_heads * size}};
     int64_t slots = align_up(max64(g->context - 1, 1), CACHE_ALIGNMENT);
-    struct decoder_row *shared = shared_row(r, node);
+    struct decoder_row *shared = shared_row(r, known, node);
     if (!shared->row) {
         shared->row = mask_row(r, slots, node->attrs.attention.window);
         shared->selector = head_selector(r, node);

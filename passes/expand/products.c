@@ -1,6 +1,6 @@
-/* Brings products to three forms: linear and conv2d with a constant weight and bias, and matmul
+/* Brings products to three kinds: linear and conv2d with a constant weight and bias, and matmul
  * of matrices for the rest. */
-#include "passes/forms.h"
+#include "passes/expand/products.h"
 
 static bool is_constant_matrix(const struct node *node)
 {
@@ -13,7 +13,7 @@ static struct node *as_matrix(struct graph *g, struct node *node)
     return make_reshape(g, node, (struct shape){2, {last[-1], last[0]}});
 }
 
-struct node *decompose_matmul(struct graph *g, struct node *a, struct node *b)
+struct node *make_product(struct graph *g, struct node *a, struct node *b)
 {
     struct node *product = make_binary(g, OP_MATMUL, a, b);
     if (!product || product->constant)
@@ -36,15 +36,16 @@ struct node *decompose_matmul(struct graph *g, struct node *a, struct node *b)
     return make_reshape(g, product, shape);
 }
 
-struct node *decompose_linear(struct graph *g, struct node *node)
+struct node *decompose_linear(struct rewriter *r, struct node *node)
 {
+    struct graph *g = r->graph;
     struct node *x = node->inputs[0];
     struct node *weight = node->inputs[1];
     struct node *bias = node->input_count > 2 ? node->inputs[2] : NULL;
     if (weight->constant && (!bias || bias->constant))
         return node;
     struct node *y = weight->constant ? make_binary(g, OP_LINEAR, x, weight)
-                                      : decompose_matmul(g, x, make_transpose(g, weight));
+                                      : make_product(g, x, make_transpose(g, weight));
     return bias ? make_binary(g, OP_ADD, y, bias) : y;
 }
 
@@ -57,20 +58,23 @@ static struct node *absorb_padding(struct node *x, struct attrs *attrs)
     for (int i = 0; i < x->attrs.pad.count; i++)
         if (pad[i] < 0 || (i >= 4 && pad[i] != 0))
             return x;
+    /* A pad has left, right, top, bottom; a window has top, left, bottom, right. */
     const int64_t added[] = {pad[2], pad[0], pad[3], pad[1]};
     for (int i = 0; i < 4; i++)
         attrs->window.padding.at[i] += added[i];
     return x->inputs[0];
 }
 
+/* [batch, channels, n] -> [batch, channels, 1, n] */
 static struct shape with_one_row(struct shape shape)
 {
     shape = shape_with_rank(shape, 3);
     return (struct shape){4, {shape.dim[0], shape.dim[1], 1, shape.dim[2]}};
 }
 
-struct node *decompose_convolution(struct graph *g, struct node *node)
+struct node *decompose_convolution(struct rewriter *r, struct node *node)
 {
+    struct graph *g = r->graph;
     struct attrs attrs = node->attrs;
     struct node *in[3] = {node->inputs[0], node->inputs[1],
                           node->input_count > 2 ? node->inputs[2] : NULL};

@@ -1,6 +1,8 @@
 /* Convolutions and pools, from the windows that the cores have: dense or depthwise, up to 8 by 8,
  * at stride 1 or 2 on both axes; or in groups, at stride 1. */
-#include "passes/forms.h"
+#include "passes/expand/windows.h"
+
+#include "passes/expand/products.h"
 #include "support/fp16.h"
 
 enum { CHANNELS = 1, ROWS = 2 };
@@ -95,7 +97,9 @@ static struct node **slice_taps(struct graph *g, struct window *w, int side, int
     return slices;
 }
 
-/* The taps of one axis become input channels, so the sum is still taken in one piece. */
+/* The taps of one axis become input channels, so the sum is still taken in one piece. The input
+ * becomes the taps' slices one after another, and for the rows the weight goes from
+ * [outputs, inputs, taps, w] by [outputs, taps, inputs, w] to [outputs, taps * inputs, 1, w]. */
 static struct node *unfold_dense(struct graph *g, struct window w, int side, int64_t outputs)
 {
     struct shape kernel = w.weight->shape;
@@ -111,7 +115,7 @@ static struct node *unfold_dense(struct graph *g, struct window w, int side, int
     return legalize_window(g, &w);
 }
 
-/* A depthwise layer has no channels to spare, and becomes a sum of narrower ones. */
+/* A depthwise convolution has no channels to spare, and becomes a sum of narrower ones. */
 static struct node *unfold_depthwise(struct graph *g, struct window w, int side, int64_t outputs)
 {
     int64_t taps = w.attrs.window.kernel_size.at[side];
@@ -133,7 +137,7 @@ static struct node *unfold_depthwise(struct graph *g, struct window w, int side,
 static struct node *multiply_by_kernel(struct graph *g, const struct window *w, struct shape out)
 {
     const int64_t *in = w->x->shape.dim;
-    struct node *y = decompose_matmul(
+    struct node *y = make_product(
         g, make_reshape(g, w->weight, (struct shape){2, {out.dim[CHANNELS], in[CHANNELS]}}),
         make_reshape(g, w->x, (struct shape){3, {in[0], in[CHANNELS], in[2] * in[3]}}));
     y = make_reshape(g, y, out);
@@ -209,7 +213,7 @@ static struct node *make_average(struct graph *g, struct node **parts, size_t co
     return make_multiple(g, parts[0], (double)gap / (double)count);
 }
 
-/* No record shows a pool. An average is a depthwise layer where the cores have its window;
+/* No record shows a pool. An average is a depthwise convolution where the cores have its window;
  * otherwise a pool combines shifted slices, rows first, which is exact for a maximum. */
 struct node *legalize_pool(struct graph *g, struct node *node)
 {

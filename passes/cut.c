@@ -1,47 +1,28 @@
-#include "passes/layer.h"
+#include "passes/cut.h"
 
-bool is_weighted(const struct node *node)
-{
-    return (node->op == OP_LINEAR || node->op == OP_CONV2D) && !node->constant &&
-           node->inputs[1]->constant;
-}
+#include "passes/apple.h"
 
-int channel_axis(const struct node *node)
-{
-    return node->op == OP_LINEAR ? last_axis(node) : 1;
-}
+/* A last piece of under half the others' size is a wasted task, except among more than this many.
+ */
+enum { MANY_PIECES = 16 };
 
-struct convolution convolution_of(const struct node *node)
+int64_t clear_piece(const struct chip *target, struct convolution *c, int64_t *channels,
+                    int64_t most, int64_t unit)
 {
-    const int64_t *weight = node->inputs[1]->shape.dim;
-    bool is_image = node->op == OP_CONV2D;
-    enum op activation = node->attrs.epilogue.activation;
-    bool depthwise = node_groups(node) > 1 && node_groups(node) == weight[0];
-    return (struct convolution){
-        .out_channels = weight[0],
-        .in_channels = weight[1],
-        .groups = is_image && !depthwise ? node_groups(node) : 1,
-        .kernel_height = is_image ? weight[2] : 1,
-        .kernel_width = is_image ? weight[3] : 1,
-        .stride = is_image ? node->attrs.window.stride.at[1] : 1,
-        .out_height = is_image ? node->shape.dim[2] : 1,
-        .out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node)),
-        .depthwise = depthwise,
-        .bias = node->input_count > 2,
-        .table = activation != OP_NONE && activation != OP_RELU,
-    };
-}
-
-int64_t core_stream_bytes(const struct chip *target, const struct convolution *convolution)
-{
-    struct kernel_layout layout = convolution_layout(target, convolution);
-    return stream_bytes(&layout, 0);
-}
-
-struct node *make_like(struct graph *g, const struct node *node, struct node *x,
-                       struct node *weight, struct node *bias, const struct attrs *attrs)
-{
-    return graph_add(g, node->op, (struct node *[]){x, weight, bias}, bias ? 3 : 2, attrs);
+    int64_t total = *channels;
+    unit = min64(unit, INT64_C(1) << floor_log2(most));
+    most -= most % unit;
+    int64_t piece = align_up(ceil_div(total, ceil_div(total, most)), unit);
+    for (; piece > unit; piece -= unit) {
+        *channels = piece;
+        bool clear = !stream_in_notch(core_stream_bytes(target, c));
+        *channels = (total - 1) % piece + 1; /* the last piece */
+        if (clear && !stream_in_notch(core_stream_bytes(target, c)) &&
+            (total % piece == 0 || 2 * *channels >= piece || total / piece > MANY_PIECES))
+            break;
+    }
+    *channels = total;
+    return piece;
 }
 
 int64_t *even_bounds(struct graph *g, int64_t total, int64_t piece, size_t *count)
@@ -58,14 +39,13 @@ int64_t *even_bounds(struct graph *g, int64_t total, int64_t piece, size_t *coun
     return bounds;
 }
 
-/* As in Apple's programs, a convolution's last piece runs first, and a linear layer's first. */
 struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *bounds, size_t count,
                          rewrite_rule *then)
 {
     struct graph *g = r->graph;
     struct node **pieces = NEW_ARRAY(g->arena, struct node *, count);
     for (size_t made = 0; made < count; made++) {
-        size_t i = node->op == OP_LINEAR ? made : count - 1 - made;
+        size_t i = apple_runs_last_piece_first(node) ? count - 1 - made : made;
         int64_t first = bounds[i];
         int64_t channels = bounds[i + 1] - first;
         struct attrs attrs = node->attrs;
@@ -82,7 +62,7 @@ struct node *cut_outputs(struct rewriter *r, struct node *node, const int64_t *b
         if (node->input_count > 2 && !(bias = make_slice(g, node->inputs[2], 0, first, channels)))
             return NULL;
         pieces[i] = make_like(g, node, x, weight, bias, &attrs);
-        pieces[i] = pieces[i] ? then(r, pieces[i]) : NULL;
+        pieces[i] = pieces[i] && then ? then(r, pieces[i]) : pieces[i];
         if (!pieces[i])
             return NULL;
     }
@@ -102,9 +82,9 @@ struct node *cut_inputs(struct rewriter *r, struct node *node, const int64_t *bo
         int64_t channels = bounds[i + 1] - bounds[i];
         struct node *x = make_slice(g, node->inputs[0], x_axis, bounds[i], channels);
         struct node *weight = make_slice(g, node->inputs[1], weight_axis, bounds[i], channels);
-        struct node *bias = i == 0 && node->input_count > 2 ? node->inputs[2] : NULL;
+        struct node *bias = i == 0 ? bias_of(node) : NULL;
         parts[i] = make_like(g, node, x, weight, bias, &plain);
-        parts[i] = parts[i] && !parts[i]->constant ? then(r, parts[i]) : parts[i];
+        parts[i] = parts[i] && then && !parts[i]->constant ? then(r, parts[i]) : parts[i];
         if (!parts[i])
             return NULL;
     }

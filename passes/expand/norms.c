@@ -1,11 +1,12 @@
-/* Norms and softmax, in steps none of which can overflow or lose a row to denormals.
+/* Norms and softmax, in operations none of which can overflow or lose a row to denormals.
  *
- * How wide the planar engine is inside is not known, so the safe forms assume the least: that
+ * How wide the planar engine is inside is not known, so the safe norms assume the least: that
  * every element is rounded to fp16 before it is summed. */
+#include "passes/expand/norms.h"
+
 #include <math.h>
 
-#include "passes/forms.h"
-#include "passes/layer.h"
+#include "passes/weighted.h"
 #include "support/fp16.h"
 
 /* A row is scaled so that its largest value is this. Its square, plus the term for eps, fits fp16
@@ -42,10 +43,10 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
     if (centres) {
         /* A difference of two values can overflow; of their halves, which are exact, it cannot. */
         struct attrs peak = peak_over(axis);
-        struct attrs step = attrs_default(OP_HALF_ABOVE);
+        struct attrs halving = attrs_default(OP_HALF_ABOVE);
         struct node *largest = make_reduce(g, x, &peak);
-        step.activation.min = 16384;
-        x = make_binary(g, OP_MUL, x, graph_add(g, OP_HALF_ABOVE, &largest, 1, &step));
+        halving.activation.min = 16384; /* below this no difference comes near overflowing */
+        x = make_binary(g, OP_MUL, x, graph_add(g, OP_HALF_ABOVE, &largest, 1, &halving));
         x = make_centred(g, x, axis);
     }
     struct attrs inverse_peak = peak_over(axis);
@@ -69,7 +70,7 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
     return make_binary(g, OP_MUL, scaled, gain);
 }
 
-/* Apple's form. It squares x as it is, and eps is held in fp16. */
+/* Apple's way. It squares x as it is, and eps is held in fp16. */
 static struct node *fast_norm(struct graph *g, struct node *x, int axis, double eps, bool centres)
 {
     struct attrs attrs = reduce_over(axis);
@@ -94,8 +95,8 @@ struct node *decompose_norm(struct rewriter *r, struct node *node)
     return node->input_count > 2 ? make_binary(g, OP_ADD, y, node->inputs[2]) : y;
 }
 
-/* The layer whose channels a batch norm scales, if nothing else reads it; or NULL. */
-static const struct node *layer_before(const struct rewriter *r, const struct node *node)
+/* The weighted node whose channels a batch norm scales, if nothing else reads it; or NULL. */
+static const struct node *weighted_before(const struct rewriter *r, const struct node *node)
 {
     const struct node *written = r->origin->inputs[0];
     const struct node *x = node->inputs[0];
@@ -105,7 +106,7 @@ static const struct node *layer_before(const struct rewriter *r, const struct no
     if (r->uses[written->id] != 1 || written->op < OP_LINEAR || written->op > OP_CONV2D)
         return NULL;
     if (written->op == OP_CONV1D && written->shape.rank == 3)
-        x = x->inputs[0]; /* it is now a conv2d of one row, reshaped */
+        x = x->inputs[0]; /* by here it is a conv2d of one row, reshaped */
     return is_weighted(x) && channel_axis(x) == 1 ? x : NULL;
 }
 
@@ -113,25 +114,27 @@ struct node *decompose_batch_norm(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
     struct node *const *in = node->inputs;
-    const struct node *layer = layer_before(r, node);
+    const struct node *product = weighted_before(r, node);
     struct node *gain = make_unary(
         g, OP_RSQRT, make_binary(g, OP_ADD, in[2], make_number(g, node->attrs.norm.eps)));
     if (node->input_count > 3)
         gain = make_binary(g, OP_MUL, gain, in[3]);
 
-    /* To fold it is to apply it to the layer's bias, and its gain to the layer's weights. */
-    int trailing = layer ? 0 : node->shape.rank - 2;
-    struct node *y = !layer ? in[0] : layer->input_count > 2 ? layer->inputs[2] : make_number(g, 0);
+    /* To fold it is to apply it to the product's bias, and its gain to the product's weights. */
+    int trailing = product ? 0 : node->shape.rank - 2;
+    struct node *y = !product                   ? in[0]
+                     : product->input_count > 2 ? product->inputs[2]
+                                                : make_number(g, 0);
     y = make_binary(g, OP_SUB, y, make_per_channel(g, in[1], trailing));
     y = make_binary(g, OP_MUL, y, make_per_channel(g, gain, trailing));
     if (node->input_count > 4)
         y = make_binary(g, OP_ADD, y, make_per_channel(g, in[4], trailing));
-    if (!layer || !y)
+    if (!product || !y)
         return y;
-    struct node *weight = layer->inputs[1];
-    g->layer = layer->layer;
+    struct node *weight = product->inputs[1];
+    g->layer = product->layer;
     weight = make_binary(g, OP_MUL, weight, make_per_channel(g, gain, last_axis(weight)));
-    return make_reshape(g, make_like(g, layer, layer->inputs[0], weight, y, &layer->attrs),
+    return make_reshape(g, make_like(g, product, product->inputs[0], weight, y, &product->attrs),
                         node->shape);
 }
 

@@ -1,7 +1,10 @@
 /* scaled_dot_product_attention as two products around a softmax. */
+#include "passes/expand/attention.h"
+
 #include <math.h>
 
-#include "passes/forms.h"
+#include "passes/expand/norms.h"
+#include "passes/expand/products.h"
 #include "support/fp16.h"
 
 /* The cores take a denormal for zero. Up to this many keys, that loses under 0.4% of the weight. */
@@ -27,7 +30,7 @@ struct node *make_weighted_values(struct graph *g, struct node *scores, struct n
         return NULL;
     int axis = last_axis(scores);
     if (scores->shape.dim[axis] <= MOST_PLAIN_KEYS)
-        return decompose_matmul(g, make_unary(g, OP_SOFTMAX, scores), values);
+        return make_product(g, make_unary(g, OP_SOFTMAX, scores), values);
 
     const double boost = 1 / FP16_MIN_NORMAL;
     struct attrs inverse_peak = reduce_over(last_axis(values) - 1);
@@ -36,8 +39,8 @@ struct node *make_weighted_values(struct graph *g, struct node *scores, struct n
     inverse_peak.reduce.eps = FP16_MIN_NORMAL;
     inverse_peak.reduce.finish = FINISH_RECIPROCAL;
     struct node *ratio = make_reduce(g, values, &inverse_peak);
-    struct node *product = decompose_matmul(g, make_softmax(g, scores, axis, boost),
-                                            make_binary(g, OP_MUL, values, ratio));
+    struct node *product = make_product(g, make_softmax(g, scores, axis, boost),
+                                        make_binary(g, OP_MUL, values, ratio));
     if (!product)
         return NULL;
     struct node *peak = make_unary(g, OP_RECIPROCAL, ratio);
@@ -100,8 +103,8 @@ struct node *decompose_attention(struct rewriter *r, struct node *node)
     struct node *scaled =
         q->constant ? make_binary(g, OP_MUL, q, make_number(g, node->attrs.attention.scale))
                     : make_multiple(g, q, node->attrs.attention.scale);
-    struct node *scores = decompose_matmul(g, make_reshape(g, scaled, by_key_heads(q->shape, k)),
-                                           make_transpose(g, k));
+    struct node *scores =
+        make_product(g, make_reshape(g, scaled, by_key_heads(q->shape, k)), make_transpose(g, k));
     if (node->attrs.attention.is_causal || node->input_count > 3) {
         struct node *mask = node->attrs.attention.is_causal
                                 ? causal_mask(r, each_head.dim[last - 1], each_head.dim[last])

@@ -1,0 +1,19 @@
+/* The mask of a decoder's attention, for every back end. */
+#ifndef IR_MASK_H
+#define IR_MASK_H
+
+#include "ir/graph.h"
+
+/* A position is in view if it is at least `nearest` before the token's, and less than `window`. */
+struct mask_reach {
+    int64_t nearest;
+    int64_t window; /* 0 for no limit */
+};
+
+/* A lookup by position, of `shape`, to be added to the scores. Of its first `positions` elements
+ * those in view are zero, and the others the lowest fp16 value; any further elements are zero.
+ * The table behind it is made in `lasting`. */
+struct node *make_position_mask(struct graph *g, struct arena *lasting, struct mask_reach reach,
+                                int64_t positions, struct shape shape);
+
+#endif

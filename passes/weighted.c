@@ -1,0 +1,63 @@
+#include "passes/weighted.h"
+
+bool is_weighted(const struct node *node)
+{
+    return (node->op == OP_LINEAR || node->op == OP_CONV2D) && !node->constant &&
+           node->inputs[1]->constant;
+}
+
+int channel_axis(const struct node *node)
+{
+    return node->op == OP_LINEAR ? last_axis(node) : 1;
+}
+
+struct convolution convolution_of(const struct node *node)
+{
+    const int64_t *weight = node->inputs[1]->shape.dim;
+    bool is_image = node->op == OP_CONV2D;
+    enum op activation = node->attrs.epilogue.activation;
+    bool depthwise = node_groups(node) > 1 && node_groups(node) == weight[0];
+    return (struct convolution){
+        .out_channels = weight[0],
+        .in_channels = weight[1],
+        .groups = is_image && !depthwise ? node_groups(node) : 1,
+        .kernel_height = is_image ? weight[2] : 1,
+        .kernel_width = is_image ? weight[3] : 1,
+        .stride = is_image ? node->attrs.window.stride.at[1] : 1,
+        .out_height = is_image ? node->shape.dim[2] : 1,
+        .out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node)),
+        .depthwise = depthwise,
+        .bias = node->input_count > 2,
+        .table = activation != OP_NONE && activation != OP_RELU,
+    };
+}
+
+int64_t core_stream_bytes(const struct chip *target, const struct convolution *convolution)
+{
+    struct kernel_layout layout = convolution_layout(target, convolution);
+    return stream_bytes(&layout, 0);
+}
+
+struct node *bias_of(const struct node *node)
+{
+    return node->input_count > 2 ? node->inputs[2] : NULL;
+}
+
+struct node *make_like(struct graph *g, const struct node *node, struct node *x,
+                       struct node *weight, struct node *bias, const struct attrs *attrs)
+{
+    return graph_add(g, node->op, (struct node *[]){x, weight, bias}, bias ? 3 : 2, attrs);
+}
+
+void note_rewrite(struct rewriter *r, const struct convolution *c, const char *action)
+{
+    if (!r->log)
+        return;
+    int64_t bytes = core_stream_bytes(r->options->target, c);
+    const char *text =
+        arena_printf(r->lasting, "%lld -> %lld, %.2f MiB a core%s: %s", (long long)c->in_channels,
+                     (long long)c->out_channels, (double)bytes / MIB,
+                     stream_in_notch(bytes) ? ", in the DMA notch" : "", action);
+    PUSH(r->lasting, r->log->notes, r->log->note_count,
+         (struct rewrite_note){r->graph->layer, text});
+}
