@@ -17,6 +17,7 @@
 #include "ir/number.h"
 #include "ir/schema.h"
 #include "support/file.h"
+#include "support/map.h"
 #include "support/text.h"
 
 static const char *const dtype_names[] = {

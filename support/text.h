@@ -3,7 +3,6 @@
 #define SUPPORT_TEXT_H
 
 #include "support/arena.h"
-#include "support/map.h"
 
 /* Start from {.arena = arena}. `data` ends in a zero byte once anything was added. */
 struct text {

@@ -5,6 +5,7 @@
 
 #include "codegen/weights/pool.h"
 #include "ir/graph.h"
+#include "support/map.h"
 #include "support/text.h"
 
 /* The format's own numbers. */

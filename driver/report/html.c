@@ -9,6 +9,7 @@
 
 #include "driver/format.h"
 #include "hw/stream.h"
+#include "support/map.h"
 #include "support/text.h"
 
 enum { SLOWEST_LAYERS = 24, MAX_TICKS = 12 };

@@ -10,6 +10,7 @@
 
 #include "ir/schema.h"
 #include "support/fp16.h"
+#include "support/map.h"
 #include "support/text.h"
 #include "testsuite/common/testing.h"
 

@@ -8,6 +8,7 @@
 #include "schema.pb-c.h"
 #include "support/bytes.h"
 #include "support/fp16.h"
+#include "support/map.h"
 #include "support/text.h"
 #include "testsuite/common/random_graph.h"
 #include "testsuite/common/running.h"

@@ -10,6 +10,7 @@
 
 #include "codegen/hwx.h"
 #include "passes/passes.h"
+#include "support/map.h"
 #include "support/text.h"
 #include "testsuite/common/record_graph.h"
 
