@@ -39,6 +39,21 @@ static bool is_small(int64_t height, int64_t width)
     return height <= SMALL_SIDE && width <= SMALL_SIDE;
 }
 
+struct convolution convolution_of_weight(const int64_t *dim, int rank, int64_t groups,
+                                         int64_t stride)
+{
+    bool depthwise = groups > 1 && groups == dim[0];
+    return (struct convolution){
+        .out_channels = dim[0],
+        .in_channels = dim[1],
+        .groups = depthwise ? 1 : groups,
+        .kernel_height = rank > 2 ? dim[2] : 1,
+        .kernel_width = rank > 2 ? dim[3] : 1,
+        .stride = stride,
+        .depthwise = depthwise,
+    };
+}
+
 struct kernel_layout convolution_layout(const struct chip *target, const struct convolution *c)
 {
     int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed

@@ -24,6 +24,11 @@ struct convolution {
     enum weight_format format;
 };
 
+/* What follows from a layer's weight, [outputs, inputs] or [outputs, inputs, height, width], and
+ * its groups and stride. The caller adds the size of the result, the bias and the table. */
+struct convolution convolution_of_weight(const int64_t *dim, int rank, int64_t groups,
+                                         int64_t stride);
+
 struct kernel_layout convolution_layout(const struct chip *target, const struct convolution *c);
 
 /* Sets the tile height, the planar engine's patch and the cores' work unit from the task's sizes.

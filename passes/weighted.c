@@ -13,23 +13,16 @@ int channel_axis(const struct node *node)
 
 struct convolution convolution_of(const struct node *node)
 {
-    const int64_t *weight = node->inputs[1]->shape.dim;
+    const struct shape *weight = &node->inputs[1]->shape;
     bool is_image = node->op == OP_CONV2D;
     enum op activation = node->attrs.epilogue.activation;
-    bool depthwise = node_groups(node) > 1 && node_groups(node) == weight[0];
-    return (struct convolution){
-        .out_channels = weight[0],
-        .in_channels = weight[1],
-        .groups = is_image && !depthwise ? node_groups(node) : 1,
-        .kernel_height = is_image ? weight[2] : 1,
-        .kernel_width = is_image ? weight[3] : 1,
-        .stride = is_image ? node->attrs.window.stride.at[1] : 1,
-        .out_height = is_image ? node->shape.dim[2] : 1,
-        .out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node)),
-        .depthwise = depthwise,
-        .bias = node->input_count > 2,
-        .table = activation != OP_NONE && activation != OP_RELU,
-    };
+    struct convolution c = convolution_of_weight(weight->dim, weight->rank, node_groups(node),
+                                                 is_image ? node->attrs.window.stride.at[1] : 1);
+    c.out_height = is_image ? node->shape.dim[2] : 1;
+    c.out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node));
+    c.bias = node->input_count > 2;
+    c.table = activation != OP_NONE && activation != OP_RELU;
+    return c;
 }
 
 int64_t core_stream_bytes(const struct chip *target, const struct convolution *convolution)

@@ -62,14 +62,10 @@ static void orient_image(struct selector *s, struct step *step, const struct nod
     const struct node *x = node->inputs[0];
     const struct shape *weights = &node->inputs[1]->shape;
     struct task *task = &step->task;
-    task->kernel_height = (uint32_t)weights->dim[2];
-    task->kernel_width = (uint32_t)weights->dim[3];
     task->stride_y = (uint32_t)attrs->window.stride.at[0];
     task->stride_x = (uint32_t)attrs->window.stride.at[1];
     task->pad_top = (uint32_t)attrs->window.padding.at[0];
     task->pad_left = (uint32_t)attrs->window.padding.at[1];
-    task->ne.unicast = attrs->window.groups > 1 && attrs->window.groups == weights->dim[0];
-    task->groups = task->ne.unicast ? 1 : (uint32_t)attrs->window.groups;
 
     /* Only the form of a linear layer is on record with a transposed result. */
     int pixels = operand_axis(node->shape, 3);
@@ -96,20 +92,18 @@ void select_convolution(struct selector *s, const struct node *node)
     uint16_t table[TABLE_HALVES] = {0};
     bool has_table = set_activation(task, node->attrs.epilogue.activation,
                                     &node->attrs.epilogue.parameters, table);
-    struct convolution convolution = {
-        .out_channels = out->dim[AXIS_C],
-        .in_channels = values->shape.dim[1],
-        .groups = task->groups,
-        .kernel_height = task->kernel_height,
-        .kernel_width = task->kernel_width,
-        .stride = task->stride_x,
-        .out_height = out->dim[AXIS_H],
-        .out_width = out->dim[AXIS_W],
-        .depthwise = task->ne.unicast,
-        .bias = bias != NULL,
-        .table = has_table,
-        .transposed = task->ports[PORT_RESULT].transposed,
-    };
+    struct convolution convolution = convolution_of_weight(values->shape.dim, values->shape.rank,
+                                                           node_groups(node), task->stride_x);
+    convolution.out_height = out->dim[AXIS_H];
+    convolution.out_width = out->dim[AXIS_W];
+    convolution.bias = bias != NULL;
+    convolution.table = has_table;
+    convolution.transposed = task->ports[PORT_RESULT].transposed;
+    task->kernel_height = (uint32_t)convolution.kernel_height;
+    task->kernel_width = (uint32_t)convolution.kernel_width;
+    task->groups = (uint32_t)convolution.groups;
+    task->ne.unicast = convolution.depthwise;
+
     struct kernel_layout layout = convolution_layout(s->target, &convolution);
     if (has_table && !layout.table)
         step.table = weight_pool_table(s->weights, table);
