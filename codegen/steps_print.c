@@ -10,14 +10,17 @@
 static const char legend[] =
     "# A buffer is lines of fp16 values. b1[C, H, W] is C channels of H rows of W values in b1;\n"
     "# a fourth number, in front, counts groups. Offsets and strides count lines.\n"
+    "# A staged buffer is a copy with another axis along its lines. A linear layer is a\n"
+    "# convolution with a channel for each feature. A table is an activation, looked up.\n"
     "# NE is the neural cores, and PE the planar engine.\n";
 
 static void print_name(struct text *text, const char *name)
 {
-    text_printf(text, "\"");
-    for (const char *c = quote_plain(text->arena, name ? name : ""); *c; c++)
-        text_printf(text, *c == '"' ? "\\%c" : "%c", *c);
-    text_printf(text, "\"");
+    struct text escaped = {.arena = text->arena};
+    text_append(&escaped, "", 0);
+    for (const char *c = name; c && *c; c++)
+        text_printf(&escaped, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+    text_printf(text, "\"%s\"", quote_plain(text->arena, escaped.data));
 }
 
 static void print_buffer(struct text *text, const struct buffer *buffer)
@@ -33,16 +36,20 @@ static void print_buffer(struct text *text, const struct buffer *buffer)
                 buffer->staged ? ", staged" : "");
 }
 
-static void print_kernel(struct text *text, const struct packed_weight *kernel)
+static void print_kernel(struct text *text, const struct step *step)
 {
+    const struct packed_weight *kernel = step->kernel;
     const struct kernel_layout *layout = &kernel->key.layout;
     text_printf(text, ": kernel, %" PRId64 " outputs of %" PRId64 " inputs", layout->out_channels,
                 layout->in_channels);
     if (layout->kernel_height * layout->kernel_width > 1)
         text_printf(text, " by %dx%d", layout->kernel_height, layout->kernel_width);
-    text_printf(text, "%s%s, %" PRId64 " bytes, %" PRId64 " to the first core\n",
-                layout->bias ? ", with a bias" : "", layout->table ? ", with a table" : "",
-                kernel->bytes, stream_bytes(layout, 0));
+    if (layout->bias)
+        text_printf(text, ", with a bias");
+    if (layout->table)
+        text_printf(text, ", with a table of %s", step->table_name);
+    text_printf(text, ", %" PRId64 " bytes, %" PRId64 " to the first core\n", kernel->bytes,
+                stream_bytes(layout, 0));
 }
 
 /* Each kernel and table once, where it is first used. Other constants are buffers. */
@@ -61,7 +68,7 @@ static void print_weights(struct text *text, const struct step_list *list)
             heading = "";
             print_name(text, used[j] == step->kernel ? step->kernel_name : step->table_name);
             if (used[j] == step->kernel)
-                print_kernel(text, used[j]);
+                print_kernel(text, step);
             else
                 text_printf(text, ": table\n");
         }
@@ -73,8 +80,10 @@ static char *distance_text(struct arena *arena, const struct buffer *buffer, int
 {
     int64_t lines = elements / buffer->pitch;
     int64_t rest = elements % buffer->pitch;
-    return rest ? arena_printf(arena, "%" PRId64 "+%" PRId64 " values", lines, rest)
-                : arena_printf(arena, "%" PRId64, lines);
+    if (!rest)
+        return arena_printf(arena, "%" PRId64, lines);
+    return lines ? arena_printf(arena, "%" PRId64 " and %" PRId64 " values", lines, rest)
+                 : arena_printf(arena, "%" PRId64 " values", rest);
 }
 
 /* Strides are shown unless each row is the line after the one before. */

@@ -60,7 +60,8 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_BASELINE] = {"baseline", 0, "OLD.json",
                          "fail if the estimate is more than 5% above this\nearlier report's"},
     [OPTION_TOLERANCE] = {"tolerance", 0, "PERCENT", "the share that --baseline allows"},
-    [OPTION_EMIT_IR] = {"emit-ir", 0, "PASS", "print the IR after this pass"},
+    [OPTION_EMIT_IR] = {"emit-ir", 0, "PASS",
+                        "print the IR after this pass, or 'steps' for the steps"},
     [OPTION_DEPFILE] = {"depfile", 0, "FILE", "list every file read, in Make syntax"},
     [OPTION_DEPFILE_SYNTAX] = {"depfile-syntax", 0, "make|ninja",
                                "ninja: escape paths for Ninja and CMake"},
@@ -168,7 +169,11 @@ static bool check_pass_name(const struct assignment *a)
             return true;
         suggestion_offer(&suggestion, name);
     }
-    return refuse(a, "a name from --list-passes", suggestion_hint(&suggestion, a->arena));
+    if (strcmp(a->value, "steps") == 0)
+        return true;
+    suggestion_offer(&suggestion, "steps");
+    return refuse(a, "'steps' or a name from --list-passes",
+                  suggestion_hint(&suggestion, a->arena));
 }
 
 static bool apply(const struct assignment *a, struct options *options)

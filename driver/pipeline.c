@@ -140,8 +140,22 @@ static const struct graph *source_without_warnings(const struct compile *c)
     return graph;
 }
 
+/* Steps are the .hwx back end's, whichever writes the output. */
+static bool emit_steps(const struct compile *c, const struct graph *source)
+{
+    struct pass_options options = c->passes;
+    options.backend_work = hwx_backend.own_work;
+    const struct graph *graph = passes_run(source, &options, NULL, &(struct pass_log){0});
+    const struct step_list *steps = graph ? plan_steps(graph, options.target) : NULL;
+    if (steps)
+        c->job->ir = steps_print(steps);
+    return steps != NULL;
+}
+
 static bool emit_ir(const struct compile *c, const struct graph *source)
 {
+    if (strcmp(c->options->emit_ir, "steps") == 0)
+        return emit_steps(c, source);
     struct pass_log log = {0};
     const struct graph *graph = passes_run(source, &c->passes, c->options->emit_ir, &log);
     if (graph)

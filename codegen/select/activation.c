@@ -24,7 +24,7 @@ void select_activation(struct selector *s, const struct node *node)
     uint16_t table[TABLE_HALVES];
     if (set_activation(&step.task, node->op, &node->attrs.activation, table)) {
         step.table = weight_pool_table(s->weights, table);
-        step.table_name = op_name(node->op);
+        step.table_name = op_name(node->op == OP_EXP ? OP_EXP2 : node->op);
     }
     if (node->op == OP_EXP)
         ne->scale = fp16_from_float((float)M_LOG2E);
