@@ -88,7 +88,7 @@ struct node *reader_operation(struct graph_reader *r, const char *name, const st
 {
     if (!attrs_finish(builder, loc) || !begin_layer(r, name, loc))
         return NULL;
-    if (op_spec(builder->op)->decoder_only)
+    if (op_has(builder->op, TRAIT_DECODER))
         r->graph->context = r->context;
     while (count && !inputs[count - 1])
         count--;

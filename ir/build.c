@@ -54,6 +54,11 @@ struct node *make_clamp(struct graph *g, struct node *x, double low, double high
     return graph_add(g, OP_CLAMP, &x, 1, &attrs);
 }
 
+struct node *make_accurate(struct graph *g, struct node *node)
+{
+    return node && op_def(node->op)->accurate ? op_def(node->op)->accurate(g, node) : node;
+}
+
 struct node *make_reshape(struct graph *g, struct node *x, struct shape shape)
 {
     if (x && shape_equal(x->shape, shape))

@@ -14,6 +14,8 @@ struct node *make_values(struct graph *g, struct shape shape, const float *value
 /* x * factor, in two steps or more if fp16 cannot hold the factor well. */
 struct node *make_multiple(struct graph *g, struct node *x, double factor);
 struct node *make_clamp(struct graph *g, struct node *x, double low, double high);
+/* An activation in the form that is most accurate in fp16, which may be the node itself. */
+struct node *make_accurate(struct graph *g, struct node *node);
 
 struct node *make_reshape(struct graph *g, struct node *x, struct shape shape);
 struct node *make_permute(struct graph *g, struct node *x, struct int_list order);

@@ -1,11 +1,10 @@
 /* Running a whole graph by plain arithmetic, with a decoder's position and caches. */
 #include "ir/evaluate.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "ir/constant/view.h"
-#include "ir/kernels.h"
+#include "ir/ops/evaluation.h"
 
 static bool read_floats(const struct node *node, const struct view *view, float *out,
                         struct diag *diag)
@@ -36,8 +35,8 @@ const float *evaluate_constant(struct arena *arena, const struct node *node, str
 struct evaluator {
     const struct graph *graph;
     struct arena *arena;
-    float **values; /* by node */
-    float **caches; /* cached_attention: for each position, its keys and then its values */
+    float **values;   /* by node */
+    float **memories; /* by node: what it keeps from one position to the next */
     int64_t position;
     bool has_constants;
 };
@@ -48,13 +47,10 @@ struct evaluator *evaluator_create(struct arena *arena, const struct graph *grap
     e->graph = graph;
     e->arena = arena;
     e->values = NEW_ARRAY(arena, float *, graph->node_count);
-    e->caches = NEW_ARRAY(arena, float *, graph->node_count);
+    e->memories = NEW_ARRAY(arena, float *, graph->node_count);
     for (size_t i = 0; i < graph->node_count; i++) {
         const struct node *node = graph->nodes[i];
         e->values[i] = NEW_ARRAY(arena, float, shape_elements(node->shape));
-        if (node->op == OP_CACHED_ATTENTION)
-            e->caches[i] = arena_array(arena, 2 * sizeof(float) * (size_t)graph->context,
-                                       (size_t)shape_elements(node->inputs[1]->shape));
     }
     return e;
 }
@@ -62,77 +58,6 @@ struct evaluator *evaluator_create(struct arena *arena, const struct graph *grap
 static void copy_floats(float *to, const float *from, int64_t count)
 {
     memcpy(to, from, (size_t)count * sizeof *to);
-}
-
-static bool look_up(const struct evaluator *e, const struct node *node, const float *table,
-                    int64_t token, float *out)
-{
-    struct attrs attrs = node->attrs;
-    if (node->op == OP_EMBEDDING)
-        attrs = (struct attrs){.lookup = {.step = node->shape.dim[1], .count = node->shape.dim[1]}};
-    int64_t index = attrs.lookup.by_position ? e->position : token;
-    int64_t moved;
-    if (index < 0 || __builtin_mul_overflow(index, attrs.lookup.step, &moved) ||
-        moved < -attrs.lookup.start ||
-        moved > shape_elements(node->inputs[0]->shape) - attrs.lookup.count - attrs.lookup.start)
-        return diag_error(e->graph->diag, node->layer->loc, "'%s' has no row %lld", node_name(node),
-                          (long long)index);
-    copy_floats(out, table + attrs.lookup.start + moved, attrs.lookup.count);
-    return true;
-}
-
-static void rope(const struct node *node, int64_t position, const float *x, float *out)
-{
-    int64_t size = node->shape.dim[1];
-    for (int64_t pair = 0; pair < size / 2; pair++) {
-        double angle = (double)position * rope_frequency(&node->attrs.rope, size, pair);
-        for (int64_t i = pair; i < shape_elements(node->shape); i += size) {
-            int64_t j = i + size / 2;
-            out[i] = (float)(x[i] * cos(angle) - x[j] * sin(angle));
-            out[j] = (float)(x[j] * cos(angle) + x[i] * sin(angle));
-        }
-    }
-}
-
-static void attend_to_cache(const struct evaluator *e, struct arena *scratch,
-                            const struct node *node, const float *const *in, float *out)
-{
-    int64_t size = node->shape.dim[1];
-    int64_t width = shape_elements(node->inputs[1]->shape);
-    int64_t heads = node->shape.dim[0];
-    float *cache = e->caches[node->id];
-    copy_floats(cache + 2 * width * e->position, in[1], width);
-    copy_floats(cache + 2 * width * e->position + width, in[2], width);
-
-    int64_t first =
-        node->attrs.attention.window ? max64(e->position + 1 - node->attrs.attention.window, 0) : 0;
-    int64_t count = e->position + 1 - first;
-    for (int64_t head = 0; head < heads; head++) {
-        const float *keys = cache + 2 * width * first + head / (heads / (width / size)) * size;
-        struct attention_row row = {
-            .query = in[0] + head * size,
-            .keys = keys,
-            .values = keys + width,
-            .count = count,
-            .key_size = size,
-            .value_size = size,
-            .key_stride = 2 * width,
-            .value_stride = 2 * width,
-            .scale = node->attrs.attention.scale,
-            .scores = NEW_ARRAY(scratch, double, count),
-        };
-        kernel_attend(&row, out + head * size);
-    }
-}
-
-/* The node's own value is its cache: the last row still holds the step before. */
-static void advance_cache(const struct node *node, int64_t position, const float *x, float *rows)
-{
-    int64_t width = node->shape.dim[1];
-    float *last = rows + node->attrs.slots * width;
-    if (position > 0 && position <= node->attrs.slots)
-        copy_floats(rows + (position - 1) * width, last, width);
-    copy_floats(last, x, width);
 }
 
 static bool run_node(const struct evaluator *e, struct arena *scratch, const struct node *node,
@@ -146,17 +71,20 @@ static bool run_node(const struct evaluator *e, struct arena *scratch, const str
     const float **in = NEW_ARRAY(scratch, const float *, node->input_count);
     for (size_t i = 0; i < node->input_count; i++)
         in[i] = e->values[node->inputs[i]->id];
-    if (node->op == OP_EMBEDDING || node->op == OP_LOOKUP)
-        return look_up(e, node, in[0], token, out);
-    if (node->op == OP_ROPE)
-        rope(node, e->position, in[0], out);
-    else if (node->op == OP_CACHED_ATTENTION)
-        attend_to_cache(e, scratch, node, in, out);
-    else if (node->op == OP_CACHE)
-        advance_cache(node, e->position, in[0], out);
-    else
-        kernel_run(scratch, node, in, out);
-    return true;
+    struct evaluation evaluation = {
+        .node = node,
+        .in = in,
+        .out = out,
+        .scratch = scratch,
+        .context = e->graph->context,
+        .position = e->position,
+        .token = token,
+        .lasting = e->arena,
+        .memory = &e->memories[node->id],
+        .diag = e->graph->diag,
+    };
+    op_def(node->op)->evaluate(&evaluation);
+    return !evaluation.failed;
 }
 
 bool evaluator_run(struct evaluator *evaluator, const float *const *inputs, int64_t token)

@@ -1,38 +1,11 @@
-/* The operations and their attributes. One table (schema.h) feeds the front ends, the printer,
- * the parser and the verifier. Operations have PyTorch's names, meanings and weight layouts. */
+/* The operations and their attributes. Operations have PyTorch's names, meanings and weight
+ * layouts. Each has one definition (op_def.h), in a file of ops/. */
 #ifndef IR_OP_H
 #define IR_OP_H
 
-#include "support/arena.h"
+#include "ir/shape.h"
 
-enum {
-    MAX_RANK = 4,    /* of a tensor in the IR */
-    IMAGE_RANK = 4,  /* [batch, channels, height, width] */
-    DEVICE_RANK = 4, /* of a tensor that a back end is given */
-    NO_AXIS = -1,
-};
-
-/* Stated limits, far above real models. graph_add and its kin refuse what is past them. */
-#define MAX_DIMENSION (INT64_C(1) << 31)
-#define MAX_ELEMENTS (INT64_C(1) << 34) /* of one tensor */
-enum { MAX_NODES = 1 << 20, MAX_CAT_INPUTS = 1 << 16, MAX_OUTPUTS = 1 << 12 };
-
-struct shape {
-    int rank;
-    int64_t dim[MAX_RANK];
-};
-
-int64_t shape_elements(struct shape shape);
-bool shape_equal(struct shape a, struct shape b);
-/* The product of the dimensions from axis `from` up to, but without, axis `to`. */
-int64_t shape_span(struct shape shape, int from, int to);
-/* The same with leading axes of 1, up to `rank`. */
-struct shape shape_with_rank(struct shape shape, int rank);
-/* Row-major strides in elements. An axis of 1 gets 0, which is how broadcasting reads it. */
-void shape_strides(struct shape shape, int64_t strides[MAX_RANK]);
-/* "[1, 2048]" */
-char *shape_text(struct arena *arena, struct shape shape);
-
+/* The order means nothing, but that the manual lists them in it. */
 enum op {
     OP_NONE,
     OP_INPUT,
@@ -214,18 +187,5 @@ struct attrs {
     bool may_overflow; /* an infinite result is harmless */
     bool is_mask;      /* an input that is only ever an attention mask */
 };
-
-struct attrs attrs_default(enum op op);
-const char *op_name(enum op op);
-/* Operations of one input that work on each element alone, OP_COPY included. */
-bool op_is_unary(enum op op);
-/* add, sub, mul, div, maximum, minimum */
-bool op_is_binary(enum op op);
-/* The exact value of such an operation of one input. */
-double op_apply_unary(enum op op, const struct activation_attrs *attrs, double x);
-/* The same for an operation of two, before `scale`. */
-double op_apply_binary(enum op op, double a, double b);
-/* Radians a position by which rope turns elements `pair` and `pair + head_dim / 2`. */
-double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t pair);
 
 #endif

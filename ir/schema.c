@@ -1,172 +1,39 @@
-/* The one table of operations: their names, inputs, attributes and defaults. */
+/* A node's attributes by name: listing them, and setting one from what the user wrote. */
 #include "ir/schema.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "ir/number.h"
 #include "support/text.h"
 
-/* An attribute under the name of its member, and under another. */
-#define ATTR(family, member, type, fallback) RENAMED(#member, family.member, type, fallback)
-#define RENAMED(name, member, type, fallback)                                                      \
-    {                                                                                              \
-        name, ATTR_##type, offsetof(struct attrs, member), fallback, NULL                          \
-    }
-#define CHOICE(family, member, choices)                                                            \
-    {                                                                                              \
-#member, ATTR_CHOICE, offsetof(struct attrs, family.member), "default", choices            \
-    }
-#define ATTRS(...) ((const struct attr_spec[]){__VA_ARGS__, {0}})
-#define REQUIRED NULL
+_Static_assert(sizeof(enum op) == sizeof(int) && sizeof(enum rope_scaling) == sizeof(int),
+               "choices are stored as ints");
 
-static const char *const scalings[] = {"default", "linear", "llama3", NULL};
-static const char *const elements[] = {"plain", "abs", "square", "squared_difference", NULL};
-static const char *const finishes[] = {"none", "reciprocal", "rsqrt", NULL};
-
-static const struct attr_spec no_attrs[] = {{0}};
-
-static const struct attr_spec conv_attrs[] = {
-    ATTR(window, stride, LIST, "1"),
-    ATTR(window, padding, PADDING, "0"),
-    ATTR(window, dilation, LIST, "1"),
-    ATTR(window, groups, INT, "1"),
-    {0},
-};
-
-static const struct attr_spec pool_attrs[] = {
-    ATTR(window, kernel_size, LIST, REQUIRED),
-    ATTR(window, stride, LIST, "the kernel size"),
-    ATTR(window, padding, LIST, "0"),
-    {0},
-};
-
-static const struct attr_spec reduction_attrs[] = {
-    RENAMED("dim", reduce.dims, LIST, "all"),
-    ATTR(reduce, keepdim, BOOL, "false"),
-    {0},
-};
-
-static const struct attr_spec slice_attrs[] = {
-    ATTR(slice, dim, INT, "0"),
-    ATTR(slice, start, INT, "0"),
-    ATTR(slice, end, INT, "the end"),
-    ATTR(slice, step, INT, "1"),
-    {0},
-};
-
-static const struct attr_spec rope_attrs[] = {
-    ATTR(rope, theta, FLOAT, "10000"),
-    CHOICE(rope, scaling, scalings),
-    ATTR(rope, factor, FLOAT, "1"),
-    ATTR(rope, low_freq_factor, FLOAT, "1"),
-    ATTR(rope, high_freq_factor, FLOAT, "4"),
-    ATTR(rope, original_context, INT, "8192"),
-    {0},
-};
-
-#define PUBLIC true, false
-#define DECODER true, true
-#define INTERNAL false, false
-#define INTERNAL_DECODER false, true
-
-/* clang-format off */
-static const struct op_spec ops[OP_COUNT] = {
-    [OP_NONE]       = {"none",       INTERNAL, 0, 0, {0}, no_attrs},
-    [OP_INPUT]      = {"input",      INTERNAL, 0, 0, {0}, no_attrs},
-    [OP_CONSTANT]   = {"constant",   INTERNAL, 0, 0, {0}, no_attrs},
-
-    [OP_LINEAR]     = {"linear",     PUBLIC, 2, 3, {"x", "weight", "bias"}, no_attrs},
-    [OP_CONV1D]     = {"conv1d",     PUBLIC, 2, 3, {"x", "weight", "bias"}, conv_attrs},
-    [OP_CONV2D]     = {"conv2d",     PUBLIC, 2, 3, {"x", "weight", "bias"}, conv_attrs},
-    [OP_MATMUL]     = {"matmul",     PUBLIC, 2, 2, {"a", "b"}, no_attrs},
-
-    [OP_ADD]        = {"add",        PUBLIC, 2, 2, {"a", "b"}, no_attrs},
-    [OP_SUB]        = {"sub",        PUBLIC, 2, 2, {"a", "b"}, no_attrs},
-    [OP_MUL]        = {"mul",        PUBLIC, 2, 2, {"a", "b"}, no_attrs},
-    [OP_DIV]        = {"div",        PUBLIC, 2, 2, {"a", "b"}, no_attrs},
-    [OP_MAXIMUM]    = {"maximum",    PUBLIC, 2, 2, {"a", "b"}, no_attrs},
-    [OP_MINIMUM]    = {"minimum",    PUBLIC, 2, 2, {"a", "b"}, no_attrs},
-
-    [OP_RELU]       = {"relu",       PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_RELU6]      = {"relu6",      PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_SIGMOID]    = {"sigmoid",    PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_TANH]       = {"tanh",       PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_SILU]       = {"silu",       PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_SOFTPLUS]   = {"softplus",   PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_EXP]        = {"exp",        PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_LOG]        = {"log",        PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_SQRT]       = {"sqrt",       PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_RSQRT]      = {"rsqrt",      PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_RECIPROCAL] = {"reciprocal", PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_ABS]        = {"abs",        PUBLIC, 1, 1, {"x"}, no_attrs},
-    [OP_GELU]       = {"gelu",       PUBLIC, 1, 1, {"x"},
-                       ATTRS(ATTR(activation, approximate, APPROXIMATE, "\"none\""))},
-    [OP_LEAKY_RELU] = {"leaky_relu", PUBLIC, 1, 1, {"x"},
-                       ATTRS(ATTR(activation, negative_slope, FLOAT, "0.01"))},
-    [OP_CLAMP]      = {"clamp",      PUBLIC, 1, 1, {"x"},
-                       ATTRS(ATTR(activation, min, FLOAT, "none"), ATTR(activation, max, FLOAT, "none"))},
-
-    [OP_SUM]        = {"sum",        PUBLIC, 1, 1, {"x"}, reduction_attrs},
-    [OP_MEAN]       = {"mean",       PUBLIC, 1, 1, {"x"}, reduction_attrs},
-    [OP_AMAX]       = {"amax",       PUBLIC, 1, 1, {"x"}, reduction_attrs},
-    [OP_SOFTMAX]    = {"softmax",    PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("dim", dim, INT, "-1"))},
-    [OP_LAYER_NORM] = {"layer_norm", PUBLIC, 1, 3, {"x", "weight", "bias"},
-                       ATTRS(ATTR(norm, eps, FLOAT, "1e-5"))},
-    [OP_RMS_NORM]   = {"rms_norm",   PUBLIC, 1, 3, {"x", "weight", "bias"},
-                       ATTRS(ATTR(norm, eps, FLOAT, "1e-6"))},
-    [OP_BATCH_NORM] = {"batch_norm", PUBLIC, 3, 5,
-                       {"x", "running_mean", "running_var", "weight", "bias"},
-                       ATTRS(ATTR(norm, eps, FLOAT, "1e-5"))},
-    [OP_MAX_POOL2D] = {"max_pool2d", PUBLIC, 1, 1, {"x"}, pool_attrs},
-    [OP_AVG_POOL2D] = {"avg_pool2d", PUBLIC, 1, 1, {"x"}, pool_attrs},
-
-    [OP_PAD]        = {"pad",        PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("pad", pad, LIST, REQUIRED))},
-    [OP_RESHAPE]    = {"reshape",    PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("shape", shape, LIST, REQUIRED))},
-    [OP_PERMUTE]    = {"permute",    PUBLIC, 1, 1, {"x"}, ATTRS(RENAMED("dims", order, LIST, REQUIRED))},
-    [OP_SLICE]      = {"slice",      PUBLIC, 1, 1, {"x"}, slice_attrs},
-    [OP_CAT]        = {"cat",        PUBLIC, 1, MAX_CAT_INPUTS, {"x"}, ATTRS(RENAMED("dim", dim, INT, "0"))},
-    [OP_ATTENTION]  = {"scaled_dot_product_attention", PUBLIC, 3, 4, {"q", "k", "v", "mask"},
-                       ATTRS(ATTR(attention, is_causal, BOOL, "false"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)"))},
-
-    [OP_EMBEDDING]        = {"embedding",        DECODER, 1, 1, {"table"}, no_attrs},
-    [OP_ROPE]             = {"rope",             DECODER, 1, 1, {"x"}, rope_attrs},
-    [OP_CACHED_ATTENTION] = {"cached_attention", DECODER, 3, 3, {"q", "k", "v"},
-                             ATTRS(ATTR(attention, window, INT, "all"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)"))},
-
-    [OP_COPY]          = {"copy",          INTERNAL, 1, 1, {"x"}, no_attrs},
-    [OP_EXP2]          = {"exp2",          INTERNAL, 1, 1, {"x"}, no_attrs},
-    [OP_LOG2]          = {"log2",          INTERNAL, 1, 1, {"x"}, no_attrs},
-    [OP_GELU_GATE]     = {"gelu_gate",     INTERNAL, 1, 1, {"x"}, no_attrs},
-    [OP_SOFTPLUS_TAIL] = {"softplus_tail", INTERNAL, 1, 1, {"x"}, no_attrs},
-    [OP_HALF_ABOVE]    = {"half_above",    INTERNAL, 1, 1, {"x"}, no_attrs},
-    [OP_REDUCE]        = {"reduce",        INTERNAL, 1, 2, {"x", "y"}, no_attrs},
-    [OP_GAIN_OFFSET]   = {"gain_offset",   INTERNAL, 2, 2, {"x", "s"}, no_attrs},
-    [OP_DIAGONAL]      = {"diagonal",      INTERNAL, 1, 1, {"x"}, no_attrs},
-    [OP_LOOKUP]        = {"lookup",        INTERNAL_DECODER, 1, 1, {"table"}, no_attrs},
-    [OP_CACHE]         = {"cache",         INTERNAL_DECODER, 1, 1, {"x"}, no_attrs},
-};
-
-/* clang-format on */
-
-static const struct attr_spec activation_fields[] = {
-    ATTR(activation, eps, FLOAT, ""),
-    ATTR(activation, negative_slope, FLOAT, ""),
-    ATTR(activation, min, FLOAT, ""),
-    ATTR(activation, max, FLOAT, ""),
-    ATTR(activation, approximate, APPROXIMATE, ""),
-    {0},
-};
-
-static bool is_window(enum op op)
+const struct attr_spec *op_find_attr(enum op op, const char *name)
 {
-    return op == OP_CONV1D || op == OP_CONV2D || op == OP_MAX_POOL2D || op == OP_AVG_POOL2D;
+    for (const struct attr_spec *spec = op_attrs(op); spec->name; spec++)
+        if (strcmp(spec->name, name) == 0)
+            return spec;
+    return NULL;
 }
 
-static bool is_reduction(enum op op)
-{
-    return op == OP_SUM || op == OP_MEAN || op == OP_AMAX || op == OP_REDUCE;
-}
+static const struct attr_spec epilogue_fields[] = {
+    {"scale", ATTR_FLOAT, offsetof(struct attrs, epilogue.scale), "", NULL},
+    {"activation", ATTR_OP, offsetof(struct attrs, epilogue.activation), "", NULL},
+    {0},
+};
+
+static const struct attr_spec common_fields[] = {
+    {"may_overflow", ATTR_BOOL, offsetof(struct attrs, may_overflow), "", NULL},
+    {"is_mask", ATTR_BOOL, offsetof(struct attrs, is_mask), "", NULL},
+    {"laid_out", ATTR_BOOL, offsetof(struct attrs, layout.chosen), "", NULL},
+    {"inner", ATTR_INT, offsetof(struct attrs, layout.inner), "", NULL},
+    {0},
+};
 
 static struct attr_spec *append(struct attr_spec *to, const struct attr_spec *from, size_t shift)
 {
@@ -179,119 +46,17 @@ static struct attr_spec *append(struct attr_spec *to, const struct attr_spec *fr
 
 struct attr_fields attr_fields(enum op op)
 {
-    struct attr_fields fields = {0};
-    struct attr_spec *end = fields.at;
-    if (is_window(op))
-        end = append(end,
-                     ATTRS(ATTR(window, kernel_size, LIST, ""), ATTR(window, stride, LIST, ""),
-                           ATTR(window, padding, PADDING, ""), ATTR(window, dilation, LIST, ""),
-                           ATTR(window, groups, INT, "")),
-                     0);
-    else if (is_reduction(op))
-        end = append(end,
-                     ATTRS(ATTR(reduce, dims, LIST, ""), ATTR(reduce, keepdim, BOOL, ""),
-                           ATTR(reduce, maximum, BOOL, ""), CHOICE(reduce, element, elements),
-                           CHOICE(reduce, finish, finishes), ATTR(reduce, scale, FLOAT, ""),
-                           ATTR(reduce, eps, FLOAT, "")),
-                     0);
-    else if (op == OP_LOOKUP)
-        end = append(end,
-                     ATTRS(ATTR(lookup, shape, LIST, ""), ATTR(lookup, start, INT, ""),
-                           ATTR(lookup, step, INT, ""), ATTR(lookup, count, INT, ""),
-                           ATTR(lookup, by_position, BOOL, "")),
-                     0);
-    else if (op == OP_CACHED_ATTENTION)
-        end = append(end,
-                     ATTRS(ATTR(attention, scale, FLOAT, ""), ATTR(attention, window, INT, "")), 0);
-    else if (op == OP_CACHE)
-        end = append(end, ATTRS(RENAMED("count", slots, INT, "")), 0);
-    else
-        end = append(end, op_is_unary(op) ? activation_fields : ops[op].attrs, 0);
-    bool is_product = op >= OP_LINEAR && op <= OP_MATMUL;
-    if (is_product || op_is_binary(op))
-        end = append(
-            end, ATTRS(ATTR(epilogue, scale, FLOAT, ""), ATTR(epilogue, activation, OP, "")), 0);
-    if (is_product)
-        end = append(end, activation_fields, offsetof(struct attrs, epilogue.parameters));
-    append(end,
-           ATTRS(RENAMED("may_overflow", may_overflow, BOOL, ""),
-                 RENAMED("is_mask", is_mask, BOOL, ""),
-                 RENAMED("laid_out", layout.chosen, BOOL, ""), ATTR(layout, inner, INT, "")),
-           0);
+    const struct op_def *def = op_def(op);
+    struct attr_fields fields;
+    struct attr_spec *end = append(fields.at, def->fields ? def->fields : op_attrs(op), 0);
+    if (def->binary || def->traits & TRAIT_PRODUCT)
+        end = append(end, epilogue_fields, 0);
+    if (def->traits & TRAIT_PRODUCT)
+        end = append(end, activation_fields,
+                     offsetof(struct attrs, epilogue.parameters) -
+                         offsetof(struct attrs, activation));
+    *append(end, common_fields, 0) = (struct attr_spec){0};
     return fields;
-}
-
-struct attrs attrs_default(enum op op)
-{
-    const struct activation_attrs plain = {
-        .negative_slope = 0.01, .min = -INFINITY, .max = INFINITY};
-    struct attrs attrs = {.epilogue = {.scale = 1, .parameters = plain}, .layout.inner = NO_AXIS};
-    if (is_window(op)) {
-        int axes = op == OP_CONV1D ? 1 : 2;
-        bool pools = op == OP_MAX_POOL2D || op == OP_AVG_POOL2D;
-        attrs.window.dilation = (struct int_list){axes, {1, 1}};
-        attrs.window.stride = (struct int_list){pools ? 0 : axes, {1, 1}};
-        attrs.window.padding.count = 2 * axes;
-        attrs.window.groups = 1;
-    }
-    if (op_is_unary(op))
-        attrs.activation = plain;
-    if (is_reduction(op))
-        attrs.reduce.scale = 1;
-    if (op == OP_SLICE)
-        attrs.slice = (struct slice_attrs){.end = INT64_MAX, .step = 1};
-    if (op == OP_LOOKUP)
-        attrs.lookup.step = 1;
-    if (op == OP_ROPE)
-        attrs.rope = (struct rope_attrs){10000, 1, 1, 4, 8192, ROPE_PLAIN};
-    if (op == OP_SOFTMAX)
-        attrs.dim = -1;
-    if (op == OP_LAYER_NORM || op == OP_BATCH_NORM)
-        attrs.norm.eps = 1e-5;
-    if (op == OP_RMS_NORM)
-        attrs.norm.eps = 1e-6;
-    if (op == OP_ATTENTION || op == OP_CACHED_ATTENTION)
-        attrs.attention.scale = NAN; /* until graph_add knows the size of a head */
-    return attrs;
-}
-
-const struct op_spec *op_spec(enum op op)
-{
-    return &ops[op];
-}
-
-const char *op_name(enum op op)
-{
-    return ops[op].name;
-}
-
-enum op op_find(const char *name)
-{
-    for (enum op op = OP_NONE; op < OP_COUNT; op++)
-        if (ops[op].is_public && strcasecmp(ops[op].name, name) == 0)
-            return op;
-    return OP_NONE;
-}
-
-enum op op_require(struct arena *arena, const char *name, const struct loc *loc, struct diag *diag)
-{
-    enum op found = op_find(name);
-    if (found != OP_NONE)
-        return found;
-    struct suggestion suggestion = {.wanted = name};
-    for (enum op op = OP_NONE; op < OP_COUNT; op++)
-        if (ops[op].is_public)
-            suggestion_offer(&suggestion, ops[op].name);
-    diag_error(diag, loc, "unknown operation '%s'%s", name, suggestion_hint(&suggestion, arena));
-    return OP_NONE;
-}
-
-const struct attr_spec *op_find_attr(enum op op, const char *name)
-{
-    for (const struct attr_spec *spec = ops[op].attrs; spec->name; spec++)
-        if (strcmp(spec->name, name) == 0)
-            return spec;
-    return NULL;
 }
 
 bool attr_equal(const struct attr_spec *spec, const struct attrs *a, const struct attrs *b)
@@ -316,4 +81,210 @@ bool attr_equal(const struct attr_spec *spec, const struct attrs *a, const struc
     const struct int_list *other = right;
     return one->count == other->count &&
            memcmp(one->at, other->at, (size_t)one->count * sizeof one->at[0]) == 0;
+}
+
+static bool spells(const struct attr_value *value, const char *word)
+{
+    return value->kind == ATTR_VALUE_STRING && strcasecmp(value->string, word) == 0;
+}
+
+static bool is_none(const struct attr_value *value)
+{
+    return value->kind == ATTR_VALUE_NONE || spells(value, "none") || spells(value, "null") ||
+           spells(value, "~");
+}
+
+static bool read_float(const struct attr_value *value, double *number)
+{
+    if (value->kind == ATTR_VALUE_INT || value->kind == ATTR_VALUE_FLOAT) {
+        *number = value->kind == ATTR_VALUE_INT ? (double)value->integer : value->number;
+        return !isnan(*number);
+    }
+    return value->kind == ATTR_VALUE_STRING && parse_number(value->string, number) &&
+           !isnan(*number);
+}
+
+static bool read_int(const struct attr_value *value, int64_t *integer)
+{
+    if (value->kind == ATTR_VALUE_INT) {
+        *integer = value->integer;
+        return true;
+    }
+    if (value->kind == ATTR_VALUE_STRING) {
+        char *end;
+        errno = 0;
+        *integer = strtoll(value->string, &end, 10);
+        if (end != value->string && !*end)
+            return errno == 0;
+    }
+    double number; /* scripts write 2.0 for 2 */
+    return read_float(value, &number) && number_to_integer(number, integer);
+}
+
+static bool read_bool(const struct attr_value *value, bool *truth)
+{
+    int64_t integer = value->integer;
+    if (spells(value, "true") || spells(value, "yes") || spells(value, "on"))
+        integer = 1;
+    else if (spells(value, "false") || spells(value, "no") || spells(value, "off"))
+        integer = 0;
+    else if (value->kind != ATTR_VALUE_BOOL && !read_int(value, &integer))
+        return false;
+    *truth = integer != 0;
+    return integer == 0 || integer == 1;
+}
+
+static bool read_list(const struct attr_value *value, struct int_list *list)
+{
+    bool alone = value->kind != ATTR_VALUE_LIST;
+    size_t count = alone ? 1 : value->count;
+    if (count > COUNT_OF(list->at))
+        return false;
+    *list = (struct int_list){.count = (int)count};
+    for (size_t i = 0; i < count; i++)
+        if (!read_int(alone ? value : &value->items[i], &list->at[i]))
+            return false;
+    return true;
+}
+
+static bool read_choice(const struct attr_spec *spec, const struct attr_value *value, void *member)
+{
+    bool is_op = spec->type == ATTR_OP;
+    for (int i = 0; is_op ? i < OP_COUNT : spec->choices[i] != NULL; i++) {
+        if (spells(value, is_op ? op_name((enum op)i) : spec->choices[i])) {
+            memcpy(member, &i, sizeof i);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool store(const struct attr_spec *spec, const struct attr_value *value, struct attrs *attrs)
+{
+    void *member = (char *)attrs + spec->offset;
+    switch (spec->type) {
+    case ATTR_INT:
+        return read_int(value, member);
+    case ATTR_FLOAT:
+        return read_float(value, member);
+    case ATTR_BOOL:
+        return read_bool(value, member);
+    case ATTR_LIST:
+        return read_list(value, member);
+    case ATTR_PADDING:
+        attrs->window.same_padding = spells(value, "same");
+        return attrs->window.same_padding || spells(value, "valid") || read_list(value, member);
+    case ATTR_APPROXIMATE:
+        *(bool *)member = spells(value, "tanh");
+        return *(bool *)member || read_bool(value, member);
+    default:
+        return read_choice(spec, value, member);
+    }
+}
+
+static const char *expected_text(struct arena *arena, const struct attr_spec *spec)
+{
+    static const char *const texts[] = {
+        [ATTR_INT] = "an integer",
+        [ATTR_FLOAT] = "a number",
+        [ATTR_BOOL] = "true or false",
+        [ATTR_LIST] = "an integer or a list of at most 8 integers",
+        [ATTR_PADDING] = "an integer, a list of integers, \"same\" or \"valid\"",
+        [ATTR_APPROXIMATE] = "\"none\" or \"tanh\"",
+        [ATTR_OP] = "the name of an operation",
+    };
+    if (spec->type != ATTR_CHOICE)
+        return texts[spec->type];
+    struct text text = {.arena = arena};
+    for (const char *const *choice = spec->choices; *choice; choice++)
+        text_printf(&text, "%s\"%s\"", !text.length ? "" : choice[1] ? ", " : " or ", *choice);
+    return text.data;
+}
+
+static bool report_unknown(const struct attrs_builder *builder, const char *name,
+                           const struct loc *loc)
+{
+    struct suggestion suggestion = {.wanted = name};
+    struct text known = {.arena = builder->arena};
+    for (const struct attr_spec *spec = builder->specs; spec->name; spec++) {
+        suggestion_offer(&suggestion, spec->name);
+        text_printf(&known, "%s%s", known.length ? ", " : "; it takes ", spec->name);
+    }
+    const char *hint = known.length ? known.data : "; it takes none";
+    if (suggestion.best)
+        hint = suggestion_hint(&suggestion, builder->arena);
+    return diag_error(builder->diag, loc, "unknown attribute '%s' of %s%s", name,
+                      op_name(builder->op), hint);
+}
+
+static bool changes_nothing(const struct idle_attr *idle, const struct attr_value *value)
+{
+    const struct attr_value only = {ATTR_VALUE_STRING, .string = idle->only};
+    bool truth, wanted;
+    if (value->kind == ATTR_VALUE_LIST)
+        return value->count == 2 && changes_nothing(idle, &value->items[0]) &&
+               changes_nothing(idle, &value->items[1]);
+    if (!idle->only)
+        return read_bool(value, &truth);
+    if (read_bool(&only, &wanted))
+        return read_bool(value, &truth) && truth == wanted;
+    double number, wanted_number;
+    return read_float(&only, &wanted_number) ? read_float(value, &number) && number == wanted_number
+                                             : spells(value, idle->only);
+}
+
+static bool set_other(const struct attrs_builder *builder, const char *name,
+                      const struct attr_value *value, const struct loc *loc)
+{
+    for (const struct idle_attr *idle = op_def(builder->op)->idle; idle && idle->name; idle++)
+        if (strcmp(idle->name, name) == 0)
+            return is_none(value) || changes_nothing(idle, value) ||
+                   diag_error(builder->diag, loc, "'%s' of %s is implemented only as %s", name,
+                              op_name(builder->op), idle->only ? idle->only : "true or false");
+    return report_unknown(builder, name, loc);
+}
+
+struct attrs_builder attrs_begin(struct arena *arena, enum op op, struct diag *diag)
+{
+    return (struct attrs_builder){
+        .arena = arena,
+        .diag = diag,
+        .op = op,
+        .attrs = attrs_default(op),
+        .specs = op_attrs(op),
+    };
+}
+
+bool attrs_set(struct attrs_builder *builder, const char *name, const struct attr_value *value,
+               const struct loc *loc)
+{
+    const struct attr_spec *spec = builder->specs;
+    while (spec->name && strcmp(spec->name, name) != 0)
+        spec++;
+    if (!spec->name)
+        return set_other(builder, name, value, loc);
+
+    uint64_t bit = UINT64_C(1) << (spec - builder->specs);
+    if (builder->named & bit)
+        return diag_error(builder->diag, loc, "attribute '%s' is given twice", name);
+    builder->named |= bit;
+    if (is_none(value))
+        return true;
+    builder->given |= bit;
+    if (store(spec, value, &builder->attrs))
+        return true;
+    const char *found = value->kind == ATTR_VALUE_STRING
+                            ? arena_printf(builder->arena, ", not '%s'", value->string)
+                            : "";
+    return diag_error(builder->diag, loc, "'%s' of %s must be %s%s", name, op_name(builder->op),
+                      expected_text(builder->arena, spec), found);
+}
+
+bool attrs_finish(struct attrs_builder *builder, const struct loc *loc)
+{
+    for (int i = 0; builder->specs[i].name; i++)
+        if (!builder->specs[i].fallback && !(builder->given >> i & 1))
+            return diag_error(builder->diag, loc, "%s needs the attribute '%s'",
+                              op_name(builder->op), builder->specs[i].name);
+    return true;
 }

@@ -1,49 +1,12 @@
-/* The operation table as front ends and the manual see it: names, inputs and attributes, and
- * setting an attribute from what the user wrote. */
+/* A node's attributes by name: listing them, and setting one from what the user wrote. */
 #ifndef IR_SCHEMA_H
 #define IR_SCHEMA_H
 
-#include "ir/op.h"
+#include "ir/op_def.h"
 #include "support/arena.h"
 #include "support/diag.h"
 
-enum attr_type {
-    ATTR_INT,
-    ATTR_FLOAT,
-    ATTR_BOOL,
-    ATTR_LIST,        /* integers; one may stand alone */
-    ATTR_PADDING,     /* a list, "same" or "valid" */
-    ATTR_APPROXIMATE, /* "none", "tanh" or a bool */
-    ATTR_CHOICE,      /* one of `choices`, stored as an enum */
-    ATTR_OP,          /* an operation's name; only passes set one */
-};
-
-struct attr_spec {
-    const char *name; /* NULL ends an operation's list */
-    enum attr_type type;
-    size_t offset;              /* in struct attrs */
-    const char *fallback;       /* the default, in the manual's words; NULL if it is required */
-    const char *const *choices; /* ends with NULL */
-};
-
-enum { MAX_NAMED_INPUTS = 5 };
-
-struct op_spec {
-    const char *name;
-    bool is_public;    /* users may name it */
-    bool decoder_only; /* graph_add refuses it unless the graph has a context */
-    size_t min_inputs, max_inputs;
-    const char *inputs[MAX_NAMED_INPUTS]; /* cat names only its first; the rest are NULL */
-    const struct attr_spec *attrs;        /* those that users may set; never NULL */
-};
-
-/* For every operation below OP_COUNT. */
-const struct op_spec *op_spec(enum op op);
-/* The public operation of that name in any letter case, or OP_NONE. */
-enum op op_find(const char *name);
-/* The same, but an unknown name is an error with a suggestion. */
-enum op op_require(struct arena *arena, const char *name, const struct loc *loc, struct diag *diag);
-/* Its attribute of that name, or NULL. */
+/* The operation's attribute of that name, or NULL. */
 const struct attr_spec *op_find_attr(enum op op, const char *name);
 
 /* Every attribute that a node of the operation has, those that only passes set included, in the

@@ -255,7 +255,7 @@ static struct value unknown_function(struct interpreter *in, const struct syntax
     for (size_t i = 0; i < COUNT_OF(builtins); i++)
         suggestion_offer(&suggestion, builtins[i].name);
     for (enum op op = OP_NONE; op < OP_COUNT; op++)
-        if (op_spec(op)->is_public)
+        if (op_has(op, TRAIT_PUBLIC))
             suggestion_offer(&suggestion, op_name(op));
     for (size_t i = 0; i < in->functions.capacity; i++)
         if (in->functions.entries[i].name)

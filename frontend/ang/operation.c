@@ -145,7 +145,7 @@ static bool to_attr(struct interpreter *in, const struct syntax *s, struct value
 }
 
 struct operation {
-    const struct op_spec *spec;
+    const struct op_def *spec;
     struct attrs_builder builder;
     struct argument *inputs; /* those not given have no `syntax` */
     size_t input_count;
@@ -233,9 +233,9 @@ static bool bind(struct interpreter *in, struct operation *o, const struct call 
 
 struct value call_operation(struct interpreter *in, enum op op, const struct call *call)
 {
-    struct operation o = {.spec = op_spec(op),
+    struct operation o = {.spec = op_def(op),
                           .builder = attrs_begin(in->arena, op, in->r->diag),
-                          .next_attr = op_spec(op)->attrs};
+                          .next_attr = op_attrs(op)};
     for (size_t i = 0; i < call->count; i++)
         if (!bind(in, &o, call, i))
             return FAILED;

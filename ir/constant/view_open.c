@@ -3,7 +3,7 @@
 
 #include "ir/constant/view.h"
 #include "ir/evaluate.h"
-#include "ir/kernels.h"
+#include "ir/ops/evaluation.h"
 #include "support/map.h"
 
 /* Chains of operations longer than this are computed in memory, by a loop. */
@@ -154,40 +154,67 @@ static struct view mapped(struct opener *o, const struct node *node, struct view
                 node->input_count);
 }
 
-static bool rearranges(enum op op)
+static struct view of_source(struct opener *o, const struct node *node, struct view *parts)
 {
-    return (op >= OP_PAD && op <= OP_SLICE) || op == OP_COPY;
+    (void)parts;
+    return view_of_source(o->arena, node, node->source);
 }
 
-static struct view stream(struct opener *o, const struct node *node, struct view *parts)
+static struct view copied(struct opener *o, const struct node *node, struct view *parts)
 {
-    const struct attrs *attrs = &node->attrs;
-    switch (node->op) {
-    case OP_CONSTANT:
-        return view_of_source(o->arena, node, node->source);
-    case OP_COPY:
-        return parts[0];
-    case OP_RESHAPE:
-        return reshaped(o, node, parts[0]);
-    case OP_PERMUTE:
-        return permuted(node, parts[0]);
-    case OP_SLICE:
-        return sliced(parts[0], attrs->slice.dim, attrs->slice.start, attrs->slice.step,
-                      node->shape.dim[attrs->slice.dim]);
-    case OP_PAD:
-        return padded(o, node, parts[0]);
-    case OP_CAT:
-        return joined(o, node, parts);
-    default:
-        return mapped(o, node, parts);
-    }
+    (void)o, (void)node;
+    return parts[0];
+}
+
+static struct view of_reshape(struct opener *o, const struct node *node, struct view *parts)
+{
+    return reshaped(o, node, parts[0]);
+}
+
+static struct view of_permute(struct opener *o, const struct node *node, struct view *parts)
+{
+    (void)o;
+    return permuted(node, parts[0]);
+}
+
+static struct view of_slice(struct opener *o, const struct node *node, struct view *parts)
+{
+    (void)o;
+    const struct slice_attrs *attrs = &node->attrs.slice;
+    return sliced(parts[0], attrs->dim, attrs->start, attrs->step, node->shape.dim[attrs->dim]);
+}
+
+static struct view of_pad(struct opener *o, const struct node *node, struct view *parts)
+{
+    return padded(o, node, parts[0]);
+}
+
+static struct view of_cat(struct opener *o, const struct node *node, struct view *parts)
+{
+    return joined(o, node, parts);
+}
+
+/* Makes a node's view from those of its inputs. */
+typedef struct view streamer(struct opener *o, const struct node *node, struct view *parts);
+
+/* NULL for an operation that has to be computed in memory, which is right for any. */
+static streamer *streamer_of(enum op op)
+{
+    static streamer *const streamers[OP_COUNT] = {
+        [OP_CONSTANT] = of_source, [OP_COPY] = copied,    [OP_RESHAPE] = of_reshape,
+        [OP_PERMUTE] = of_permute, [OP_SLICE] = of_slice, [OP_PAD] = of_pad,
+        [OP_CAT] = of_cat,
+    };
+    if (streamers[op])
+        return streamers[op];
+    return op_is_unary(op) || op_is_binary(op) ? mapped : NULL;
 }
 
 /* A short chain of rearrangements of a source, which is read without its ancestors. */
 static bool is_leaf(const struct node *node)
 {
     for (int length = 0; length < MAX_STORE_DEPTH; length++)
-        if (rearranges(node->op) && node->op != OP_PAD)
+        if ((op_has(node->op, TRAIT_REARRANGES) && streamer_of(node->op)) || node->op == OP_COPY)
             node = node->inputs[0];
     return node->op == OP_CONSTANT;
 }
@@ -195,7 +222,16 @@ static bool is_leaf(const struct node *node)
 static struct view leaf_view(struct opener *o, const struct node *node)
 {
     struct view part = node->input_count ? leaf_view(o, node->inputs[0]) : (struct view){0};
-    return stream(o, node, &part);
+    return streamer_of(node->op)(o, node, &part);
+}
+
+static double arithmetic_steps(const struct node *node)
+{
+    const struct op_def *def = op_def(node->op);
+    if (def->steps)
+        return def->steps(node);
+    return (double)shape_elements(node->shape) +
+           (node->input_count ? (double)shape_elements(node->inputs[0]->shape) : 0);
 }
 
 /* One node of a computation in memory. */
@@ -232,7 +268,7 @@ static struct step *plan_steps(struct opener *o, struct arena *scratch, const st
             continue;
         }
         elements += shape_elements(node->shape);
-        o->steps += kernel_steps(node);
+        o->steps += arithmetic_steps(node);
         *tail = step;
         tail = &step->next;
         step = step->parent;
@@ -259,7 +295,8 @@ static bool run_step(struct opener *o, struct arena *scratch, const struct step 
     const float **inputs = NEW_ARRAY(scratch, const float *, node->input_count);
     for (size_t i = 0; i < node->input_count; i++)
         inputs[i] = step->inputs[i]->values;
-    kernel_run(scratch, node, inputs, step->values);
+    op_def(node->op)->evaluate(
+        &(struct evaluation){.node = node, .in = inputs, .out = step->values, .scratch = scratch});
     return true;
 }
 
@@ -283,9 +320,8 @@ static bool compute(struct opener *o, const struct node *node, struct view *view
 
 static bool open_anew(struct opener *o, const struct node *node, int nesting, struct view *view)
 {
-    bool streams = rearranges(node->op) || node->op == OP_CAT || op_is_unary(node->op) ||
-                   op_is_binary(node->op);
-    if (node->op != OP_CONSTANT && (!streams || nesting == MAX_NESTING))
+    streamer *stream = streamer_of(node->op);
+    if (node->op != OP_CONSTANT && (!stream || nesting == MAX_NESTING))
         return compute(o, node, view);
     struct view *parts = NEW_ARRAY(o->arena, struct view, node->input_count);
     for (size_t i = 0; i < node->input_count; i++) {

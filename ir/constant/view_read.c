@@ -114,11 +114,10 @@ static void map(const struct store *store, int64_t first, int64_t count, float *
         reading->failed = floats.failed;
         return;
     }
+    const struct op_def *def = op_def(node->op);
     for (int64_t i = 0; i < count; i++)
-        out[i] =
-            (float)(store->part_count == 2
-                        ? op_apply_binary(node->op, out[i], other[i]) * node->attrs.epilogue.scale
-                        : op_apply_unary(node->op, &node->attrs.activation, out[i]));
+        out[i] = (float)(def->binary ? def->binary(out[i], other[i]) * node->attrs.epilogue.scale
+                                     : def->unary(&node->attrs.activation, out[i]));
 }
 
 __attribute__((noinline)) static void read_computed(const struct store *store, int64_t first,

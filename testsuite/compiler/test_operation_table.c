@@ -16,12 +16,13 @@ static const char closing[] = "<!-- end of the generated table -->\n";
 static struct node *sample(struct trial *t, enum op op)
 {
     struct attrs attrs = attrs_default(op);
-    const struct op_spec *spec = op_spec(op);
+    const struct op_def *spec = op_def(op);
     bool is_image = op == OP_CONV2D || (op >= OP_BATCH_NORM && op <= OP_AVG_POOL2D);
     struct shape shape = is_image ? SHAPE(1, 256, 16, 16) : SHAPE(256, 256);
     struct node *in[MAX_NAMED_INPUTS];
     for (size_t i = 0; i < spec->min_inputs; i++)
-        in[i] = spec->decoder_only ? trial_weights(t, SHAPE(4, 64)) : trial_input(t, shape, 0, 1);
+        in[i] = op_has(op, TRAIT_DECODER) ? trial_weights(t, SHAPE(4, 64))
+                                          : trial_input(t, shape, 0, 1);
     if (op == OP_LINEAR || op == OP_CONV1D || op == OP_CONV2D)
         in[1] = trial_weights(t, op == OP_LINEAR   ? shape
                                  : op == OP_CONV1D ? SHAPE(256, 256, 3)
@@ -54,7 +55,7 @@ static struct node *sample(struct trial *t, enum op op)
 static void add_evidence(struct fixture *f, struct text *table, enum op op, enum generation chip)
 {
     struct trial *t = trial_begin(f, 1);
-    t->graph->context = op_spec(op)->decoder_only ? 64 : 0;
+    t->graph->context = op_has(op, TRAIT_DECODER) ? 64 : 0;
     trial_output(t, sample(t, op));
     const struct program *program =
         trial_plan(t, &(struct pass_options){.target = chip_of(chip)})->model.programs;
@@ -75,21 +76,21 @@ static void add_limits(struct text *table, enum op op)
     else if (op == OP_MAX_POOL2D || op == OP_AVG_POOL2D)
         text_printf(table, "a window of %d", MAX_CAT_INPUTS);
     else if (op == OP_CAT)
-        text_printf(table, "%zu inputs", op_spec(op)->max_inputs);
-    else if (op_spec(op)->decoder_only)
+        text_printf(table, "%zu inputs", op_def(op)->max_inputs);
+    else if (op_has(op, TRAIT_DECODER))
         text_printf(table, "decoders only");
 }
 
 static void add_row(struct fixture *f, struct text *table, enum op op)
 {
-    const struct op_spec *spec = op_spec(op);
+    const struct op_def *spec = op_def(op);
     text_printf(table, "| `%s` | ", spec->name);
     for (size_t i = 0; i < MAX_NAMED_INPUTS && spec->inputs[i]; i++)
         text_printf(table, "%s%s%s", i ? ", " : "", spec->inputs[i],
                     i < spec->min_inputs ? "" : "?");
     text_printf(table, "%s | ", op == OP_CAT ? ", ..." : "");
-    for (const struct attr_spec *attr = spec->attrs; attr->name; attr++)
-        text_printf(table, "%s`%s` (%s)", attr == spec->attrs ? "" : ", ", attr->name,
+    for (const struct attr_spec *attr = op_attrs(op); attr->name; attr++)
+        text_printf(table, "%s`%s` (%s)", attr == op_attrs(op) ? "" : ", ", attr->name,
                     attr->fallback ? attr->fallback : "required");
     text_printf(table, " | ");
     add_limits(table, op);
@@ -114,7 +115,7 @@ static void the_manual_has_not_drifted(void **state)
                 opening);
     text_printf(&fresh, "|---|---|---|---|---|---|\n");
     for (enum op op = OP_NONE; op < OP_COUNT; op++)
-        if (op_spec(op)->is_public)
+        if (op_has(op, TRAIT_PUBLIC))
             add_row(f, &fresh, op);
     text_printf(&fresh, "%s", strstr(page, closing));
 

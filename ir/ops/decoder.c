@@ -1,0 +1,157 @@
+/* The operations that depend on a decoder's token or position. Its attention is in attention.c. */
+#include <string.h>
+
+#include "ir/ops/define.h"
+
+static void copy_floats(float *to, const float *from, int64_t count)
+{
+    memcpy(to, from, (size_t)count * sizeof *to);
+}
+
+static bool expect_table(const struct check *c)
+{
+    return c->in[0]->constant ||
+           REFUSE(c, "expects a constant table, but '%s' is not constant", node_name(c->in[0]));
+}
+
+static bool infer_lookup(const struct check *c, struct shape *shape)
+{
+    const struct lookup_attrs *attrs = &c->attrs->lookup;
+    int64_t table = shape_elements(c->in[0]->shape);
+    if (!expect_table(c) || !expect_shape_list(c, &attrs->shape, shape) ||
+        !expect_within_limits(c, *shape) ||
+        !expect_between(c, "count", attrs->count, 1, min64(shape_elements(*shape), table)) ||
+        !expect_between(c, "start", attrs->start, 0, table - attrs->count))
+        return false;
+    int64_t moves = attrs->by_position ? c->context - 1 : 0;
+    if (moves == 0)
+        return expect_between(c, "step", attrs->step, -MAX_ELEMENTS, MAX_ELEMENTS);
+    return expect_between(c, "step", attrs->step, -(attrs->start / moves),
+                          (table - attrs->count - attrs->start) / moves);
+}
+
+static void look_up(struct evaluation *e, const struct lookup_attrs *attrs)
+{
+    const struct node *node = e->node;
+    int64_t index = attrs->by_position ? e->position : e->token;
+    int64_t moved;
+    e->failed = index < 0 || __builtin_mul_overflow(index, attrs->step, &moved) ||
+                moved < -attrs->start ||
+                moved > shape_elements(node->inputs[0]->shape) - attrs->count - attrs->start;
+    if (e->failed)
+        diag_error(e->diag, node->layer->loc, "'%s' has no row %lld", node_name(node),
+                   (long long)index);
+    else
+        copy_floats(e->out, e->in[0] + attrs->start + moved, attrs->count);
+}
+
+static void evaluate_lookup(struct evaluation *e)
+{
+    look_up(e, &e->node->attrs.lookup);
+}
+
+static bool infer_embedding(const struct check *c, struct shape *shape)
+{
+    shape->dim[0] = 1;
+    return expect_table(c) && expect_rank(c, 0, 2, 2, "a table of shape [vocabulary, n]");
+}
+
+static void evaluate_embedding(struct evaluation *e)
+{
+    int64_t width = e->node->shape.dim[1];
+    look_up(e, &(struct lookup_attrs){.step = width, .count = width});
+}
+
+static bool infer_rope(const struct check *c, struct shape *shape)
+{
+    const struct rope_attrs *attrs = &c->attrs->rope;
+    if (shape->rank != 2 || shape->dim[1] % 2 != 0)
+        return wrong_shape(c, 0, "[heads, d] with an even d");
+    if (!(attrs->theta > 0 && attrs->factor > 0) || isinf(attrs->theta + attrs->factor))
+        return REFUSE(c, "expects 'theta' and 'factor' to be finite and positive");
+    if (attrs->scaling != ROPE_LLAMA3)
+        return true;
+    if (!(attrs->low_freq_factor > 0 && attrs->high_freq_factor >= attrs->low_freq_factor))
+        return REFUSE(c, "expects 0 < 'low_freq_factor' <= 'high_freq_factor'");
+    return expect_between(c, "original_context", attrs->original_context, 1, MAX_DIMENSION);
+}
+
+/* The scalings are those of Hugging Face transformers (modeling_rope_utils.py). Llama 3 slows the
+ * long waves by `factor`, keeps the short ones, and blends those between. */
+double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t pair)
+{
+    double frequency = pow(attrs->theta, -2 * (double)pair / (double)head_dim);
+    if (attrs->scaling == ROPE_PLAIN)
+        return frequency;
+    double slowed = frequency / attrs->factor;
+    double turns = (double)attrs->original_context * frequency / (2 * M_PI);
+    if (attrs->scaling == ROPE_LINEAR || turns < attrs->low_freq_factor)
+        return slowed;
+    if (turns >= attrs->high_freq_factor)
+        return frequency;
+    double kept =
+        (turns - attrs->low_freq_factor) / (attrs->high_freq_factor - attrs->low_freq_factor);
+    return (1 - kept) * slowed + kept * frequency;
+}
+
+static void evaluate_rope(struct evaluation *e)
+{
+    const struct node *node = e->node;
+    const float *x = e->in[0];
+    int64_t size = node->shape.dim[1];
+    for (int64_t pair = 0; pair < size / 2; pair++) {
+        double angle = (double)e->position * rope_frequency(&node->attrs.rope, size, pair);
+        for (int64_t i = pair; i < shape_elements(node->shape); i += size) {
+            int64_t j = i + size / 2;
+            e->out[i] = (float)(x[i] * cos(angle) - x[j] * sin(angle));
+            e->out[j] = (float)(x[j] * cos(angle) + x[i] * sin(angle));
+        }
+    }
+}
+
+static bool infer_cache(const struct check *c, struct shape *shape)
+{
+    if (!expect_between(c, "count", c->attrs->slots, 0, MAX_DIMENSION))
+        return false;
+    bool is_row = shape->rank == 2 && shape->dim[0] == 1;
+    shape->dim[0] = c->attrs->slots + 1;
+    return is_row || wrong_shape(c, 0, "[1, n]");
+}
+
+/* The node's own value is its cache: the last row still holds the position before. */
+static void evaluate_cache(struct evaluation *e)
+{
+    int64_t width = e->node->shape.dim[1];
+    int64_t slots = e->node->attrs.slots;
+    float *last = e->out + slots * width;
+    if (e->position > 0 && e->position <= slots)
+        copy_floats(e->out + (e->position - 1) * width, last, width);
+    copy_floats(last, e->in[0], width);
+}
+
+static const char *const scalings[] = {"default", "linear", "llama3", NULL};
+
+/* clang-format off */
+const struct op_def decoder_ops[OP_COUNT] = {
+    [OP_EMBEDDING] = {
+        "embedding", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_SOURCE, INPUTS(1, 1, "table"),
+        infer_embedding, .evaluate = evaluate_embedding},
+    [OP_ROPE] = {
+        "rope", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_SOURCE, INPUTS(1, 1, "x"),
+        infer_rope, evaluate_rope,
+        ATTRS(ATTR(rope, theta, FLOAT, "10000"), CHOICE(rope, scaling, scalings),
+              ATTR(rope, factor, FLOAT, "1"), ATTR(rope, low_freq_factor, FLOAT, "1"),
+              ATTR(rope, high_freq_factor, FLOAT, "4"), ATTR(rope, original_context, INT, "8192")),
+        DEFAULTS(.rope = {.theta = 10000, .factor = 1, .low_freq_factor = 1,
+                          .high_freq_factor = 4, .original_context = 8192})},
+    [OP_LOOKUP] = {
+        "lookup", TRAIT_DECODER, STAGE_LEGAL, INPUTS(1, 1, "table"), infer_lookup, evaluate_lookup,
+        FIELDS(ATTR(lookup, shape, LIST, ""), ATTR(lookup, start, INT, ""),
+               ATTR(lookup, step, INT, ""), ATTR(lookup, count, INT, ""),
+               ATTR(lookup, by_position, BOOL, "")),
+        DEFAULTS(.lookup.step = 1)},
+    [OP_CACHE] = {
+        "cache", TRAIT_DECODER, STAGE_LEGAL, INPUTS(1, 1, "x"), infer_cache, evaluate_cache,
+        FIELDS(NAMED("count", slots, INT, ""))},
+};
+/* clang-format on */
