@@ -62,8 +62,7 @@ static bool has_table_as_second_operand(const struct node *node)
     if (node->op != OP_ADD)
         return false;
     const struct node *z = node->inputs[1];
-    return op_is_unary(z->op) && z->op != OP_RELU && z->op != OP_ABS &&
-           z->inputs[0] == node->inputs[0];
+    return op_needs_table(z->op) && z->inputs[0] == node->inputs[0];
 }
 
 /* In those records a vector of one value to a line is packed into a row as the table is applied. */

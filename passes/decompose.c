@@ -27,8 +27,8 @@ static struct node *decompose_division(struct rewriter *r, struct node *node)
         return imitation;
     if (node_is_number(b))
         return make_multiple(g, a, 1 / b->source->fill);
-    return make_binary(g, OP_MUL, a->constant ? make_saturated(g, a, false) : a,
-                       make_unary(g, OP_RECIPROCAL, b));
+    struct node *inverse = make_unary(g, OP_RECIPROCAL, b);
+    return make_binary(g, OP_MUL, a->constant ? make_saturated(g, a, false) : a, inverse);
 }
 
 static struct node *apply_number(struct graph *g, enum op op, struct node *x, double value,
@@ -46,9 +46,10 @@ static struct node *apply_number(struct graph *g, enum op op, struct node *x, do
         return make_clamp(g, x, -INFINITY, saturated);
     if (op == OP_MUL)
         return make_multiple(g, x, saturated);
+    struct node *number = make_number(g, saturated);
     if (op == OP_SUB && number_first)
-        return make_binary(g, OP_ADD, make_multiple(g, x, -1), make_number(g, saturated));
-    return make_binary(g, op, x, make_number(g, saturated));
+        return make_binary(g, OP_ADD, make_multiple(g, x, -1), number);
+    return make_binary(g, op, x, number);
 }
 
 static struct node *decompose_binary(struct rewriter *r, struct node *node)
@@ -80,20 +81,6 @@ static struct node *decompose_reduction(struct rewriter *r, struct node *node)
         attrs.reduce.scale = (double)shape_elements(node->shape) / (double)shape_elements(x->shape);
     bool reduces = shape_elements(node->shape) < shape_elements(x->shape);
     return make_reshape(g, reduces ? make_reduce(g, x, &attrs) : x, node->shape);
-}
-
-/* One table is coarse beside these functions' small values. A gate that is flat at both ends,
- * times x, is not. */
-static struct node *decompose_activation(struct graph *g, struct node *node)
-{
-    struct node *x = node->inputs[0];
-    if (node->op == OP_SOFTPLUS)
-        return make_binary(g, OP_ADD, make_unary(g, OP_RELU, x),
-                           make_unary(g, OP_SOFTPLUS_TAIL, make_unary(g, OP_ABS, x)));
-    if (node->op != OP_SILU && node->op != OP_GELU)
-        return node;
-    enum op gate = node->op == OP_SILU ? OP_SIGMOID : OP_GELU_GATE;
-    return make_binary(g, OP_MUL, x, graph_add(g, gate, &x, 1, &node->attrs));
 }
 
 static struct node *decompose_product(struct rewriter *r, struct node *node)
@@ -147,7 +134,7 @@ static rewrite_rule *const rules[OP_COUNT] = {
 static struct node *decompose_node(struct rewriter *r, struct node *node)
 {
     if (op_is_unary(node->op))
-        return r->options->table_activations ? node : decompose_activation(r->graph, node);
+        return r->options->table_activations ? node : make_accurate(r->graph, node);
     if (op_is_binary(node->op))
         return decompose_binary(r, node);
     return rules[node->op] ? rules[node->op](r, node) : node;
@@ -160,7 +147,7 @@ static uint8_t *find_roles(struct arena *arena, const struct graph *graph)
         roles[graph->outputs[i].node->id] = AS_VALUE;
     for (size_t i = graph->node_count; i-- > 0;) {
         const struct node *node = graph->nodes[i];
-        bool rearranges = node->op == OP_RESHAPE || node->op == OP_PERMUTE || node->op == OP_SLICE;
+        bool rearranges = op_has(node->op, TRAIT_REARRANGES);
         for (size_t j = 0; j < node->input_count; j++) {
             uint8_t role = node->op == OP_ATTENTION && j == MASK_INPUT ? AS_MASK : AS_VALUE;
             roles[node->inputs[j]->id] |= rearranges ? roles[i] : role;

@@ -24,9 +24,7 @@ static struct node *remake(struct graph *g, const struct node *product, struct n
 /* A table heads the weights, so a product of two tensors can have only ReLU. */
 static bool can_follow(enum op activation, const struct node *product)
 {
-    bool is_table = (activation >= OP_RELU6 && activation <= OP_SOFTPLUS) ||
-                    (activation >= OP_GELU && activation <= OP_CLAMP);
-    return activation == OP_RELU || (is_table && is_weighted(product));
+    return op_has(activation, TRAIT_FUSES) && (is_weighted(product) || !op_needs_table(activation));
 }
 
 /* A known value that is large is a mask, and would overflow the cores' sums. */

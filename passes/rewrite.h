@@ -1,4 +1,7 @@
-/* What the passes share: a walk that copies a graph through a rule. */
+/* What the passes share: a walk that copies a graph through a rule.
+ *
+ * Nodes run in the order in which they are made, and C leaves open the order of a call's arguments.
+ * So that every compiler writes the same bytes, only one argument of a call may make nodes. */
 #ifndef PASSES_REWRITE_H
 #define PASSES_REWRITE_H
 

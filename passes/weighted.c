@@ -21,7 +21,7 @@ struct convolution convolution_of(const struct node *node)
     c.out_height = is_image ? node->shape.dim[2] : 1;
     c.out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node));
     c.bias = node->input_count > 2;
-    c.table = activation != OP_NONE && activation != OP_RELU;
+    c.table = op_needs_table(activation);
     return c;
 }
 

@@ -39,8 +39,8 @@ struct node *make_weighted_values(struct graph *g, struct node *scores, struct n
     inverse_peak.reduce.eps = FP16_MIN_NORMAL;
     inverse_peak.reduce.finish = FINISH_RECIPROCAL;
     struct node *ratio = make_reduce(g, values, &inverse_peak);
-    struct node *product = make_product(g, make_softmax(g, scores, axis, boost),
-                                        make_binary(g, OP_MUL, values, ratio));
+    struct node *scaled = make_binary(g, OP_MUL, values, ratio);
+    struct node *product = make_product(g, make_softmax(g, scores, axis, boost), scaled);
     if (!product)
         return NULL;
     struct node *peak = make_unary(g, OP_RECIPROCAL, ratio);
@@ -66,17 +66,19 @@ static struct node *causal_mask(struct rewriter *r, int64_t queries, int64_t key
     float *counting = NEW_ARRAY(r->lasting, float, length);
     for (int64_t i = 0; i < length; i++)
         counting[i] = (float)i;
-    struct node *ahead = make_binary(g, OP_SUB, make_values(g, (struct shape){1, {keys}}, counting),
-                                     make_values(g, (struct shape){2, {queries, 1}}, counting));
-    return make_binary(g, OP_MUL, make_clamp(g, ahead, 0, 1), make_number(g, -FP16_MAX));
+    struct node *query = make_values(g, (struct shape){2, {queries, 1}}, counting);
+    struct node *key = make_values(g, (struct shape){1, {keys}}, counting);
+    struct node *ahead = make_binary(g, OP_SUB, key, query);
+    struct node *lowest = make_number(g, -FP16_MAX);
+    return make_binary(g, OP_MUL, make_clamp(g, ahead, 0, 1), lowest);
 }
 
 static struct node *additive_mask(struct graph *g, struct node *mask)
 {
-    if (node_is_bool(mask))
-        return make_binary(g, OP_MUL, make_binary(g, OP_SUB, mask, make_number(g, 1)),
-                           make_number(g, FP16_MAX));
-    return mask->constant ? make_saturated(g, mask, false) : mask;
+    if (!node_is_bool(mask))
+        return mask->constant ? make_saturated(g, mask, false) : mask;
+    struct node *highest = make_number(g, FP16_MAX);
+    return make_binary(g, OP_MUL, make_binary(g, OP_SUB, mask, make_number(g, 1)), highest);
 }
 
 /* The queries that share a key head become further rows of that head. */
@@ -103,8 +105,8 @@ struct node *decompose_attention(struct rewriter *r, struct node *node)
     struct node *scaled =
         q->constant ? make_binary(g, OP_MUL, q, make_number(g, node->attrs.attention.scale))
                     : make_multiple(g, q, node->attrs.attention.scale);
-    struct node *scores =
-        make_product(g, make_reshape(g, scaled, by_key_heads(q->shape, k)), make_transpose(g, k));
+    struct node *keys = make_transpose(g, k);
+    struct node *scores = make_product(g, make_reshape(g, scaled, by_key_heads(q->shape, k)), keys);
     if (node->attrs.attention.is_causal || node->input_count > 3) {
         struct node *mask = node->attrs.attention.is_causal
                                 ? causal_mask(r, each_head.dim[last - 1], each_head.dim[last])

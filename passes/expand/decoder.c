@@ -96,11 +96,13 @@ struct node *decompose_rope(struct rewriter *r, struct decoder_rows *known, stru
     int64_t size = x->shape.dim[1];
     int64_t half = size / 2;
     struct node *crossed[2];
-    for (int i = 0; i < 2; i++)
-        crossed[i] = make_binary(g, OP_MUL, make_slice(g, x, 1, (1 - i) * half, half),
-                                 make_slice(g, shared->row, 0, size + i * half, half));
-    return make_binary(g, OP_ADD, make_binary(g, OP_MUL, x, make_slice(g, shared->row, 0, 0, size)),
-                       make_cat(g, crossed, 2, 1));
+    for (int i = 0; i < 2; i++) {
+        struct node *sines = make_slice(g, shared->row, 0, size + i * half, half);
+        crossed[i] = make_binary(g, OP_MUL, make_slice(g, x, 1, (1 - i) * half, half), sines);
+    }
+    struct node *turned = make_cat(g, crossed, 2, 1);
+    struct node *cosines = make_slice(g, shared->row, 0, 0, size);
+    return make_binary(g, OP_ADD, make_binary(g, OP_MUL, x, cosines), turned);
 }
 
 /* The cache has only earlier positions. This token's own key follows them, always in view. */
@@ -123,9 +125,10 @@ static struct node *head_selector(struct rewriter *r, const struct node *node)
     float *own = NEW_ARRAY(r->lasting, float, heads *key_heads);
     for (int64_t head = 0; head < heads; head++)
         own[head * key_heads + head / (heads / key_heads)] = 1;
-    return make_binary(
-        g, OP_MUL, make_values(g, (struct shape){3, {heads, key_heads, 1}}, own),
-        graph_fill(g, (struct shape){1, {node->shape.dim[1]}}, node->attrs.attention.scale));
+    struct node *scale =
+        graph_fill(g, (struct shape){1, {node->shape.dim[1]}}, node->attrs.attention.scale);
+    return make_binary(g, OP_MUL, make_values(g, (struct shape){3, {heads, key_heads, 1}}, own),
+                       scale);
 }
 
 static struct node *make_laid_out(struct graph *g, enum op op, struct node *x, int64_t slots,

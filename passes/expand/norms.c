@@ -103,7 +103,7 @@ static const struct node *weighted_before(const struct rewriter *r, const struct
     for (size_t i = 1; i < node->input_count; i++)
         if (!node->inputs[i]->constant)
             return NULL;
-    if (r->uses[written->id] != 1 || written->op < OP_LINEAR || written->op > OP_CONV2D)
+    if (r->uses[written->id] != 1 || !op_has(written->op, TRAIT_WEIGHTED))
         return NULL;
     if (written->op == OP_CONV1D && written->shape.rank == 3)
         x = x->inputs[0]; /* by here it is a conv2d of one row, reshaped */

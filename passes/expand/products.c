@@ -26,13 +26,14 @@ struct node *make_product(struct graph *g, struct node *a, struct node *b)
     if (!a || !b)
         return NULL;
 
-    if (is_constant_matrix(b))
+    if (is_constant_matrix(b)) {
         product = make_binary(g, OP_LINEAR, a, make_transpose(g, as_matrix(g, b)));
-    else if (is_constant_matrix(a))
-        product =
-            make_transpose(g, make_binary(g, OP_LINEAR, make_transpose(g, b), as_matrix(g, a)));
-    else
+    } else if (is_constant_matrix(a)) { /* a b is the transpose of b' a' */
+        struct node *weight = as_matrix(g, a);
+        product = make_transpose(g, make_binary(g, OP_LINEAR, make_transpose(g, b), weight));
+    } else {
         product = make_binary(g, OP_MATMUL, a, b);
+    }
     return make_reshape(g, product, shape);
 }
 

@@ -47,10 +47,10 @@ static struct node *split_groups(struct graph *g, struct window w, struct shape 
         return legalize_window(g, &w);
     }
     for (int64_t i = 0; i < groups; i++) {
-        struct window part = {make_slice(g, w.x, CHANNELS, i * inputs, inputs),
-                              make_slice(g, w.weight, 0, i * outputs, outputs),
-                              w.bias ? make_slice(g, w.bias, 0, i * outputs, outputs) : NULL,
-                              w.attrs};
+        struct window part = w;
+        part.x = make_slice(g, w.x, CHANNELS, i * inputs, inputs);
+        part.weight = make_slice(g, w.weight, 0, i * outputs, outputs);
+        part.bias = w.bias ? make_slice(g, w.bias, 0, i * outputs, outputs) : NULL;
         part.attrs.window.groups = 1;
         parts[i] = legalize_window(g, &part);
         if (!parts[i])
@@ -137,10 +137,11 @@ static struct node *unfold_depthwise(struct graph *g, struct window w, int side,
 static struct node *multiply_by_kernel(struct graph *g, const struct window *w, struct shape out)
 {
     const int64_t *in = w->x->shape.dim;
-    struct node *y = make_product(
-        g, make_reshape(g, w->weight, (struct shape){2, {out.dim[CHANNELS], in[CHANNELS]}}),
-        make_reshape(g, w->x, (struct shape){3, {in[0], in[CHANNELS], in[2] * in[3]}}));
-    y = make_reshape(g, y, out);
+    struct node *pixels =
+        make_reshape(g, w->x, (struct shape){3, {in[0], in[CHANNELS], in[2] * in[3]}});
+    struct node *kernel =
+        make_reshape(g, w->weight, (struct shape){2, {out.dim[CHANNELS], in[CHANNELS]}});
+    struct node *y = make_reshape(g, make_product(g, kernel, pixels), out);
     return w->bias ? make_binary(g, OP_ADD, y, make_per_channel(g, w->bias, 2)) : y;
 }
 

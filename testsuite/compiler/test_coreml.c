@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "codegen/coreml/coreml.h"
+#include "codegen/coreml/translate.h"
 #include "driver/backends/backend.h"
 #include "passes/rewrite.h"
 #include "schema.pb-c.h"
@@ -238,6 +239,14 @@ static void a_folder_that_is_no_package_is_kept(void **state)
     assert_run(*state, 0, "notes", "ls m.mlpackage");
 }
 
+static void every_operation_that_the_passes_leave_has_a_translation(void **state)
+{
+    (void)state;
+    for (enum op op = OP_INPUT; op < OP_COUNT; op++)
+        if (op_def(op)->last_stage >= STAGE_DECOMPOSED && !translation_exists(op))
+            fail_msg("codegen/coreml/translate.c has no row for %s", op_name(op));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +255,7 @@ int main(void)
         TEST(chained_layers_are_transposed_only_at_their_ends),
         TEST(a_large_decoder_is_cut_between_blocks),
         TEST(packages_left_from_another_cut_get_a_warning),
+        TEST(every_operation_that_the_passes_leave_has_a_translation),
         TEST(names_that_core_ml_refuses_are_changed),
         TEST(the_bytes_do_not_depend_on_threads_or_path),
         TEST(a_folder_that_is_no_package_is_kept),
