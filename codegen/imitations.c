@@ -7,6 +7,12 @@ size_t imitate_part_order(size_t turn, size_t count)
     return count - 1 - turn;
 }
 
+/* Record norm_softmax_an1_1x8x1x128: the last product has the reciprocal of the sum first. */
+bool imitate_small_source_first(bool is_statistic)
+{
+    return is_statistic;
+}
+
 /* Record env_mm_r2rb_m512_k2048_n2048_tx0_ty1: a staged matrix that is too large for L2 goes
  * through scratch with 8 lines interleaved. Only products that follow its copy can read that. */
 uint32_t imitate_staged_interleave(const struct step_list *list, size_t first)

@@ -8,6 +8,10 @@
 /* Which of a concatenation's `count` parts is copied in the given turn. Without it: `turn`. */
 size_t imitate_part_order(size_t turn, size_t count);
 
+/* Whether the broadcast operand of a sum or product stays the first source, given whether it is a
+ * reduction's result. Without it: false. */
+bool imitate_small_source_first(bool is_statistic);
+
 /* How many lines lie side by side in the scratch buffer that step `first` is the first to write,
  * and that lives within one program. Without it: 0. */
 uint32_t imitate_staged_interleave(const struct step_list *list, size_t first);

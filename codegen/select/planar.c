@@ -1,6 +1,7 @@
 /* Arithmetic and reductions, on the planar engine. */
 #include "codegen/select/planar.h"
 
+#include "codegen/imitations.h"
 #include "codegen/select/placement.h"
 #include "support/fp16.h"
 
@@ -226,8 +227,9 @@ static void select_binary(struct selector *s, const struct node *node, enum pe_o
 {
     const struct node *a = node->inputs[0];
     const struct node *b = node->inputs[1];
-    /* The small operand goes second, but for the sum that softmax leaves in L2. */
-    bool a_is_small = is_full(a, node) ? a->constant && is_full(b, node) : a->op != OP_REDUCE;
+    /* The small operand goes second. */
+    bool a_is_small = is_full(a, node) ? a->constant && is_full(b, node)
+                                       : !imitate_small_source_first(a->op == OP_REDUCE);
     if (node->op != OP_SUB && a_is_small) {
         b = a;
         a = node->inputs[1];
