@@ -46,12 +46,12 @@ static bool place_program(struct layout *layout, struct plan *plan, size_t index
                           const struct model *alone)
 {
     const struct program_plan *planned = &plan->programs[index];
-    struct program *program = &plan->model.programs[index];
+    struct program *program = &model_main(&plan->model)->programs[index];
     struct arena *work = arena_child(layout->arena);
     struct text note = {.arena = work}, head = {.arena = work};
     size_t symbol_count = 0;
     const struct constant_symbol *symbols = list_symbols(work, planned, &symbol_count);
-    alone->programs->file_offset = 0;
+    model_main(alone)->programs->file_offset = 0;
     if (!write_index(&note, alone, layout->diag) ||
         !container_write(&head, alone, &note, symbols, symbol_count, layout->diag))
         return false;
@@ -60,9 +60,9 @@ static bool place_program(struct layout *layout, struct plan *plan, size_t index
     arena_destroy(work);
 
     program->file_offset = layout->end;
-    program->file_bytes = alone->programs->file_bytes;
-    program->tasks_offset = layout->end + alone->programs->tasks_offset;
-    program->constants_offset = layout->end + alone->programs->constants_offset;
+    program->file_bytes = model_main(alone)->programs->file_bytes;
+    program->tasks_offset = layout->end + model_main(alone)->programs->tasks_offset;
+    program->constants_offset = layout->end + model_main(alone)->programs->constants_offset;
     layout->end += program->file_bytes;
     for (size_t i = 0; i < planned->blob_count; i++) {
         PUSH(layout->arena, layout->blobs, layout->blob_count, planned->blobs[i]);
@@ -74,8 +74,8 @@ static bool place_program(struct layout *layout, struct plan *plan, size_t index
 /* Look-ups of one constant share its table. */
 static void place_tables(struct layout *layout, struct plan *plan)
 {
-    struct lookup *lookups = plan->model.lookups;
-    for (size_t i = 0; i < plan->model.lookup_count; i++) {
+    struct lookup *lookups = model_main(&plan->model)->lookups;
+    for (size_t i = 0; i < model_main(&plan->model)->lookup_count; i++) {
         size_t first = 0;
         while (plan->tables[first] != plan->tables[i])
             first++;
@@ -97,7 +97,7 @@ static bool place_many(struct layout *layout, struct plan *plan, struct text *in
     if (!write_index(index, model, layout->diag))
         return false;
     layout->end = align_up((int64_t)index->length, PAGE_BYTES);
-    for (size_t i = 0; i < model->program_count; i++)
+    for (size_t i = 0; i < model_main(model)->program_count; i++)
         if (!place_program(layout, plan, i, model_of_program(layout->arena, model, i)))
             return false;
     place_tables(layout, plan);
@@ -109,16 +109,17 @@ bool write_hwx(struct arena *arena, struct plan *plan, struct output *output,
                const struct write_options *options, struct diag *diag)
 {
     const struct model *model = &plan->model;
+    const struct entry *entry = model_main(model);
     struct layout layout = {.arena = arena_child(arena), .diag = diag};
     struct text index = {.arena = layout.arena};
-    layout.heads = NEW_ARRAY(layout.arena, struct text, model->program_count);
+    layout.heads = NEW_ARRAY(layout.arena, struct text, entry->program_count);
     bool written = model_is_one_program(model) ? place_program(&layout, plan, 0, model)
                                                : place_many(&layout, plan, &index);
     written = written && output_reserve(output, layout.end, diag) &&
               output_write(output, index.data, index.length, 0, diag);
-    for (size_t i = 0; written && i < model->program_count; i++)
+    for (size_t i = 0; written && i < entry->program_count; i++)
         written = output_write(output, layout.heads[i].data, layout.heads[i].length,
-                               model->programs[i].file_offset, diag);
+                               entry->programs[i].file_offset, diag);
     written = written &&
               write_blobs(layout.arena, layout.blobs, layout.blob_count, output, options, diag);
     arena_destroy(layout.arena);

@@ -17,6 +17,7 @@ static const struct step_list *plan_up_to_steps(struct plan *plan, const struct 
                             .end_token_count = graph->end_token_count};
     if (graph->context)
         model->vocabulary = shape_elements(graph->outputs[0].node->shape);
+    model_add_entry(graph->arena, model, MAIN_ENTRY);
     plan->weights = weight_pool_create(graph->arena);
 
     struct selection *selection = select_steps(graph, model, plan->weights);

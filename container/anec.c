@@ -27,6 +27,7 @@ enum {
 
 static bool check_fits(const struct model *model, const struct loc *loc, struct diag *diag)
 {
+    const struct entry *entry = model_main(model);
     const char *fitting = chip_with_driver(DRIVER_ABI_ANE_ACCEL)->name;
     if (model->target->launch.driver != DRIVER_ABI_ANE_ACCEL)
         return diag_error(diag, loc,
@@ -37,11 +38,11 @@ static bool check_fits(const struct model *model, const struct loc *loc, struct 
         return diag_error(diag, loc,
                           "an .anec file cannot hold a decoder's tables and cache; write an .hwx "
                           "file");
-    if (model->program_count != 1)
+    if (entry->program_count != 1)
         return diag_error(diag, loc,
                           "an .anec file holds one program, and this model needs %zu; write an "
                           ".hwx file",
-                          model->program_count);
+                          entry->program_count);
     return true;
 }
 
@@ -81,7 +82,7 @@ static bool renumber_tasks(struct arena *arena, const struct chip *target,
 static bool put_outputs_first(struct arena *arena, const struct model *model,
                               struct program *program, struct diag *diag)
 {
-    const struct program *old = model->programs;
+    const struct program *old = model_main(model)->programs;
     uint32_t new_slots[SLOT_COUNT] = {0}, next = model->target->first_surface_slot;
     bool moved = false;
     *program = *old;
@@ -158,7 +159,7 @@ bool convert_to_anec(struct arena *arena, const char *hwx_path, struct output *o
     int64_t constants = model ? anec_write_head(arena, model, IN_FILE(hwx_path), output, diag) : 0;
     if (!constants)
         return false;
-    const struct program *program = model->programs;
+    const struct program *program = model_main(model)->programs;
     uint8_t *buffer = NEW_ARRAY(arena, uint8_t, COPY_BYTES);
     for (int64_t done = 0; done < program->constant_bytes; done += COPY_BYTES) {
         size_t size = (size_t)min64(COPY_BYTES, program->constant_bytes - done);

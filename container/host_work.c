@@ -33,7 +33,7 @@ static bool check_lookup(const struct input_file *file, const struct model *mode
                        "a table");
 }
 
-static bool store_is_sound(const struct model *model, const struct store *store)
+static bool store_is_sound(const struct model *model, const struct cache_store *store)
 {
     if (!halves_fit(model, store->surface, store->from, store->stride, store->count) ||
         store->to % 2 != 0 || store->position_stride % 2 != 0)
@@ -41,6 +41,20 @@ static bool store_is_sound(const struct model *model, const struct store *store)
     int64_t span = (store->count - 1) * store->stride + 2;
     return store->positions == 0 || steps_fit(store->to, store->position_stride, store->positions,
                                               span, model->surfaces[store->surface].bytes);
+}
+
+static bool check_entry(const struct input_file *file, const struct model *model,
+                        const struct entry *entry)
+{
+    if (!model->context && entry->lookup_count + entry->store_count > 0)
+        return index_damaged(file, "it is only part of a decoder");
+    for (size_t i = 0; i < entry->lookup_count; i++)
+        if (!check_lookup(file, model, &entry->lookups[i]))
+            return false;
+    for (size_t i = 0; i < entry->store_count; i++)
+        if (!store_is_sound(model, &entry->stores[i]))
+            return index_damaged(file, "a store lies outside its surface");
+    return true;
 }
 
 bool host_work_check(const struct input_file *file, const struct model *model)
@@ -51,13 +65,10 @@ bool host_work_check(const struct input_file *file, const struct model *model)
     size_t outputs = 0;
     for (size_t i = 0; i < model->tensor_count; i++)
         outputs += model->surfaces[model->tensors[i].surface].role == ROLE_OUTPUT;
-    if (model->context ? outputs == 0 : model->lookup_count + model->store_count > 0)
+    if (model->context && outputs == 0)
         return index_damaged(file, "it is only part of a decoder");
-    for (size_t i = 0; i < model->lookup_count; i++)
-        if (!check_lookup(file, model, &model->lookups[i]))
+    for (size_t i = 0; i < model->entry_count; i++)
+        if (!check_entry(file, model, &model->entries[i]))
             return false;
-    for (size_t i = 0; i < model->store_count; i++)
-        if (!store_is_sound(model, &model->stores[i]))
-            return index_damaged(file, "a store lies outside its surface");
     return true;
 }

@@ -91,7 +91,7 @@ static void walk_surface(struct walk *w, struct surface *surface)
     number(w, &surface->bytes);
 }
 
-static void walk_tensor(struct walk *w, struct tensor *tensor)
+static void walk_tensor(struct walk *w, struct model_tensor *tensor)
 {
     string(w, &tensor->name);
     tensor->surface = word(w, tensor->surface);
@@ -134,7 +134,7 @@ static void walk_lookup(struct walk *w, struct lookup *lookup)
     number(w, &lookup->stride);
 }
 
-static void walk_store(struct walk *w, struct store *store)
+static void walk_store(struct walk *w, struct cache_store *store)
 {
     store->surface = word(w, store->surface);
     number(w, &store->from);
@@ -155,16 +155,17 @@ static void walk_store(struct walk *w, struct store *store)
 /* The number given for a list is the least that one of its items takes in the file. */
 static void walk_model(struct walk *w, struct model *model)
 {
+    struct entry *entry = model_main(model);
     string(w, &model->name);
     WALK_LIST(w, model->surfaces, model->surface_count, 52, walk_surface);
     WALK_LIST(w, model->tensors, model->tensor_count, 16, walk_tensor);
     WALK_LIST(w, model->layer_names, model->layer_count, 4, string);
-    WALK_LIST(w, model->programs, model->program_count, 140, walk_program);
+    WALK_LIST(w, entry->programs, entry->program_count, 140, walk_program);
     number(w, &model->context);
     number(w, &model->vocabulary);
     WALK_LIST(w, model->end_tokens, model->end_token_count, 8, number);
-    WALK_LIST(w, model->lookups, model->lookup_count, 68, walk_lookup);
-    WALK_LIST(w, model->stores, model->store_count, 52, walk_store);
+    WALK_LIST(w, entry->lookups, entry->lookup_count, 68, walk_lookup);
+    WALK_LIST(w, entry->stores, entry->store_count, 52, walk_store);
 }
 
 void index_write(struct text *text, const struct model *model)

@@ -16,8 +16,9 @@ bool index_damaged(const struct input_file *file, const char *what);
 /* Whether the file opens with an index. */
 bool index_opens(const struct input_file *file);
 
-/* Fills in all but the target; of a program only its slots, origins, count of tasks and
- * file_offset. Counts are bounded by the index's size; no other value has been checked. */
+/* Fills in a model that has an empty main entry point, all but the target; of a program only its
+ * slots, origins, count of tasks and file_offset. Counts are bounded by the index's size; no other
+ * value has been checked. */
 bool index_read(const struct input_file *file, int64_t offset, struct model *model,
                 int64_t *index_bytes);
 

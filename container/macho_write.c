@@ -452,7 +452,7 @@ bool container_write(struct text *head, const struct model *model, const struct 
     struct writer w = {.head = head,
                        .target = model->target,
                        .form = model->target->container,
-                       .program = &model->programs[0],
+                       .program = &model_main(model)->programs[0],
                        .symbols.arena = head->arena,
                        .strings.arena = head->arena};
     append_zeros(head, HEADER_BYTES);

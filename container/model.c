@@ -1,6 +1,12 @@
 /* What follows from a model: strides, the sizes of slots, and one program as a model by itself. */
 #include "container/model.h"
 
+struct entry *model_add_entry(struct arena *arena, struct model *model, const char *name)
+{
+    PUSH(arena, model->entries, model->entry_count, (struct entry){.name = name});
+    return &model->entries[model->entry_count - 1];
+}
+
 void surface_strides(const struct surface *surface, int64_t strides[4])
 {
     strides[3] = 2;
@@ -23,7 +29,7 @@ void program_slot_bytes(const struct model *model, const struct program *program
 
 static void keep_own_layers(struct arena *arena, const struct model *whole, struct model *part)
 {
-    struct program *program = part->programs;
+    struct program *program = model_main(part)->programs;
     size_t count = program->stream.task_count;
     size_t *places = NEW_ARRAY(arena, size_t, whole->layer_count); /* from 1 */
     program->origins = arena_copy(arena, program->origins, count * sizeof *program->origins);
@@ -40,14 +46,17 @@ static void keep_own_layers(struct arena *arena, const struct model *whole, stru
 struct model *model_of_program(struct arena *arena, const struct model *model, size_t index)
 {
     struct model *part = NEW(arena, struct model);
-    struct program *program = arena_copy(arena, &model->programs[index], sizeof *program);
-    *part = (struct model){
-        .target = model->target, .name = model->name, .programs = program, .program_count = 1};
+    struct program *program =
+        arena_copy(arena, &model_main(model)->programs[index], sizeof *program);
+    *part = (struct model){.target = model->target, .name = model->name};
+    struct entry *entry = model_add_entry(arena, part, MAIN_ENTRY);
+    entry->programs = program;
+    entry->program_count = 1;
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
         size_t surface = program->slots[slot];
         if (surface == NO_SURFACE)
             continue;
-        struct tensor tensor = {.name = model->surfaces[surface].name, .rank = 4};
+        struct model_tensor tensor = {.name = model->surfaces[surface].name, .rank = 4};
         for (size_t i = 0; i < model->tensor_count; i++)
             if (model->tensors[i].surface == surface)
                 tensor = model->tensors[i];

@@ -19,7 +19,7 @@ struct surface {
 };
 
 /* An input or output as the user knows it: the whole of a surface, less leading axes of 1. */
-struct tensor {
+struct model_tensor {
     const char *name;
     size_t surface;
     int rank;
@@ -39,7 +39,7 @@ struct lookup {
 
 /* After a decoder step: copies `count` halves, `stride` bytes apart, from `from` to
  * `to + position * position_stride` in one surface, unless position is `positions` or more. */
-struct store {
+struct cache_store {
     size_t surface;
     int64_t from, to, position_stride, positions, count, stride;
 };
@@ -63,23 +63,42 @@ struct program {
     int64_t file_offset, file_bytes, tasks_offset, constants_offset;
 };
 
-/* Programs run in order and share one scratch buffer, which carries values between them. */
+/* One way to run a model: look-ups, then programs in order, then stores. The programs share one
+ * scratch buffer, which carries values between them. Only a decoder has look-ups and stores. */
+struct entry {
+    const char *name;
+    struct program *programs;
+    struct lookup *lookups;
+    struct cache_store *stores;
+    size_t program_count, lookup_count, store_count;
+};
+
+/* Every model has this entry point, as its first. Version 1 of the index holds no other. */
+#define MAIN_ENTRY "main"
+
+/* Its entry points share its surfaces, and so a decoder's cache. */
 struct model {
     const struct chip *target;
     const char *name;
     struct surface *surfaces;
-    struct tensor *tensors;
-    struct program *programs;
+    struct model_tensor *tensors;
+    struct entry *entries;
     const char **layer_names;
-    size_t surface_count, tensor_count, program_count, layer_count;
+    size_t surface_count, tensor_count, entry_count, layer_count;
 
     /* A decoder has a context; its one output tensor holds the logits. */
     int64_t context, vocabulary;
     int64_t *end_tokens;
-    struct lookup *lookups;
-    struct store *stores;
-    size_t end_token_count, lookup_count, store_count;
+    size_t end_token_count;
 };
+
+/* Adds an empty entry point. The result is good until the next is added. */
+struct entry *model_add_entry(struct arena *arena, struct model *model, const char *name);
+
+static inline struct entry *model_main(const struct model *model)
+{
+    return &model->entries[0];
+}
 
 /* Reads everything but the constants and the tables, which stay in the file. Safe on any
  * bytes: every index, offset and size in the result has been checked. NULL after an error. */
@@ -89,11 +108,11 @@ struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const 
 /* Whether one of Apple's containers can hold the model. */
 static inline bool model_is_one_program(const struct model *model)
 {
-    return model->program_count == 1 && model->context == 0;
+    return model_main(model)->program_count == 1 && model->context == 0;
 }
 
-/* Program `index` as a model by itself: every surface that it binds is a tensor, and it has only
- * its own layers and no host work. */
+/* Program `index` of the main entry point as a model by itself: every surface that it binds is a
+ * tensor, and it has only its own layers and no host work. */
 struct model *model_of_program(struct arena *arena, const struct model *model, size_t index);
 
 /* The byte strides of N, C, H and W. */

@@ -39,16 +39,17 @@ static bool check_plain(const struct input_file *file, const struct container_te
 static bool model_from_apple(const struct input_file *file, const struct container *container,
                              struct model *model)
 {
+    struct entry *entry = model_main(model);
     model->target = container->target;
     model->name = container->procedure;
-    PUSH(file->arena, model->programs, model->program_count, container->program);
+    PUSH(file->arena, entry->programs, entry->program_count, container->program);
     for (size_t i = 0; i < container->tensor_count; i++) {
         const struct surface *surface = &container->tensors[i].surface;
         if (!check_plain(file, &container->tensors[i]))
             return false;
         PUSH(file->arena, model->surfaces, model->surface_count, *surface);
         PUSH(file->arena, model->tensors, model->tensor_count,
-             (struct tensor){.name = surface->name, .surface = i, .rank = 4});
+             (struct model_tensor){.name = surface->name, .surface = i, .rank = 4});
     }
     return true;
 }
@@ -89,6 +90,7 @@ static bool join_program(const struct input_file *file, const struct container *
 
 static bool read_single(const struct input_file *file, struct model *model)
 {
+    struct entry *entry = model_main(model);
     struct container container;
     if (!container_read(file, 0, &container))
         return false;
@@ -97,20 +99,21 @@ static bool read_single(const struct input_file *file, struct model *model)
     int64_t index_bytes;
     if (!index_read(file, container.note_offset, model, &index_bytes))
         return false;
-    if (index_bytes != container.note_bytes || model->program_count != 1)
+    if (index_bytes != container.note_bytes || entry->program_count != 1)
         return index_damaged(file, "the note is not that of one program");
-    return join_program(file, &container, model, model->programs);
+    return join_program(file, &container, model, entry->programs);
 }
 
 static bool read_many(const struct input_file *file, struct model *model)
 {
+    struct entry *entry = model_main(model);
     int64_t end;
     if (!index_read(file, 0, model, &end))
         return false;
-    if (model->program_count == 0)
+    if (entry->program_count == 0)
         return index_damaged(file, "it lists no program");
-    for (size_t i = 0; i < model->program_count; i++) {
-        struct program *program = &model->programs[i];
+    for (size_t i = 0; i < entry->program_count; i++) {
+        struct program *program = &entry->programs[i];
         struct container container;
         if (program->file_offset < end || program->file_offset % PAGE_BYTES != 0)
             return index_damaged(file, "a program is out of place");
@@ -122,7 +125,7 @@ static bool read_many(const struct input_file *file, struct model *model)
     return true;
 }
 
-static bool tensor_is_sound(const struct model *model, const struct tensor *tensor)
+static bool tensor_is_sound(const struct model *model, const struct model_tensor *tensor)
 {
     if (tensor->surface >= model->surface_count || tensor->rank < 1 || tensor->rank > 4)
         return false;
@@ -148,6 +151,7 @@ struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const 
 {
     const struct input_file file = {arena, fd, file_bytes, path, diag};
     struct model *model = NEW(arena, struct model);
+    model_add_entry(arena, model, MAIN_ENTRY);
     bool read = index_opens(&file) ? read_many(&file, model) : read_single(&file, model);
     return read && check_model(&file, model) ? model : NULL;
 }

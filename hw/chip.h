@@ -33,8 +33,6 @@ enum {
 /* What the Linux driver can map at once. */
 #define ADDRESS_WINDOW_BYTES (3 * GIB + 512 * MIB)
 
-enum generation { GENERATION_H13, GENERATION_H15, GENERATION_COUNT };
-
 /* How a program lets the engine turn to another program between two of its tasks. */
 enum switch_marks {
     SWITCH_AT_POINTS = 1, /* only at marked tasks, and nothing in L2 survives */
@@ -92,7 +90,6 @@ struct chip_rules {
 };
 
 struct chip {
-    enum generation generation;
     const char *name;      /* the first processor that has the engine, as --target takes it */
     const char *title;     /* the same, as a sentence has it */
     const char *chip_name; /* Apple's name for the engine; --target takes it too */
@@ -113,14 +110,7 @@ struct chip {
     void (*complete)(struct task *task);
     /* Whether Apple's compiler was seen to emit the task's form for it. */
     bool (*is_recorded)(const struct task *task);
-
-    /* The same as in `choices`, until their callers have moved. */
-    int patch_area_log2;
-    bool parks_broadcasts, spills_staging, marks_small_kernels, deals_copies_in_groups;
-    bool rectifies_sums, folds_rows;
 };
-
-const struct chip *chip_of(enum generation generation);
 
 /* The list of chips, oldest first. */
 size_t chip_count(void);

@@ -12,11 +12,6 @@
 
 static const struct chip *const chips[] = {&h13_chip, &h15_chip};
 
-const struct chip *chip_of(enum generation generation)
-{
-    return chips[generation];
-}
-
 size_t chip_count(void)
 {
     return COUNT_OF(chips);

@@ -41,7 +41,7 @@ enum padding_mode { PADDING_ZERO = 0, PADDING_LOWEST = 1 };
 /* The source is the result of the task just before, on that engine, and is read as it appears. */
 enum dependent { DEPENDENT_NONE = 0, DEPENDENT_NE = 1, DEPENDENT_PE = 2 };
 /* How the task that a destination waits for read the bytes to be overwritten. */
-enum reader { READER_NONE = 0, READER_TILE = 1, READER_KERNEL = 2 };
+enum reader_kind { READER_NONE = 0, READER_TILE = 1, READER_KERNEL = 2 };
 
 /* Advice to the system cache. The names say where Apple's compiler uses each value. */
 enum cache_hint {
@@ -90,7 +90,7 @@ struct port {
          * waits, source 1's covers both and counts even when source 1 is not fetched. */
         uint32_t wait_writes;
         /* Ordering; result, optional: waits until the task `reader_distance + 1` back has read. */
-        uint32_t wait_reader, reader_distance; /* enum reader */
+        uint32_t wait_reader, reader_distance; /* enum reader_kind */
         /* Ordering: enum cache_hint. A result has the first only. */
         uint32_t cache_hint, reuse_hint, no_reuse_hint;
 

@@ -11,6 +11,7 @@ enum { HALF_BYTES = sizeof(uint16_t) };
 bool decoder_prepare(ane_model *model)
 {
     const struct model *file = model->file;
+    const struct entry *entry = model_main(file);
     if (file->context <= 0)
         return true;
     for (size_t i = 0; i < file->tensor_count; i++)
@@ -21,8 +22,8 @@ bool decoder_prepare(ane_model *model)
                           "the decoder's output is not one logit for each of its %lld tokens",
                           (long long)file->vocabulary);
     int64_t longest = 0;
-    for (size_t i = 0; i < file->lookup_count; i++)
-        longest = max64(longest, file->lookups[i].count);
+    for (size_t i = 0; i < entry->lookup_count; i++)
+        longest = max64(longest, entry->lookups[i].count);
     model->row = NEW_ARRAY(model->arena, uint16_t, longest);
     return true;
 }
@@ -56,15 +57,16 @@ static bool step(void *context)
 {
     ane_model *model = context;
     const struct model *file = model->file;
+    const struct entry *entry = model_main(file);
     if (!tensors_check_inputs(model))
         return false;
-    for (size_t i = 0; i < file->lookup_count; i++)
-        if (!look_up(model, &file->lookups[i]))
+    for (size_t i = 0; i < entry->lookup_count; i++)
+        if (!look_up(model, &entry->lookups[i]))
             return false;
     if (!programs_run(model))
         return false;
-    for (size_t i = 0; i < file->store_count; i++) {
-        const struct store *store = &file->stores[i];
+    for (size_t i = 0; i < entry->store_count; i++) {
+        const struct cache_store *store = &entry->stores[i];
         uint8_t *memory = model->surfaces[store->surface].memory;
         if (model->position < store->positions)
             copy_halves(memory + store->to + model->position * store->position_stride,

@@ -7,7 +7,7 @@
 /* Puts the file, and the program if there are several, before the error. Returns false. */
 static bool blame(ane_model *model, size_t program)
 {
-    if (model->file->program_count > 1)
+    if (model_main(model->file)->program_count > 1)
         runtime_fail(model, "%s: program %zu: %s", model->path, program, model->error);
     else
         runtime_fail(model, "%s: %s", model->path, model->error);
@@ -18,10 +18,11 @@ static bool blame(ane_model *model, size_t program)
 bool programs_validate(ane_model *model)
 {
     const struct model *file = model->file;
-    for (size_t i = 0; i < file->program_count; i++) {
-        const struct task_stream *stream = &file->programs[i].stream;
+    const struct entry *entry = model_main(file);
+    for (size_t i = 0; i < entry->program_count; i++) {
+        const struct task_stream *stream = &entry->programs[i].stream;
         int64_t slot_bytes[SLOT_COUNT];
-        program_slot_bytes(file, &file->programs[i], slot_bytes);
+        program_slot_bytes(file, &entry->programs[i], slot_bytes);
 
         struct arena *arena = arena_child(model->arena);
         const struct task *tasks = tasks_decode(arena, file->target, stream, &model->diag);
@@ -79,14 +80,15 @@ static double in_mib(int64_t bytes)
 static bool place_programs(ane_model *model, int64_t free_bytes)
 {
     const struct model *file = model->file;
+    const struct entry *entry = model_main(file);
     struct program_home *shared = NULL;
-    model->homes = NEW_ARRAY(model->arena, struct program_home *, file->program_count);
-    for (size_t i = 0; i < file->program_count; i++) {
-        const struct program *program = &file->programs[i];
+    model->homes = NEW_ARRAY(model->arena, struct program_home *, entry->program_count);
+    for (size_t i = 0; i < entry->program_count; i++) {
+        const struct program *program = &entry->programs[i];
         int64_t room = model->device->home_room(model->device, program, 1);
         bool stays = room <= free_bytes;
         if (!stays && !shared)
-            shared = reserve(model, file->programs, file->program_count);
+            shared = reserve(model, entry->programs, entry->program_count);
         model->homes[i] = stays ? reserve(model, program, 1) : shared;
         if (!model->homes[i] || (stays && !move_in(model, model->homes[i], program)))
             return blame(model, i);
@@ -98,13 +100,14 @@ static bool place_programs(ane_model *model, int64_t free_bytes)
 bool programs_load(ane_model *model)
 {
     const struct model *file = model->file;
+    const struct entry *entry = model_main(file);
     const struct device *device = model->device;
     int64_t window = (int64_t)model->options.window_bytes;
     int64_t scratch = 0;
     int64_t programs = 0;
-    for (size_t i = 0; i < file->program_count; i++) {
-        programs += device->home_room(device, &file->programs[i], 1);
-        scratch = max64(scratch, file->programs[i].scratch_bytes);
+    for (size_t i = 0; i < entry->program_count; i++) {
+        programs += device->home_room(device, &entry->programs[i], 1);
+        scratch = max64(scratch, entry->programs[i].scratch_bytes);
     }
     int64_t data = device->buffer_room(device, scratch);
     for (size_t i = 0; i < file->surface_count; i++)
@@ -112,7 +115,7 @@ bool programs_load(ane_model *model)
 
     int64_t free_bytes = window - data;
     if (programs > free_bytes) {
-        int64_t largest = device->home_room(device, file->programs, file->program_count);
+        int64_t largest = device->home_room(device, entry->programs, entry->program_count);
         free_bytes -= largest;
         if (free_bytes < 0)
             return diag_error(&model->diag, IN_FILE(model->path),
@@ -144,8 +147,8 @@ bool programs_run(ane_model *model)
 {
     model->has_results = false;
     model->first_overflow = NULL;
-    for (size_t i = 0; i < model->file->program_count; i++)
-        if (!run_program(model, &model->file->programs[i], model->homes[i]))
+    for (size_t i = 0; i < model_main(model->file)->program_count; i++)
+        if (!run_program(model, &model_main(model->file)->programs[i], model->homes[i]))
             return blame(model, i);
     model->has_results = true;
     return true;

@@ -9,7 +9,7 @@ void tensors_describe(ane_model *model)
     model->filled = NEW_ARRAY(model->arena, bool, file->surface_count);
     model->tensors = NEW_ARRAY(model->arena, ane_tensor, file->tensor_count);
     for (size_t i = 0; i < file->tensor_count; i++) {
-        const struct tensor *stored = &file->tensors[i];
+        const struct model_tensor *stored = &file->tensors[i];
         const struct surface *surface = &file->surfaces[stored->surface];
         int64_t strides[4];
         surface_strides(surface, strides);

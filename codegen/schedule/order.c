@@ -203,7 +203,8 @@ static void order_produced_weights(struct orderer *o, size_t index)
         wait_for_results(&o->tasks[producer - 1].ports[PORT_RESULT], other);
 }
 
-static enum reader reader_kind(const struct task *task, uint32_t slot, const struct region *bytes)
+static enum reader_kind reader_kind(const struct task *task, uint32_t slot,
+                                    const struct region *bytes)
 {
     struct region weights = kernel_region(task);
     if (task->kernel.slot == slot && regions_overlap(&weights, bytes))

@@ -105,12 +105,13 @@ static void add_all_tensors(struct load *load, const struct model *model)
 
 static void add_program(struct arena *arena, struct model *model, const struct load *load)
 {
+    struct entry *entry = model_main(model);
     struct program program = {0};
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
         program.slots[slot] = NO_SURFACE;
     for (size_t i = 0; i < load->surface_count; i++)
         program.slots[model->target->first_surface_slot + i] = load->surfaces[i];
-    PUSH(arena, model->programs, model->program_count, program);
+    PUSH(arena, entry->programs, entry->program_count, program);
 }
 
 struct step_range *partition_steps(const struct step_list *list, struct model *model)

@@ -38,14 +38,15 @@ static bool finish_program(const struct step_list *list, const struct model *mod
 
 struct program_plan *schedule_steps(const struct step_list *list, struct model *model, bool serial)
 {
+    struct entry *entry = model_main(model);
     find_lives(list);
     const struct step_range *ranges = partition_steps(list, model);
     int64_t carried_bytes = scratch_place_carried(list, ranges);
 
-    struct program_plan *plans = NEW_ARRAY(list->arena, struct program_plan, model->program_count);
+    struct program_plan *plans = NEW_ARRAY(list->arena, struct program_plan, entry->program_count);
     struct binder *binder = binder_create(list);
-    for (size_t i = 0; i < model->program_count; i++) {
-        struct program *program = &model->programs[i];
+    for (size_t i = 0; i < entry->program_count; i++) {
+        struct program *program = &entry->programs[i];
         l2_allocate(list, ranges[i]);
         program->scratch_bytes = scratch_allocate(list, ranges[i], carried_bytes);
         size_t count = 0;

@@ -9,6 +9,7 @@
 struct operand host_lookup(struct selector *s, const struct node *node)
 {
     struct model *model = s->model;
+    struct entry *entry = model_main(model);
     const struct attrs *attrs = &node->attrs;
     int64_t elements = shape_elements(node->shape);
     bool one_to_a_line =
@@ -17,14 +18,14 @@ struct operand host_lookup(struct selector *s, const struct node *node)
         one_to_a_line ? (struct shape){3, {elements, 1, 1}} : (struct shape){1, {elements}};
 
     const char *kind = attrs->lookup.by_position ? "position" : "token";
-    const char *name = arena_printf(s->arena, "%s_row_%zu", kind, model->lookup_count);
+    const char *name = arena_printf(s->arena, "%s_row_%zu", kind, entry->lookup_count);
     struct operand operand = new_surface(s, name, ROLE_INPUT, stored);
     if (!operand_reshape(&operand, node->shape))
         selector_fail(s, "looks up a row that is not a vector");
 
-    size_t table_count = model->lookup_count;
+    size_t table_count = entry->lookup_count;
     PUSH(s->arena, s->result->tables, table_count, node->inputs[0]);
-    PUSH(s->arena, model->lookups, model->lookup_count,
+    PUSH(s->arena, entry->lookups, entry->lookup_count,
          (struct lookup){
              .name = node->layer->name,
              .by_position = attrs->lookup.by_position,
@@ -43,6 +44,7 @@ struct operand host_lookup(struct selector *s, const struct node *node)
 struct operand host_cache(struct selector *s, const struct node *node)
 {
     struct model *model = s->model;
+    struct entry *entry = model_main(model);
     struct buffer *buffer = add_buffer(s, BUFFER_CACHE, node_name(node));
     int inner = operand_axis(node->shape, node->attrs.layout.chosen ? node->attrs.layout.inner : 1);
     struct operand operand = operand_of_buffer(buffer, node->shape, inner, false);
@@ -52,7 +54,7 @@ struct operand host_cache(struct selector *s, const struct node *node)
 
     if (s->cache_surface == NO_SURFACE ||
         model->surfaces[s->cache_surface].bytes + bytes > CACHE_SURFACE_BYTES) {
-        const char *name = arena_printf(s->arena, "cache_%zu", model->store_count);
+        const char *name = arena_printf(s->arena, "cache_%zu", entry->store_count);
         s->cache_surface = model->surface_count;
         PUSH(s->arena, model->surfaces, model->surface_count,
              (struct surface){name, ROLE_INPUT, true, {1, 1, 0, LINE_VALUES}, 0});
@@ -63,8 +65,8 @@ struct operand host_cache(struct selector *s, const struct node *node)
     surface->bytes += bytes;
     surface->shape[2] = surface->bytes / DMA_ALIGNMENT;
 
-    PUSH(s->arena, model->stores, model->store_count,
-         (struct store){
+    PUSH(s->arena, entry->stores, entry->store_count,
+         (struct cache_store){
              .surface = buffer->surface.index,
              .from = buffer->surface.offset +
                      ELEMENT_BYTES * node->attrs.slots * operand.stride[AXIS_H],

@@ -13,8 +13,8 @@ static struct operand add_tensor(struct selector *s, const char *name, enum role
     const struct node *node = s->node;
     struct operand whole = new_surface(s, name, role, node->shape);
     PUSH(s->arena, s->model->tensors, s->model->tensor_count,
-         (struct tensor){name, whole.buffer->surface.index, node->shape.rank,
-                         role == ROLE_INPUT && node->attrs.is_mask});
+         (struct model_tensor){name, whole.buffer->surface.index, node->shape.rank,
+                               role == ROLE_INPUT && node->attrs.is_mask});
     return whole;
 }
 

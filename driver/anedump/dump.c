@@ -9,13 +9,13 @@
 
 const char *task_layer(const struct model *model, size_t program, size_t task)
 {
-    const struct task_origin *origins = model->programs[program].origins;
+    const struct task_origin *origins = model_main(model)->programs[program].origins;
     return origins ? model->layer_names[origins[task].layer] : NULL;
 }
 
 static const char *evidence_word(const struct model *model, size_t program, size_t task)
 {
-    const struct task_origin *origins = model->programs[program].origins;
+    const struct task_origin *origins = model_main(model)->programs[program].origins;
     return origins && origins[task].evidence == EVIDENCE_INFERRED ? "inferred" : "recorded";
 }
 
@@ -58,13 +58,13 @@ static const char *shape_text(struct arena *arena, const struct surface *surface
 static struct cost cost_of(const struct dump *dump, size_t program)
 {
     return program_cost(dump->model->target, dump->tasks[program],
-                        dump->model->programs[program].stream.task_count);
+                        model_main(dump->model)->programs[program].stream.task_count);
 }
 
 static struct cost total_cost(const struct dump *dump)
 {
     struct cost total = {0};
-    for (size_t i = 0; i < dump->model->program_count; i++) {
+    for (size_t i = 0; i < model_main(dump->model)->program_count; i++) {
         struct cost cost = cost_of(dump, i);
         cost_add(&total, &cost);
     }
@@ -108,7 +108,7 @@ static void print_task(const struct dump *dump, struct arena *arena, size_t prog
 static void for_each_task(const struct dump *dump, size_t program,
                           void (*print)(const struct dump *, struct arena *, size_t, size_t))
 {
-    size_t count = dump->model->programs[program].stream.task_count;
+    size_t count = model_main(dump->model)->programs[program].stream.task_count;
     for (size_t i = 0; i < count && !ferror(dump->out); i++) {
         struct arena *arena = arena_child(dump->arena);
         print(dump, arena, program, i);
@@ -119,7 +119,7 @@ static void for_each_task(const struct dump *dump, size_t program,
 static void print_program(const struct dump *dump, size_t index)
 {
     struct arena *arena = dump->arena;
-    const struct program *program = &dump->model->programs[index];
+    const struct program *program = &model_main(dump->model)->programs[index];
     fprintf(dump->out,
             "\nprogram %zu: %s, %" PRId64 " bytes of constants, %" PRId64 " of scratch\n", index,
             format_count(arena, (int64_t)program->stream.task_count, "task"),
@@ -138,10 +138,11 @@ void dump_text(const struct dump *dump)
 {
     struct arena *arena = dump->arena;
     const struct model *model = dump->model;
+    const struct entry *entry = model_main(model);
     fprintf(dump->out, "target %s (%s), %s\n", model->target->name, model->target->chip_name,
-            format_count(arena, (int64_t)model->program_count, "program"));
+            format_count(arena, (int64_t)entry->program_count, "program"));
     for (size_t i = 0; i < model->tensor_count; i++) {
-        const struct tensor *tensor = &model->tensors[i];
+        const struct model_tensor *tensor = &model->tensors[i];
         const struct surface *surface = &model->surfaces[tensor->surface];
         fprintf(dump->out, "%s '%s' %s\n", role_name(surface), quote_plain(arena, tensor->name),
                 shape_text(arena, surface, tensor->rank));
@@ -149,15 +150,15 @@ void dump_text(const struct dump *dump)
     if (model->context > 0)
         fprintf(dump->out, "decoder: context %" PRId64 ", vocabulary %" PRId64 "\n", model->context,
                 model->vocabulary);
-    for (size_t i = 0; i < model->lookup_count; i++)
+    for (size_t i = 0; i < entry->lookup_count; i++)
         fprintf(dump->out, "host: look up %s of '%s' by %s\n",
-                format_count(arena, model->lookups[i].count, "value"),
-                quote_plain(arena, model->lookups[i].name),
-                model->lookups[i].by_position ? "position" : "token");
-    if (model->store_count > 0)
+                format_count(arena, entry->lookups[i].count, "value"),
+                quote_plain(arena, entry->lookups[i].name),
+                entry->lookups[i].by_position ? "position" : "token");
+    if (entry->store_count > 0)
         fprintf(dump->out, "host: %s to the cache\n",
-                format_count(arena, (int64_t)model->store_count, "store"));
-    for (size_t i = 0; i < model->program_count; i++)
+                format_count(arena, (int64_t)entry->store_count, "store"));
+    for (size_t i = 0; i < entry->program_count; i++)
         print_program(dump, i);
 
     struct cost total = total_cost(dump);
@@ -240,7 +241,7 @@ static void put_task(const struct dump *dump, struct arena *arena, size_t progra
 static void put_program(const struct dump *dump, size_t index)
 {
     struct arena *arena = dump->arena;
-    const struct program *program = &dump->model->programs[index];
+    const struct program *program = &model_main(dump->model)->programs[index];
     json_t *sizes = json_pack("{s: I, s: I}", "constant_bytes", (json_int_t)program->constant_bytes,
                               "scratch_bytes", (json_int_t)program->scratch_bytes);
     put_item(dump, index, 4, "{");
@@ -283,7 +284,7 @@ void dump_json(const struct dump *dump)
     }
     fputs(",\n  \"tensors\": [", dump->out);
     for (size_t i = 0; i < model->tensor_count; i++) {
-        const struct tensor *tensor = &model->tensors[i];
+        const struct model_tensor *tensor = &model->tensors[i];
         const struct surface *surface = &model->surfaces[tensor->surface];
         json_t *item =
             json_pack("{s: o, s: s, s: o}", "name", json_name(arena, tensor->name), "role",
@@ -291,7 +292,7 @@ void dump_json(const struct dump *dump)
         put_item(dump, i, 4, json_text(arena, item));
     }
     fputs("],\n  \"programs\": [", dump->out);
-    for (size_t i = 0; i < model->program_count; i++)
+    for (size_t i = 0; i < model_main(model)->program_count; i++)
         put_program(dump, i);
     fputs("]\n}\n", dump->out);
 }

@@ -145,9 +145,10 @@ static void add_finding(void *context, enum severity severity, const char *messa
 static void check_program(struct dump *dump, size_t index, struct diag *findings)
 {
     const struct model *model = dump->model;
-    size_t count = model->programs[index].stream.task_count;
+    const struct entry *entry = model_main(model);
+    size_t count = entry->programs[index].stream.task_count;
     int64_t slot_bytes[SLOT_COUNT];
-    program_slot_bytes(model, &model->programs[index], slot_bytes);
+    program_slot_bytes(model, &entry->programs[index], slot_bytes);
     tasks_check(model->target, dump->tasks[index], count, slot_bytes, findings);
     for (size_t i = 0; i < count; i++) {
         const struct task *task = &dump->tasks[index][i];
@@ -170,12 +171,13 @@ static bool inspect(struct request *request)
 {
     struct dump *dump = &request->dump;
     const struct model *model = dump->model;
+    const struct entry *entry = model_main(model);
     dump->checked = request->check;
-    dump->tasks = NEW_ARRAY(dump->arena, struct task *, model->program_count);
-    for (size_t i = 0; i < model->program_count; i++) {
+    dump->tasks = NEW_ARRAY(dump->arena, struct task *, entry->program_count);
+    for (size_t i = 0; i < entry->program_count; i++) {
         struct diag findings = {.sink = add_finding, .context = &(struct inspection){dump, i}};
         dump->tasks[i] =
-            tasks_decode(dump->arena, model->target, &model->programs[i].stream, &findings);
+            tasks_decode(dump->arena, model->target, &entry->programs[i].stream, &findings);
         if (!dump->tasks[i])
             return false;
         if (request->check)
@@ -220,16 +222,17 @@ static bool copy_program(struct request *request, const struct program *program,
 static bool extract(struct request *request)
 {
     const struct model *model = request->dump.model;
-    const char **paths = NEW_ARRAY(request->dump.arena, const char *, model->program_count);
-    for (size_t i = 0; i < model->program_count; i++) {
+    const struct entry *entry = model_main(model);
+    const char **paths = NEW_ARRAY(request->dump.arena, const char *, entry->program_count);
+    for (size_t i = 0; i < entry->program_count; i++) {
         paths[i] = arena_printf(request->dump.arena, "%s/%03zu.hwx", request->folder, i);
         if (path_same_file(request->dump.arena, paths[i], request->path))
             return diag_error(&request->diag, IN_FILE(paths[i]), "this output is the model itself");
     }
     if (!make_folders(request))
         return false;
-    for (size_t i = 0; i < model->program_count; i++) {
-        if (!copy_program(request, &model->programs[i], paths[i]))
+    for (size_t i = 0; i < entry->program_count; i++) {
+        if (!copy_program(request, &entry->programs[i], paths[i]))
             return false;
         if (!request->json)
             puts(paths[i]);

@@ -141,8 +141,9 @@ static void name_slower_layers(struct text *out, const struct report *report,
     if (slower > MAX_LAYERS_NAMED)
         text_printf(out, "\n  and %zu more", slower - MAX_LAYERS_NAMED);
     if (slower == 0)
-        text_printf(out, "\n  no layer is slower; the rest is the dispatch of %s",
-                    format_count(out->arena, (int64_t)report->model->program_count, "program"));
+        text_printf(
+            out, "\n  no layer is slower; the rest is the dispatch of %s",
+            format_count(out->arena, (int64_t)model_main(report->model)->program_count, "program"));
 }
 
 bool report_check_baseline(const struct report *report, const char *path, double tolerance,

@@ -71,7 +71,7 @@ static void put_heading(struct text *out, const struct report *report)
                 "Every time here is an estimate from a cost model; none was measured on a chip."
                 "</p>\n<div class=\"figures\">\n",
                 name, style, name, model->target->name, alias_fix_name(report->alias),
-                format_count(arena, (int64_t)model->program_count, "program"),
+                format_count(arena, (int64_t)model_main(model)->program_count, "program"),
                 format_count(arena, report->cost.tasks, "task"));
     size_t affected = 0;
     for (size_t i = 0; i < report->layer_count; i++)

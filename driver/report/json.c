@@ -51,7 +51,7 @@ static void put_totals(struct text *out, const struct report *report)
     add(arena, to, "target", json_string(model->target->name));
     add(arena, to, "target_has_notch", json_boolean(model->target->has_notch));
     add(arena, to, "alias", json_string(alias_fix_name(report->alias)));
-    add(arena, to, "programs", json_integer((json_int_t)model->program_count));
+    add(arena, to, "programs", json_integer((json_int_t)model_main(model)->program_count));
     add_costs(arena, to, &report->cost, &report->unfixed, report->inferred_tasks);
     if (model->context > 0) {
         add(arena, to, "context", json_integer(model->context));

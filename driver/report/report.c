@@ -36,11 +36,12 @@ static struct cost price_plan(struct report *report, struct address_map *rows,
                               const struct plan *plan, bool is_unfixed)
 {
     const struct model *model = &plan->model;
+    const struct entry *entry = model_main(model);
     struct report_layer **row_of =
         NEW_ARRAY(report->arena, struct report_layer *, model->layer_count);
     struct cost total = {0};
-    for (size_t p = 0; p < model->program_count; p++) {
-        const struct program *program = &model->programs[p];
+    for (size_t p = 0; p < entry->program_count; p++) {
+        const struct program *program = &entry->programs[p];
         total.total_us += cost_constant(model->target, COST_DISPATCH_US)->value;
         for (size_t t = 0; t < program->stream.task_count; t++) {
             size_t layer = program->origins[t].layer;
@@ -62,10 +63,11 @@ static struct cost price_plan(struct report *report, struct address_map *rows,
 
 static int64_t device_bytes(const struct model *model)
 {
+    const struct entry *entry = model_main(model);
     int64_t bytes = 0, scratch = 0;
-    for (size_t i = 0; i < model->program_count; i++) {
-        bytes += (int64_t)model->programs[i].stream.size + model->programs[i].constant_bytes;
-        scratch = max64(scratch, model->programs[i].scratch_bytes);
+    for (size_t i = 0; i < entry->program_count; i++) {
+        bytes += (int64_t)entry->programs[i].stream.size + entry->programs[i].constant_bytes;
+        scratch = max64(scratch, entry->programs[i].scratch_bytes);
     }
     for (size_t i = 0; i < model->surface_count; i++)
         bytes += model->surfaces[i].bytes;
@@ -76,13 +78,14 @@ static void list_host_work(struct report *report)
 {
     struct arena *arena = report->arena;
     const struct model *model = report->model;
+    const struct entry *entry = model_main(model);
     if (model->context == 0)
         return;
     int64_t by_token = 0, by_position = 0, stored = 0;
-    for (size_t i = 0; i < model->lookup_count; i++)
-        *(model->lookups[i].by_position ? &by_position : &by_token) += 2 * model->lookups[i].count;
-    for (size_t i = 0; i < model->store_count; i++)
-        stored += 2 * model->stores[i].count;
+    for (size_t i = 0; i < entry->lookup_count; i++)
+        *(entry->lookups[i].by_position ? &by_position : &by_token) += 2 * entry->lookups[i].count;
+    for (size_t i = 0; i < entry->store_count; i++)
+        stored += 2 * entry->stores[i].count;
 
     const struct {
         const char *work;
@@ -188,11 +191,12 @@ char *report_summary(const struct report *report, bool verbose)
     struct arena *arena = report->arena;
     const struct model *model = report->model;
     struct text out = {.arena = arena};
-    text_printf(
-        &out, "%s for %s: %s, %s, %s of weights streamed %s\n", quote_plain(arena, report->name),
-        model->target->name, format_count(arena, (int64_t)model->program_count, "program"),
-        format_count(arena, report->cost.tasks, "task"),
-        format_bytes(arena, report->cost.weight_bytes), model->context > 0 ? "a token" : "a run");
+    text_printf(&out, "%s for %s: %s, %s, %s of weights streamed %s\n",
+                quote_plain(arena, report->name), model->target->name,
+                format_count(arena, (int64_t)model_main(model)->program_count, "program"),
+                format_count(arena, report->cost.tasks, "task"),
+                format_bytes(arena, report->cost.weight_bytes),
+                model->context > 0 ? "a token" : "a run");
     summarise_layers(&out, report, verbose);
     text_printf(&out, "estimated time: %s", time_and_rate(report, report->cost.total_us));
     if (report->alias != ALIAS_OFF)

@@ -69,7 +69,6 @@ static const struct cost_constant costs[COST_CONSTANT_COUNT] = {
 };
 
 const struct chip h13_chip = {
-    .generation = GENERATION_H13,
     .name = "m1",
     .title = "M1",
     .chip_name = "h13",
@@ -119,9 +118,4 @@ const struct chip h13_chip = {
     .costs = costs,
     .complete = h13_complete,
     .is_recorded = h13_is_recorded,
-    .patch_area_log2 = 9,
-    .parks_broadcasts = true,
-    .spills_staging = true,
-    .rectifies_sums = true,
-    .folds_rows = true,
 };

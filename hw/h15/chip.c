@@ -62,7 +62,6 @@ static const struct cost_constant costs[COST_CONSTANT_COUNT] = {
 };
 
 const struct chip h15_chip = {
-    .generation = GENERATION_H15,
     .name = "m3",
     .title = "M3",
     .chip_name = "h15",
@@ -112,5 +111,4 @@ const struct chip h15_chip = {
     .costs = costs,
     .complete = h15_complete,
     .is_recorded = h15_is_recorded,
-    .patch_area_log2 = 8,
 };

@@ -125,19 +125,19 @@ static void check_rewritten(struct fixture *f, const char *path)
     const struct model *model = model_read(f->arena, fd, size, path, &f->diag);
     assert_non_null(model);
     assert_string_equal(model->name, "net");
-    assert_int_equal(model->surfaces[model->programs->slots[4]].role, ROLE_OUTPUT);
+    assert_int_equal(model->surfaces[model_main(model)->programs->slots[4]].role, ROLE_OUTPUT);
     assert_null(strchr(model->tensors[model->tensor_count - 1].name, '@'));
 
     struct text head = {.arena = f->arena};
     assert_true(container_write(&head, model, &(struct text){0}, NULL, 0, &f->diag));
     uint8_t *ours = (uint8_t *)head.data;
     assert_memory_equal(ours, apple, HEADER_COMMAND_COUNT);
-    assert_int_equal(model->programs->file_bytes, size);
+    assert_int_equal(model_main(model)->programs->file_bytes, size);
 
     const uint8_t *text = find_command(apple, COMMAND_SEGMENT, 1);
     size_t field = (size_t)(text - apple) + SEGMENT_BYTES + SECTION_RELOCATION_OFFSET;
     assert_memory_equal(ours + load32(ours + field), apple + load32(apple + field),
-                        model->programs->stream.relocation_count * RELOCATION_BYTES);
+                        model_main(model)->programs->stream.relocation_count * RELOCATION_BYTES);
     memcpy(ours + field, apple + field, 4); /* it moves with the size of the commands */
     size_t segments = (size_t)(find_command(apple, COMMAND_PORT32, 0) - apple) - HEADER_BYTES;
     assert_memory_equal(ours + HEADER_BYTES, apple + HEADER_BYTES, segments);

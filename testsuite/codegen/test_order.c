@@ -10,9 +10,9 @@
 
 enum { TASKS = 48, BUFFERS = 7, INPUT = 6, OUTPUT = 7 };
 
-static void order(struct fixture *f, enum generation g, struct task *tasks, size_t count)
+static void order(struct fixture *f, const struct chip *chip, struct task *tasks, size_t count)
 {
-    assert_true(tasks_order(f->arena, chip_of(g), tasks, count, false, &f->diag));
+    assert_true(tasks_order(f->arena, chip, tasks, count, false, &f->diag));
 }
 
 /* Buffers lie on a grid of half their size, so that they also overlap in part. */
@@ -120,7 +120,7 @@ static void check_memory(const struct task *tasks)
 }
 
 /* Follows each half of each resident source back to the task that left it there. */
-static void check_switches(const struct task *tasks, enum generation g)
+static void check_switches(const struct task *tasks, const struct chip *chip)
 {
     for (size_t i = 0; i < TASKS; i++) {
         for (int half = 0; half < 4; half++) {
@@ -131,7 +131,8 @@ static void check_switches(const struct task *tasks, enum generation g)
             bool lost = false;
             for (size_t j = i; j-- > 0;) {
                 const struct port *result = &tasks[j].ports[PORT_RESULT];
-                lost |= g == GENERATION_H13 ? tasks[j].switches.ready : !tasks[j].switches.live_l2;
+                lost |= chip->ordering.switches == SWITCH_AT_POINTS ? tasks[j].switches.ready
+                                                                    : !tasks[j].switches.live_l2;
                 const struct port *kept = &tasks[j].ports[PORT_SOURCE1];
                 if ((!result->dma.enabled && at - result->l2.base < SAMPLE_BYTES) ||
                     (kept->l2.type == L2_KEPT && at - kept->l2.base < SAMPLE_BYTES)) {
@@ -149,15 +150,15 @@ static void random_programs_have_no_race(void **state)
     const int64_t slot_bytes[SLOT_COUNT] = {[SLOT_SCRATCH] = MIB, [INPUT] = MIB};
     uint64_t seed = 3;
     for (int round = 0; round < 600; round++) {
-        enum generation g = (enum generation)(round % GENERATION_COUNT);
+        const struct chip *chip = chip_at((size_t)round % chip_count());
         struct task tasks[TASKS];
         random_program(&seed, tasks, TASKS);
-        assert_true(tasks_order(f->arena, chip_of(g), tasks, TASKS, round % 5 == 0, &f->diag));
+        assert_true(tasks_order(f->arena, chip, tasks, TASKS, round % 5 == 0, &f->diag));
         check_l2(tasks);
         check_memory(tasks);
-        check_switches(tasks, g);
-        tasks_complete(chip_of(g), tasks, TASKS);
-        if (!tasks_check(chip_of(g), tasks, TASKS, slot_bytes, &f->diag))
+        check_switches(tasks, chip);
+        tasks_complete(chip, tasks, TASKS);
+        if (!tasks_check(chip, tasks, TASKS, slot_bytes, &f->diag))
             fail_msg("%s", f->messages);
     }
 }
@@ -175,13 +176,14 @@ static struct task through_memory(enum task_type type, uint32_t place, uint32_t 
 
 static void weights_from_both_engines_wait_for_both(void **state)
 {
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
         struct task tasks[] = {
             through_memory(TASK_PE_UNARY, 8, INPUT, SLOT_SCRATCH, 0),
             through_memory(TASK_NE, 9, INPUT, SLOT_SCRATCH, SAMPLE_BYTES),
             sample_convolution(SLOT_SCRATCH, SAMPLE_BYTES / 2),
         };
-        order(*state, g, tasks, COUNT_OF(tasks));
+        order(*state, chip, tasks, COUNT_OF(tasks));
         assert_true(tasks[2].kernel.wait_producer);
         assert_int_equal(tasks[2].kernel.producer, 1);
         assert_true(tasks[1].ports[PORT_RESULT].l2.wait_pe_result);
@@ -190,16 +192,17 @@ static void weights_from_both_engines_wait_for_both(void **state)
 
 static void an_overwrite_waits_for_its_reader_at_any_distance(void **state)
 {
-    for (enum generation g = 0; g < GENERATION_COUNT; g++) {
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
         for (uint32_t distance = 1; distance < 20; distance++) {
             struct task tasks[20];
             tasks[0] = through_memory(TASK_PE_UNARY, 0, OUTPUT, SLOT_SCRATCH, 0);
             for (uint32_t i = 1; i < distance; i++)
                 tasks[i] = through_memory(TASK_NE, i, INPUT, SLOT_SCRATCH, i * SAMPLE_BYTES);
             tasks[distance] = through_memory(TASK_NE, distance, INPUT, OUTPUT, 0);
-            order(*state, g, tasks, distance + 1);
+            order(*state, chip, tasks, distance + 1);
             const struct port *result = &tasks[distance].ports[PORT_RESULT];
-            bool named = g == GENERATION_H13 && distance <= 7;
+            bool named = chip->ordering.names_reader && distance <= 7;
             assert_int_equal(result->dma.wait_reader, named ? READER_TILE : READER_NONE);
             assert_int_equal(result->dma.reader_distance, named ? distance - 1 : 0);
             assert_int_equal(result->l2.wait_pe_result, !named);
@@ -215,7 +218,7 @@ static void other_columns_of_the_same_rows_are_no_overwrite(void **state)
     };
     tasks[0].ports[PORT_SOURCE1].dma.strides.channel = 2 * SAMPLE_ROW_BYTES;
     tasks[1].ports[PORT_RESULT].dma.strides.channel = 2 * SAMPLE_ROW_BYTES;
-    order(*state, GENERATION_H13, tasks, 2);
+    order(*state, chip_find("m1"), tasks, 2);
     assert_int_equal(tasks[1].ports[PORT_RESULT].dma.wait_reader, READER_NONE);
 }
 
@@ -230,7 +233,7 @@ static void a_spill_is_dropped_when_it_would_lose_other_data(void **state)
         saved->dma.bound = 1;
         saved->dma.slot = SLOT_SCRATCH;
         *restored = *saved;
-        order(*state, GENERATION_H13, tasks, COUNT_OF(tasks));
+        order(*state, chip_find("m1"), tasks, COUNT_OF(tasks));
         assert_int_equal(tasks[0].switches.ready, !keeps_input);
         assert_int_equal(tasks[1].switches.restores_source, !keeps_input);
         assert_int_equal(saved->dma.bound, !keeps_input);
@@ -243,18 +246,18 @@ static void a_buffer_beyond_l2_is_an_error(void **state)
     struct fixture *f = *state;
     struct task task = sample_task(TASK_NE);
     task.ports[PORT_RESULT].l2.base = L2_BYTES - 16;
-    assert_false(tasks_order(f->arena, chip_of(GENERATION_H13), &task, 1, false, &f->diag));
+    assert_false(tasks_order(f->arena, chip_find("m1"), &task, 1, false, &f->diag));
     assert_contains(f->messages, "task 0: a buffer is empty or goes beyond L2");
 }
 
 static void the_longest_program_is_ordered_encoded_and_decoded(void **state)
 {
     struct fixture *f = *state;
-    const struct chip *target = chip_of(GENERATION_H15);
+    const struct chip *target = chip_find("m3");
     struct task *tasks = NEW_ARRAY(f->arena, struct task, MAX_TASKS);
     uint64_t seed = 4;
     random_program(&seed, tasks, MAX_TASKS);
-    order(f, GENERATION_H15, tasks, MAX_TASKS);
+    order(f, chip_find("m3"), tasks, MAX_TASKS);
     tasks_complete(target, tasks, MAX_TASKS);
     struct task_stream stream;
     assert_true(tasks_encode(f->arena, target, tasks, MAX_TASKS, &stream, &f->diag));

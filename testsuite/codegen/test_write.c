@@ -34,50 +34,53 @@ static void add_program(struct fixture *f, struct plan *plan, int64_t inputs)
     struct program program = {.origins = NEW(f->arena, struct task_origin),
                               .constant_bytes = blob->weight->bytes,
                               .scratch_bytes = 192};
-    *program.origins = (struct task_origin){model->program_count, EVIDENCE_INFERRED, true};
+    *program.origins =
+        (struct task_origin){model_main(model)->program_count, EVIDENCE_INFERRED, true};
     assert_true(tasks_encode(f->arena, model->target, task, 1, &program.stream, &f->diag));
     for (uint32_t slot = 0; slot < SLOT_COUNT; slot++)
         program.slots[slot] = slot - first_slot < COUNT_OF(names) ? slot - first_slot : NO_SURFACE;
-    size_t count = model->program_count;
+    size_t count = model_main(model)->program_count;
     PUSH(f->arena, plan->programs, count, (struct program_plan){task, blob, 1});
-    PUSH(f->arena, model->programs, model->program_count, program);
+    PUSH(f->arena, model_main(model)->programs, model_main(model)->program_count, program);
     PUSH(f->arena, model->layer_names, model->layer_count,
          arena_printf(f->arena, "layer%zu", count));
 }
 
 /* Its slots hold an input, an output, an input and an output. */
-static struct plan *plain_plan(struct fixture *f, enum generation generation, int64_t inputs)
+static struct plan *plain_plan(struct fixture *f, const struct chip *chip, int64_t inputs)
 {
     struct plan *plan = NEW(f->arena, struct plan);
     plan->weights = weight_pool_create(f->arena);
     struct model *model = &plan->model;
-    model->target = chip_of(generation);
+    model->target = chip;
     model->name = "made by hand";
+    model_add_entry(f->arena, model, MAIN_ENTRY);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         PUSH(f->arena, model->surfaces, model->surface_count,
              (struct surface){
                  names[i], i % 2 ? ROLE_OUTPUT : ROLE_INPUT, false, {1, 2, 3, WIDTH}, 768});
         PUSH(f->arena, model->tensors, model->tensor_count,
-             (struct tensor){names[i], i, 3, i == 2});
+             (struct model_tensor){names[i], i, 3, i == 2});
     }
     add_program(f, plan, inputs);
     return plan;
 }
 
-static struct plan *decoder_plan(struct fixture *f, enum generation generation)
+static struct plan *decoder_plan(struct fixture *f, const struct chip *chip)
 {
-    struct plan *plan = plain_plan(f, generation, 2);
+    struct plan *plan = plain_plan(f, chip, 2);
     struct model *model = &plan->model;
     add_program(f, plan, 3);
     model->context = CONTEXT;
     model->vocabulary = VOCABULARY;
     model->surfaces[2].is_cache = true;
     PUSH(f->arena, model->end_tokens, model->end_token_count, 3);
-    PUSH(f->arena, model->lookups, model->lookup_count,
+    PUSH(f->arena, model_main(model)->lookups, model_main(model)->lookup_count,
          (struct lookup){"embedding", false, 0, 0, 0, WIDTH, WIDTH, 0, 0, 2});
-    PUSH(f->arena, model->lookups, model->lookup_count,
+    PUSH(f->arena, model_main(model)->lookups, model_main(model)->lookup_count,
          (struct lookup){"mask", true, 0, 0, CONTEXT, -1, CONTEXT, 0, 128, 128});
-    PUSH(f->arena, model->stores, model->store_count, (struct store){2, 0, 2, 2, CONTEXT, 6, 128});
+    PUSH(f->arena, model_main(model)->stores, model_main(model)->store_count,
+         (struct cache_store){2, 0, 2, 2, CONTEXT, 6, 128});
     plan->tables = NEW_ARRAY(f->arena, const struct node *, 2);
     plan->tables[0] = plan->tables[1] = halves_constant(
         f, "table", halves_random(f->arena, VOCABULARY * WIDTH, 9), VOCABULARY * WIDTH);
@@ -139,19 +142,21 @@ static const struct model *round_trip(struct fixture *f, struct plan *plan,
         assert_string_equal(model->tensors[i].name, names[i]);
         assert_int_equal(model->tensors[i].rank, 3);
         assert_int_equal(model->tensors[i].is_mask, i == 2);
-        assert_int_equal(model->programs->slots[model->target->first_surface_slot + i], i);
+        assert_int_equal(model_main(model)->programs->slots[model->target->first_surface_slot + i],
+                         i);
     }
-    assert_int_equal(model->program_count, plan->model.program_count);
-    for (size_t i = 0; i < model->program_count; i++)
-        assert_same_program(f, file, &model->programs[i], &plan->model.programs[i],
-                            plan->programs[i].blobs);
+    assert_int_equal(model_main(model)->program_count, model_main(&plan->model)->program_count);
+    for (size_t i = 0; i < model_main(model)->program_count; i++)
+        assert_same_program(f, file, &model_main(model)->programs[i],
+                            &model_main(&plan->model)->programs[i], plan->programs[i].blobs);
     return model;
 }
 
 static void one_program_is_one_container(void **state)
 {
-    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
-        struct plan *plan = plain_plan(*state, generation, 5);
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
+        struct plan *plan = plain_plan(*state, chip, 5);
         struct written file = write_plan(*state, plan, 1);
         assert_int_equal(load32(file.bytes), 0xbeefface);
         round_trip(*state, plan, &file);
@@ -161,28 +166,32 @@ static void one_program_is_one_container(void **state)
 static void a_decoder_keeps_its_host_work(void **state)
 {
     struct fixture *f = *state;
-    for (enum generation generation = 0; generation < GENERATION_COUNT; generation++) {
-        struct plan *plan = decoder_plan(f, generation);
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
+        struct plan *plan = decoder_plan(f, chip);
         struct written file = write_plan(f, plan, 1);
         const struct model *model = round_trip(f, plan, &file);
         assert_int_equal(model->context, CONTEXT);
         assert_int_equal(model->end_tokens[0], 3);
         assert_true(model->surfaces[2].is_cache);
-        assert_memory_equal(model->stores, plan->model.stores, sizeof *model->stores);
-        assert_int_equal(model->lookups[1].step, -1);
-        assert_int_equal(model->lookups[1].table_offset, model->lookups[0].table_offset);
-        assert_memory_equal(file.bytes + model->lookups[0].table_offset,
+        assert_memory_equal(model_main(model)->stores, model_main(&plan->model)->stores,
+                            sizeof *model_main(model)->stores);
+        assert_int_equal(model_main(model)->lookups[1].step, -1);
+        assert_int_equal(model_main(model)->lookups[1].table_offset,
+                         model_main(model)->lookups[0].table_offset);
+        assert_memory_equal(file.bytes + model_main(model)->lookups[0].table_offset,
                             halves_random(f->arena, VOCABULARY * WIDTH, 9), 2 * VOCABULARY * WIDTH);
 
         /* Cut out, a program is a file in its own right. */
-        const struct program *second = &model->programs[1];
+        const struct program *second = &model_main(model)->programs[1];
         struct output *alone = new_output(f);
         assert_true(output_write(alone, file.bytes + second->file_offset,
                                  (size_t)second->file_bytes, 0, &f->diag));
         model = model_read(f->arena, alone->fd, second->file_bytes, "alone", &f->diag);
         assert_non_null(model);
         assert_int_equal(model->layer_count, 1);
-        assert_string_equal(model->layer_names[model->programs->origins->layer], "layer2");
+        assert_string_equal(model->layer_names[model_main(model)->programs->origins->layer],
+                            "layer2");
     }
 }
 
@@ -193,8 +202,8 @@ static bool reads(const struct written *file, int64_t size)
     struct diag diag = {0};
     const struct model *model = model_read(arena, file->fd, size, "out", &diag);
     assert_int_equal(diag.errors, model == NULL);
-    for (size_t i = 0; model && i < model->lookup_count; i++) {
-        const struct lookup *lookup = &model->lookups[i];
+    for (size_t i = 0; model && i < model_main(model)->lookup_count; i++) {
+        const struct lookup *lookup = &model_main(model)->lookups[i];
         assert_true(lookup->offset + (lookup->count - 1) * lookup->stride <
                     model->surfaces[lookup->surface].bytes);
         assert_true(lookup->table_offset + 2 * lookup->table_elements <= size);
@@ -205,8 +214,8 @@ static bool reads(const struct written *file, int64_t size)
 
 static void every_truncation_is_refused(void **state)
 {
-    struct plan *plans[] = {plain_plan(*state, GENERATION_H13, 1),
-                            decoder_plan(*state, GENERATION_H15)};
+    struct plan *plans[] = {plain_plan(*state, chip_find("m1"), 1),
+                            decoder_plan(*state, chip_find("m3"))};
     for (size_t i = 0; i < COUNT_OF(plans); i++) {
         struct written file = write_plan(*state, plans[i], 1);
         assert_true(reads(&file, file.size));
@@ -217,10 +226,10 @@ static void every_truncation_is_refused(void **state)
 
 static void no_damaged_byte_upsets_the_reader(void **state)
 {
-    struct plan *plan = decoder_plan(*state, GENERATION_H13);
+    struct plan *plan = decoder_plan(*state, chip_find("m1"));
     struct written file = write_plan(*state, plan, 1);
     int refused = 0;
-    for (int64_t at = 0; at < plan->model.programs->tasks_offset; at++) {
+    for (int64_t at = 0; at < model_main(&plan->model)->programs->tasks_offset; at++) {
         if (at > 1024 && !load32(file.bytes + at / 4 * 4))
             continue;
         for (int flip = 1; flip <= 0x80; flip += 0x7f) {
@@ -236,7 +245,7 @@ static void no_damaged_byte_upsets_the_reader(void **state)
 static void a_newer_format_is_named(void **state)
 {
     struct fixture *f = *state;
-    struct written file = write_plan(f, decoder_plan(f, GENERATION_H13), 1);
+    struct written file = write_plan(f, decoder_plan(f, chip_find("m1")), 1);
     assert_int_equal(file_write_at(file.fd, &(uint8_t){INDEX_VERSION + 1}, 1, 8), 0);
     assert_null(model_read(f->arena, file.fd, file.size, "out", &f->diag));
     assert_contains(f->messages, "format version 2");
@@ -244,7 +253,7 @@ static void a_newer_format_is_named(void **state)
 
 static void threads_change_no_byte(void **state)
 {
-    struct plan *plan = plain_plan(*state, GENERATION_H13, 4001);
+    struct plan *plan = plain_plan(*state, chip_find("m1"), 4001);
     struct written one = write_plan(*state, plan, 1), many = write_plan(*state, plan, 5);
     round_trip(*state, plan, &many);
     assert_int_equal(one.size, many.size);
@@ -307,7 +316,7 @@ static void progress_is_told_and_a_write_can_be_cancelled(void **state)
 static void anec_puts_outputs_first(void **state)
 {
     struct fixture *f = *state;
-    struct plan *plan = plain_plan(f, GENERATION_H13, 5);
+    struct plan *plan = plain_plan(f, chip_find("m1"), 5);
     struct output *direct = new_output(f), *converted = new_output(f), *hwx = new_output(f);
     const struct write_options options = {0};
     assert_true(write_anec(f->arena, plan, direct, &options, &f->diag));
@@ -317,7 +326,7 @@ static void anec_puts_outputs_first(void **state)
     assert_int_equal(file.size, same.size);
     assert_memory_equal(file.bytes, same.bytes, (size_t)file.size);
 
-    struct task_stream stream = plan->model.programs->stream;
+    struct task_stream stream = model_main(&plan->model)->programs->stream;
     stream.bytes = file.bytes + 0x1000;
     const struct task *task = tasks_decode(f->arena, plan->model.target, &stream, &f->diag);
     assert_non_null(task);
@@ -332,9 +341,10 @@ static void anec_puts_outputs_first(void **state)
 static void anec_says_what_it_cannot_hold(void **state)
 {
     struct fixture *f = *state;
-    struct plan *two = plain_plan(f, GENERATION_H13, 1);
+    struct plan *two = plain_plan(f, chip_find("m1"), 1);
     add_program(f, two, 1);
-    struct plan *plans[] = {plain_plan(f, GENERATION_H15, 1), decoder_plan(f, GENERATION_H13), two};
+    struct plan *plans[] = {plain_plan(f, chip_find("m3"), 1), decoder_plan(f, chip_find("m1")),
+                            two};
     const char *causes[] = {"--target m1", "decoder", "needs 2"};
     for (size_t i = 0; i < COUNT_OF(plans); i++) {
         assert_false(

@@ -77,7 +77,7 @@ static void read_line(struct arena *arena, struct record *record, const char *ke
 
 static void lay_out_stream(struct arena *arena, struct record *record)
 {
-    bool h13 = record->target->generation == GENERATION_H13;
+    bool h13 = record->target == chip_find("m1");
     struct task_stream *stream = &record->stream;
     stream->size = h13 ? 0 : H15_TASK_ALIGNMENT;
     for (size_t i = 0; i < stream->task_count; i++) {
@@ -105,7 +105,7 @@ struct record_write *record_writes(struct arena *arena, const struct chip *targe
         uint32_t address = (head & 0x7fff) * 4;
         uint64_t present = (UINT64_C(2) << (head >> 15 & 63)) - 1;
         int slot = -1;
-        if (target->generation == GENERATION_H13) {
+        if (target == chip_find("m1")) {
             address = head & 0x3ffffff;
             present = (UINT64_C(2) << (head >> 26)) - 1;
         } else if (head >> 31) {
@@ -146,7 +146,7 @@ static uint32_t scan_transfers(struct arena *arena, struct record *record)
         const struct record_task *task = &record->tasks[i];
         size_t count;
         struct record_write *writes = record_writes(arena, record->target, task, &count);
-        if (record->target->generation == GENERATION_H13) {
+        if (record->target == chip_find("m1")) {
             output = (uint32_t)max64(output, task->words[8] >> 12 & 31);
             record->scratch_bytes = max64(record->scratch_bytes,
                                           align_up(h13_scratch_end(task, writes, count), 16 * KIB));

@@ -131,8 +131,9 @@ void trial_compare(const struct trial *t, bool by_rows, double share, double all
 
 static void check_targets(struct trial *t, bool by_rows, double share)
 {
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-        trial_run(t, &(struct pass_options){.target = chip_of(chip)});
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
+        trial_run(t, &(struct pass_options){.target = chip});
         /* Rounding alone can be off by the least denormal. */
         trial_compare(t, by_rows, share, share > 0 ? 0x1p-24 : 0);
     }

@@ -21,13 +21,12 @@ struct streams {
 };
 
 /* The window is spelt out here, apart from the compiler's own rule. */
-static struct streams weight_streams(struct trial *t, enum generation chip, enum alias_fix fix)
+static struct streams weight_streams(struct trial *t, const struct chip *chip, enum alias_fix fix)
 {
-    const struct plan *plan =
-        trial_plan(t, &(struct pass_options){.target = chip_of(chip), .alias = fix});
+    const struct plan *plan = trial_plan(t, &(struct pass_options){.target = chip, .alias = fix});
     struct streams streams = {0};
-    for (size_t i = 0; i < plan->model.program_count; i++) {
-        for (size_t j = 0; j < plan->model.programs[i].stream.task_count; j++) {
+    for (size_t i = 0; i < model_main(&plan->model)->program_count; i++) {
+        for (size_t j = 0; j < model_main(&plan->model)->programs[i].stream.task_count; j++) {
             const struct task *task = &plan->programs[i].tasks[j];
             if (task->type != TASK_NE || task->ne.implicit_kernel)
                 continue;
@@ -47,7 +46,8 @@ static struct streams weight_streams(struct trial *t, enum generation chip, enum
 static void two_pieces_clear_a_llama_layer(void **state)
 {
     struct trial *t = one_layer(*state, 1, 2048, 8192, false, OP_NONE);
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
         assert_int_equal(weight_streams(t, chip, ALIAS_OFF).in_notch, 1);
         assert_int_equal(t->log.note_count, 0);
         assert_int_equal(weight_streams(t, chip, ALIAS_SPLIT).tasks, 2);
@@ -62,7 +62,8 @@ static void two_pieces_clear_a_llama_layer(void **state)
 static void only_padding_touches_a_layer_outside_the_notch(void **state)
 {
     struct trial *t = one_layer(*state, 1, 2048, 2048, false, OP_NONE);
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
         assert_int_equal(weight_streams(t, chip, ALIAS_SPLIT).tasks, 1);
         assert_int_equal(weight_streams(t, chip, ALIAS_SPLIT_INPUT).tasks, 1);
         assert_int_equal(t->log.note_count, 0);
@@ -83,7 +84,7 @@ static void no_stream_is_left_in_the_notch(void **state)
         int64_t inputs = bytes / 2 / ceil_div(outputs, CORE_COUNT);
         struct trial *t = one_layer(*state, i % 7 ? 1 : 5, inputs, outputs, random_next(&seed) % 2,
                                     random_next(&seed) % 2 ? OP_TANH : OP_NONE);
-        enum generation chip = (enum generation)(random_next(&seed) % GENERATION_COUNT);
+        const struct chip *chip = chip_at(random_next(&seed) % chip_count());
         affected += weight_streams(t, chip, ALIAS_OFF).in_notch > 0;
         for (enum alias_fix fix = ALIAS_SPLIT; fix < ALIAS_OFF; fix++)
             if (weight_streams(t, chip, fix).in_notch)
@@ -105,7 +106,8 @@ static void convolutions_are_cleared_too(void **state)
             struct node *in[] = {trial_input(t, SHAPE(1, inputs, 7, 7), -1, 1),
                                  trial_weights(t, SHAPE(1024, inputs, 3, 3))};
             trial_output(t, graph_add(t->graph, OP_CONV2D, in, 2, &attrs));
-            for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
+            for (size_t c = 0; c < chip_count(); c++) {
+                const struct chip *chip = chip_at(c);
                 affected += weight_streams(t, chip, ALIAS_OFF).in_notch;
                 for (enum alias_fix fix = ALIAS_SPLIT; fix < ALIAS_OFF; fix++)
                     assert_int_equal(weight_streams(t, chip, fix).in_notch, 0);
@@ -122,7 +124,7 @@ static void a_vocabulary_is_clear_with_the_pass_off(void **state)
         {2048, 128256}, {2560, 262144}, {4096, 151936}, {512, 65536}};
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
         struct trial *t = one_layer(*state, 1, heads[i][0], heads[i][1], false, OP_NONE);
-        struct streams streams = weight_streams(t, GENERATION_H15, ALIAS_OFF);
+        struct streams streams = weight_streams(t, chip_find("m3"), ALIAS_OFF);
         assert_int_equal(streams.in_notch, 0);
         assert_in_range(streams.tasks, heads[i][1] / MAX_EXTENT, heads[i][1] / MAX_EXTENT + 2);
     }
@@ -131,8 +133,9 @@ static void a_vocabulary_is_clear_with_the_pass_off(void **state)
 static void a_split_changes_no_bit_and_the_other_fixes_little(void **state)
 {
     struct trial *t = one_layer(*state, 3, 2048, 4096, true, OP_TANH);
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-        struct pass_options options = {.target = chip_of(chip), .alias = ALIAS_OFF};
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
+        struct pass_options options = {.target = chip, .alias = ALIAS_OFF};
         trial_run(t, &options);
         const float *whole = t->results[0];
         for (options.alias = ALIAS_SPLIT; options.alias < ALIAS_OFF; options.alias++) {

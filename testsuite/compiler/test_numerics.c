@@ -166,8 +166,9 @@ static void functions_hold_over_the_whole_range(void **state)
         struct trial *t = trial_begin(*state, 1);
         trial_output(t, apply(t, functions[i].op,
                               halves_between(t, functions[i].low, functions[i].high), NULL));
-        for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-            trial_run(t, &(struct pass_options){.target = chip_of(chip)});
+        for (size_t c = 0; c < chip_count(); c++) {
+            const struct chip *chip = chip_at(c);
+            trial_run(t, &(struct pass_options){.target = chip});
             trial_compare(t, true, 0.007, functions[i].allowance);
         }
         arena_destroy(t->arena);

@@ -52,13 +52,13 @@ static struct node *sample(struct trial *t, enum op op)
     return graph_add(t->graph, op, in, spec->min_inputs, &attrs);
 }
 
-static void add_evidence(struct fixture *f, struct text *table, enum op op, enum generation chip)
+static void add_evidence(struct fixture *f, struct text *table, enum op op, const struct chip *chip)
 {
     struct trial *t = trial_begin(f, 1);
     t->graph->context = op_has(op, TRAIT_DECODER) ? 64 : 0;
     trial_output(t, sample(t, op));
     const struct program *program =
-        trial_plan(t, &(struct pass_options){.target = chip_of(chip)})->model.programs;
+        model_main(&trial_plan(t, &(struct pass_options){.target = chip})->model)->programs;
     size_t inferred = 0;
     for (size_t i = 0; i < program->stream.task_count; i++)
         inferred += program->origins[i].evidence == EVIDENCE_INFERRED;
@@ -95,8 +95,8 @@ static void add_row(struct fixture *f, struct text *table, enum op op)
     text_printf(table, " | ");
     add_limits(table, op);
     text_printf(table, " |");
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++)
-        add_evidence(f, table, op, chip);
+    for (size_t chip = 0; chip < chip_count(); chip++)
+        add_evidence(f, table, op, chip_at(chip));
     text_printf(table, "\n");
 }
 

@@ -2,9 +2,9 @@
 #include "passes/rewrite.h"
 #include "testsuite/common/trial.h"
 
-static struct plan *plan_for(struct trial *t, enum generation chip)
+static struct plan *plan_for(struct trial *t, const struct chip *chip)
 {
-    return trial_plan(t, &(struct pass_options){.target = chip_of(chip)});
+    return trial_plan(t, &(struct pass_options){.target = chip});
 }
 
 static struct trial *chain(struct fixture *f, struct shape shape, int length)
@@ -21,9 +21,10 @@ static void values_stay_in_l2_only_if_they_fit(void **state)
 {
     struct trial *small = chain(*state, SHAPE(8, 100, 100), 3);
     struct trial *large = chain(*state, SHAPE(8, 400, 400), 3);
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-        assert_int_equal(plan_for(small, chip)->model.programs->scratch_bytes, 0);
-        assert_true(plan_for(large, chip)->model.programs->scratch_bytes > L2_BYTES);
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
+        assert_int_equal(model_main(&plan_for(small, chip)->model)->programs->scratch_bytes, 0);
+        assert_true(model_main(&plan_for(large, chip)->model)->programs->scratch_bytes > L2_BYTES);
     }
     trial_check(large, 0.001);
 }
@@ -37,8 +38,9 @@ static void a_chain_of_layers_is_staged_once(void **state)
         x = make_unary(t->graph, OP_RELU, graph_add(t->graph, OP_LINEAR, in, 3, NULL));
     }
     trial_output(t, x);
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++)
-        assert_int_equal(plan_for(t, chip)->model.programs->stream.task_count, 1 + 5);
+    for (size_t chip = 0; chip < chip_count(); chip++)
+        assert_int_equal(
+            model_main(&plan_for(t, chip_at(chip))->model)->programs->stream.task_count, 1 + 5);
 }
 
 static void batch_norm_folds_into_the_layer_before(void **state)
@@ -51,7 +53,8 @@ static void batch_norm_folds_into_the_layer_before(void **state)
                          make_unary(g, OP_EXP, trial_weights(t, SHAPE(16))),
                          trial_weights(t, SHAPE(16)), trial_weights(t, SHAPE(16))};
     trial_output(t, make_unary(g, OP_RELU, graph_add(g, OP_BATCH_NORM, in, 5, NULL)));
-    assert_int_equal(plan_for(t, GENERATION_H13)->model.programs->stream.task_count, 1);
+    assert_int_equal(model_main(&plan_for(t, chip_find("m1"))->model)->programs->stream.task_count,
+                     1);
     trial_check(t, 0.003);
 }
 
@@ -65,7 +68,7 @@ static void more_tensors_than_slots_take_more_programs(void **state)
         if (i % 10 == 9)
             trial_output(t, sum);
     }
-    assert_int_equal(plan_for(t, GENERATION_H13)->model.program_count, 3);
+    assert_int_equal(model_main(&plan_for(t, chip_find("m1"))->model)->program_count, 3);
     trial_check(t, 0);
 }
 
@@ -74,8 +77,8 @@ static void more_tasks_than_one_submission_takes(void **state)
     struct trial *t = trial_begin(*state, 1);
     struct node *x = trial_input(t, SHAPE(MAX_TASKS / 3 + 9, 2, 1, 2), -1, 1);
     trial_output(t, make_binary(t->graph, OP_CONV2D, x, trial_weights(t, SHAPE(2, 2, 1, 2))));
-    assert_int_equal(plan_for(t, GENERATION_H15)->model.program_count, 2);
-    trial_run(t, &(struct pass_options){.target = chip_of(GENERATION_H15)});
+    assert_int_equal(model_main(&plan_for(t, chip_find("m3"))->model)->program_count, 2);
+    trial_run(t, &(struct pass_options){.target = chip_find("m3")});
     trial_compare(t, false, 0.002, 0);
 }
 
@@ -91,10 +94,11 @@ static void large_weights_and_long_runs_are_cut(void **state)
             x = make_binary(t->graph, OP_LINEAR, x,
                             trial_weights(t, SHAPE(cases[i].width, cases[i].width)));
         trial_output(t, x);
-        const struct model *model = &plan_for(t, GENERATION_H13)->model;
-        assert_true(model->program_count > 1);
-        for (size_t j = 0; j < model->program_count; j++)
-            assert_true(model->programs[j].constant_bytes + model->programs[j].scratch_bytes <
+        const struct model *model = &plan_for(t, chip_find("m1"))->model;
+        assert_true(model_main(model)->program_count > 1);
+        for (size_t j = 0; j < model_main(model)->program_count; j++)
+            assert_true(model_main(model)->programs[j].constant_bytes +
+                            model_main(model)->programs[j].scratch_bytes <
                         ADDRESS_WINDOW_BYTES);
     }
 }

@@ -30,8 +30,9 @@ static void for_seeds(struct fixture *f, uint64_t first, uint64_t count, int64_t
 
 static void runs_on_both_targets(struct trial *t)
 {
-    for (enum generation chip = GENERATION_H13; chip < GENERATION_COUNT; chip++) {
-        trial_run(t, &(struct pass_options){.target = chip_of(chip),
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
+        trial_run(t, &(struct pass_options){.target = chip,
                                             .alias = (enum alias_fix)trial_below(t, 4),
                                             .fast_norms = trial_below(t, 4) == 0});
         trial_compare(t, false, share, allowance);
@@ -71,7 +72,7 @@ static void long_reductions_into_a_row_fit_l2(void **state)
 /* Every pass keeps the graph's meaning in exact arithmetic, and leaves IR that parses back. */
 static void survives_each_pass(struct trial *t)
 {
-    struct pass_options options = {.target = chip_of(GENERATION_H13),
+    struct pass_options options = {.target = chip_find("m1"),
                                    .backend_work = trial_below(t, 4) ? 0 : coreml_backend.own_work};
     const char *name;
     const char *purpose;

@@ -18,7 +18,8 @@ static struct compiled finish(struct trial *t, const char *target, struct node *
         trial_compare(t, false, 0.005, 0);
     }
     const struct plan *plan = trial_plan(t, &options);
-    return (struct compiled){plan->programs[0].tasks, plan->model.programs[0].stream.task_count};
+    return (struct compiled){plan->programs[0].tasks,
+                             model_main(&plan->model)->programs[0].stream.task_count};
 }
 
 static struct compiled linear(struct fixture *f, int64_t rows, int64_t inputs, int64_t outputs)

@@ -82,8 +82,9 @@ static bool compile(struct comparison *c, const char *path)
     c->fd = file_open(c->arena, path, &size, NULL, c->diag);
     c->model = model_read(c->arena, c->fd, size, path, c->diag);
     assert_non_null(c->model);
-    assert_int_equal(c->model->program_count, 1);
-    c->ours = tasks_decode(c->arena, options.target, &c->model->programs[0].stream, c->diag);
+    assert_int_equal(model_main(c->model)->program_count, 1);
+    c->ours =
+        tasks_decode(c->arena, options.target, &model_main(c->model)->programs[0].stream, c->diag);
     c->apples = tasks_decode(c->arena, options.target, &c->record->stream, c->diag);
     assert_non_null(c->ours);
     assert_non_null(c->apples);
@@ -93,7 +94,7 @@ static bool compile(struct comparison *c, const char *path)
 /* Slots are renumbered by the tensors' names, not ignored, so that swapped operands show. */
 static void renumber(const struct comparison *c, uint32_t *slot)
 {
-    size_t surface = c->model->programs[0].slots[*slot];
+    size_t surface = model_main(c->model)->programs[0].slots[*slot];
     if (surface == NO_SURFACE)
         return;
     const struct record_tensor *tensor = record_tensor(c->record, c->model->surfaces[surface].name);
@@ -182,7 +183,7 @@ static void describe_task(struct comparison *c, size_t index)
 
 static bool constants_are_equal(struct comparison *c)
 {
-    const struct program *program = &c->model->programs[0];
+    const struct program *program = &model_main(c->model)->programs[0];
     if (program->constant_bytes != c->record->constant_bytes) {
         text_printf(&c->differences, "    %lld bytes of constants, not %lld\n",
                     (long long)program->constant_bytes, (long long)c->record->constant_bytes);
@@ -199,7 +200,7 @@ static bool constants_are_equal(struct comparison *c)
 
 static enum verdict compare(struct comparison *c)
 {
-    size_t count = c->model->programs[0].stream.task_count;
+    size_t count = model_main(c->model)->programs[0].stream.task_count;
     if (count != c->record->stream.task_count) {
         text_printf(&c->differences, "    %zu tasks, not %zu\n", count,
                     c->record->stream.task_count);
@@ -209,7 +210,7 @@ static enum verdict compare(struct comparison *c)
     bool same_constants = constants_are_equal(c);
     if (same_constants && streams_are_equal(c))
         return MATCHES_EXACTLY;
-    if (c->record->target->generation == GENERATION_H13)
+    if (c->record->target == chip_find("m1"))
         adopt_padding_and_work_units(c);
     if (same_constants && streams_are_equal(c))
         return MATCHES;
@@ -260,12 +261,12 @@ static void check_target(struct fixture *f, const struct chip *target)
 
 static void h13_records_are_reproduced(void **state)
 {
-    check_target(*state, chip_of(GENERATION_H13));
+    check_target(*state, chip_find("m1"));
 }
 
 static void h15_records_are_reproduced(void **state)
 {
-    check_target(*state, chip_of(GENERATION_H15));
+    check_target(*state, chip_find("m3"));
 }
 
 int main(void)

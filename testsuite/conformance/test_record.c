@@ -8,8 +8,8 @@
 static void tensors_take_consecutive_slots(void **state)
 {
     struct fixture *f = *state;
-    for (int generation = 0; generation < GENERATION_COUNT; generation++) {
-        const struct chip *target = chip_of((enum generation)generation);
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *target = chip_at(c);
         size_t count;
         struct record **records = record_list(f->arena, target, &count);
         for (size_t i = 0; i < count; i++)
@@ -33,10 +33,10 @@ static void an_output_may_come_before_the_inputs(void **state)
 static void graphs_have_the_tensors_of_their_records(void **state)
 {
     struct fixture *f = *state;
-    for (int generation = 0; generation < GENERATION_COUNT; generation++) {
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct chip *chip = chip_at(c);
         size_t count;
-        struct record **records =
-            record_list(f->arena, chip_of((enum generation)generation), &count);
+        struct record **records = record_list(f->arena, chip, &count);
         for (size_t i = 0; i < count; i++) {
             struct arena *arena = arena_child(f->arena);
             const struct graph *graph = record_graph(arena, records[i], 1, &f->diag);

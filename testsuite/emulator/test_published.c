@@ -50,8 +50,8 @@ static const char *with_weights(struct fixture *f, const char *path, float weigh
     const struct model *model = model_read(f->arena, fd, (int64_t)size, path, &f->diag);
     assert_int_equal(close(fd), 0);
     assert_non_null(model);
-    for (int64_t at = 0; at < model->programs->constant_bytes; at += 2)
-        put_half(bytes, model->programs->constants_offset + at, weight);
+    for (int64_t at = 0; at < model_main(model)->programs->constant_bytes; at += 2)
+        put_half(bytes, model_main(model)->programs->constants_offset + at, weight);
 
     const char *copy = fixture_path(f, "model.hwx");
     fd = open(copy, O_WRONLY | O_CREAT, 0600);

@@ -233,8 +233,8 @@ static void old_programs_decode_and_pass_the_rules(void **state)
         close(fd);
         assert_non_null(model);
         int64_t slot_bytes[SLOT_COUNT];
-        program_slot_bytes(model, model->programs, slot_bytes);
-        check_old_stream(f, paths.gl_pathv[i], &model->programs->stream, slot_bytes);
+        program_slot_bytes(model, model_main(model)->programs, slot_bytes);
+        check_old_stream(f, paths.gl_pathv[i], &model_main(model)->programs->stream, slot_bytes);
     }
     globfree(&paths);
 }

@@ -73,12 +73,12 @@ static void check_finds_a_broken_rule(void **state)
     const char *path = fixture_path(f, "model.hwx");
     int fd = file_open(f->arena, path, &file_bytes, NULL, &f->diag);
     const struct model *model = model_read(f->arena, fd, file_bytes, path, &f->diag);
-    struct task_stream stream = model->programs[0].stream;
+    struct task_stream stream = model_main(model)->programs[0].stream;
     struct task *tasks = tasks_decode(f->arena, model->target, &stream, &f->diag);
     tasks[0].ports[PORT_SOURCE1].dma.offset += 1 << 20;
     assert_true(tasks_encode(f->arena, model->target, tasks, stream.task_count, &stream, &f->diag));
     char *bytes = file_read(f->arena, path, SIZE_MAX, &size, NULL, &f->diag);
-    memcpy(bytes + model->programs[0].tasks_offset, stream.bytes, stream.size);
+    memcpy(bytes + model_main(model)->programs[0].tasks_offset, stream.bytes, stream.size);
     assert_true(file_replace(f->arena, path, bytes, size, &f->diag));
 
     assert_int_equal(fixture_run(f, "anedump model.hwx"), 0);

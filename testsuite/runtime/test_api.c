@@ -151,7 +151,7 @@ static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t
     int64_t file_bytes = 0;
     int fd = file_open(f->arena, path, &file_bytes, NULL, &f->diag);
     const struct model *file = model_read(f->arena, fd, file_bytes, path, &f->diag);
-    struct task_stream stream = file->programs[0].stream;
+    struct task_stream stream = model_main(file)->programs[0].stream;
     struct task *tasks = tasks_decode(f->arena, file->target, &stream, &f->diag);
     assert_true(tasks[0].ports[PORT_SOURCE1].dma.enabled);
     tasks[0].ports[PORT_SOURCE1].dma.offset += added_offset;
@@ -161,7 +161,7 @@ static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t
 
     size_t size = 0;
     char *bytes = file_read(f->arena, path, SIZE_MAX, &size, NULL, &f->diag);
-    memcpy(bytes + file->programs[0].tasks_offset, stream.bytes, stream.size);
+    memcpy(bytes + model_main(file)->programs[0].tasks_offset, stream.bytes, stream.size);
     assert_true(file_replace(f->arena, path, bytes, size, &f->diag));
     return path;
 }
