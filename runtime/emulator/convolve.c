@@ -22,7 +22,7 @@ static void store_sums(const struct neural *ne, struct line line, float *sums, c
                        int64_t bias_step)
 {
     for (int64_t left = line.count; left > 0; left -= line.count) {
-        line.count = min64(left, LINE_ELEMENTS);
+        line.count = min64(left, MAX_LINE_LENGTH);
         neural_add_biases(sums, biases, bias_step, line.count);
         neural_finish_sums(ne, sums, line.count);
         grid_store(ne->run->loops, ne->result, &line, sums);
@@ -37,8 +37,8 @@ static void load_inputs(const struct neural *ne, struct line line, float *to, fl
                         float ceiling)
 {
     for (int64_t left = line.count; left > 0; left -= line.count) {
-        uint8_t spare[2 * LINE_ELEMENTS];
-        line.count = min64(left, LINE_ELEMENTS);
+        uint8_t spare[2 * MAX_LINE_LENGTH];
+        line.count = min64(left, MAX_LINE_LENGTH);
         ne->run->loops->widen_operands(to, grid_gather(ne->source, &line, spare), line.count, scale,
                                        ceiling);
         line.at[line.axis] += line.count;
@@ -151,9 +151,9 @@ static bool convolve_few_pixels(const struct neural *ne)
 static void load_lane(const struct neural *ne, const struct core_batch *batch, int64_t lane,
                       float *to)
 {
-    for (int64_t first = 0; first < ne->filters.inputs; first += LINE_ELEMENTS) {
-        uint8_t halves[2 * LINE_ELEMENTS];
-        int64_t count = min64(ne->filters.inputs - first, LINE_ELEMENTS);
+    for (int64_t first = 0; first < ne->filters.inputs; first += MAX_LINE_LENGTH) {
+        uint8_t halves[2 * MAX_LINE_LENGTH];
+        int64_t count = min64(ne->filters.inputs - first, MAX_LINE_LENGTH);
         for (int64_t i = 0; i < count; i++)
             memcpy(halves + 2 * i, batch->rows + 2 * ((first + i) * batch->lanes + lane), 2);
         ne->run->loops->widen_operands(to + first, halves, count, INPUT_SCALE * WEIGHT_SCALE,

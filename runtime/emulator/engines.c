@@ -96,7 +96,7 @@ static bool source_is_finite(const struct run *run, enum port_index index)
     struct walk walk = walk_of(place->extent);
     for (int64_t i = 0; i < walk.line_count; i++) {
         struct line line = walk_line(&walk, i);
-        float values[LINE_ELEMENTS];
+        float values[MAX_LINE_LENGTH];
         grid_load(run->loops, &place->grid, &line, values);
         for (int64_t j = 0; j < line.count; j++)
             if (isinf(values[j]))
@@ -117,7 +117,7 @@ static void fetch_line(struct run *run, const struct line *line, const void *con
 {
     (void)run;
     const struct placed_port *place = context;
-    uint8_t spare[2 * LINE_ELEMENTS];
+    uint8_t spare[2 * MAX_LINE_LENGTH];
     grid_scatter(&place->grid, line, grid_gather(&place->memory, line, spare));
 }
 
@@ -125,7 +125,7 @@ static void send_line(struct run *run, const struct line *line, const void *cont
 {
     (void)run;
     const struct placed_port *place = context;
-    uint8_t spare[2 * LINE_ELEMENTS];
+    uint8_t spare[2 * MAX_LINE_LENGTH];
     grid_scatter(&place->memory, line, grid_gather(&place->grid, line, spare));
 }
 

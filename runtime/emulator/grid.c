@@ -77,7 +77,7 @@ static int64_t distance(const struct grid *grid, const struct line *line, int64_
 }
 
 const uint8_t *grid_gather(const struct grid *grid, const struct line *line,
-                           uint8_t spare[2 * LINE_ELEMENTS])
+                           uint8_t spare[2 * MAX_LINE_LENGTH])
 {
     const uint8_t *first = grid_address(grid, line->at);
     int64_t stride = grid->strides[line->axis];
@@ -113,7 +113,7 @@ void grid_scatter(const struct grid *grid, const struct line *line, const uint8_
 void grid_load(const struct loops *loops, const struct grid *grid, const struct line *line,
                float *values)
 {
-    uint8_t spare[2 * LINE_ELEMENTS];
+    uint8_t spare[2 * MAX_LINE_LENGTH];
     if (grid->strides[line->axis] != 0 || is_interleaved(grid, line->axis)) {
         loops->widen(values, grid_gather(grid, line, spare), line->count);
         return;
@@ -127,7 +127,7 @@ void grid_load(const struct loops *loops, const struct grid *grid, const struct 
 void grid_store(const struct loops *loops, const struct grid *grid, const struct line *line,
                 const float *values)
 {
-    uint8_t halves[2 * LINE_ELEMENTS];
+    uint8_t halves[2 * MAX_LINE_LENGTH];
     loops->narrow(halves, values, line->count);
     grid_scatter(grid, line, halves);
 }
@@ -142,7 +142,7 @@ struct walk walk_of(const int64_t extent[GRID_AXES])
             walk.axis = axis;
     }
     int64_t length = extent[walk.axis];
-    walk.line_count = walk.element_count / length * ceil_div(length, LINE_ELEMENTS);
+    walk.line_count = walk.element_count / length * ceil_div(length, MAX_LINE_LENGTH);
     return walk;
 }
 
@@ -150,14 +150,14 @@ struct line walk_line(const struct walk *walk, int64_t index)
 {
     struct line line = {.axis = walk->axis};
     for (int axis = GRID_AXES - 1; axis >= 0 && index > 0; axis--) {
-        int64_t unit = axis == (int)walk->axis ? LINE_ELEMENTS : 1;
-        int64_t count = axis == (int)walk->axis ? ceil_div(walk->extent[axis], LINE_ELEMENTS)
+        int64_t unit = axis == (int)walk->axis ? MAX_LINE_LENGTH : 1;
+        int64_t count = axis == (int)walk->axis ? ceil_div(walk->extent[axis], MAX_LINE_LENGTH)
                                                 : walk->extent[axis];
         if (count == 1) /* as most are; dividing is slow */
             continue;
         line.at[axis] = index % count * unit;
         index /= count;
     }
-    line.count = min64(walk->extent[walk->axis] - line.at[walk->axis], LINE_ELEMENTS);
+    line.count = min64(walk->extent[walk->axis] - line.at[walk->axis], MAX_LINE_LENGTH);
     return line;
 }

@@ -8,7 +8,7 @@
 /* In a task with depth, GRID_GROUP runs along that. */
 enum grid_axis { GRID_GROUP, GRID_CHANNEL, GRID_ROW, GRID_COLUMN, GRID_AXES };
 
-enum { LINE_ELEMENTS = 512 };
+enum { MAX_LINE_LENGTH = 512 };
 
 struct grid {
     uint8_t *base;
@@ -18,7 +18,7 @@ struct grid {
     enum grid_axis interleaved_axis;
 };
 
-/* Up to LINE_ELEMENTS neighbours along one axis. */
+/* Up to MAX_LINE_LENGTH neighbours along one axis. */
 struct line {
     int64_t at[GRID_AXES];
     enum grid_axis axis;
@@ -42,7 +42,7 @@ bool grid_is_contiguous(const struct grid *grid, enum grid_axis axis);
 
 /* A line's halves side by side: where they lie if they are so already, else in `spare`. */
 const uint8_t *grid_gather(const struct grid *grid, const struct line *line,
-                           uint8_t spare[2 * LINE_ELEMENTS]);
+                           uint8_t spare[2 * MAX_LINE_LENGTH]);
 void grid_scatter(const struct grid *grid, const struct line *line, const uint8_t *halves);
 void grid_load(const struct loops *loops, const struct grid *grid, const struct line *line,
                float *values);

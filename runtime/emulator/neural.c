@@ -48,7 +48,7 @@ static void combine_channels(const struct neural *ne, const struct line *line, f
     grid.strides[GRID_CHANNEL] *= inputs;
     grid_load(ne->run->loops, &grid, line, values);
     for (int64_t input = 1; input < inputs; input++) {
-        float next[LINE_ELEMENTS];
+        float next[MAX_LINE_LENGTH];
         grid.base += channel_bytes;
         grid_load(ne->run->loops, &grid, line, next);
         for (int64_t i = 0; i < line->count; i++)
@@ -63,8 +63,8 @@ static void combine_channels(const struct neural *ne, const struct line *line, f
 static void copy_line(struct run *run, const struct line *line, const void *context)
 {
     const struct neural *ne = context;
-    float inputs[LINE_ELEMENTS];
-    float values[LINE_ELEMENTS];
+    float inputs[MAX_LINE_LENGTH];
+    float values[MAX_LINE_LENGTH];
     float bias = ne->bias;
     combine_channels(ne, line, inputs);
     if (ne->task->ne.operation == NE_MAC && ne->task->in_channels > ne->task->out_channels) {

@@ -55,8 +55,8 @@ static void compute_elements(struct run *run, const struct line *line, float *ou
     const struct task *task = run->task;
     const struct pe_config *pe = &task->pe;
     int64_t count = line->count;
-    float a[LINE_ELEMENTS];
-    float b[LINE_ELEMENTS];
+    float a[MAX_LINE_LENGTH];
+    float b[MAX_LINE_LENGTH];
     grid_load(run->loops, &run->placed->ports[PORT_SOURCE1].grid, line, a);
     if (task->type == TASK_PE_GAIN_OFFSET)
         load_gain_offset(run, line, 0, b);
@@ -78,7 +78,7 @@ static void compute_elements(struct run *run, const struct line *line, float *ou
         multiply(b, -1, count);
     combine((enum pe_operation)pe->operation, out, a, b, count);
     if (task->type == TASK_PE_GAIN_OFFSET) {
-        float gains[LINE_ELEMENTS];
+        float gains[MAX_LINE_LENGTH];
         load_gain_offset(run, line, 1, gains);
         for (int64_t i = 0; i < count; i++)
             out[i] = no_nan(out[i] * gains[i]);
@@ -100,7 +100,7 @@ static void compute_elements(struct run *run, const struct line *line, float *ou
 static void compute_line(struct run *run, const struct line *line, const void *context)
 {
     (void)context;
-    float values[LINE_ELEMENTS];
+    float values[MAX_LINE_LENGTH];
     compute_elements(run, line, values);
     grid_store(run->loops, &run->placed->ports[PORT_RESULT].grid, line, values);
 }
@@ -108,7 +108,7 @@ static void compute_line(struct run *run, const struct line *line, const void *c
 /* Elements are rounded before they are reduced: the chip is not known to keep them wider. */
 static void compute_rounded(struct run *run, const struct line *line, float *values)
 {
-    uint8_t halves[2 * LINE_ELEMENTS];
+    uint8_t halves[2 * MAX_LINE_LENGTH];
     compute_elements(run, line, values);
     run->loops->narrow(halves, values, line->count);
     run->loops->widen(values, halves, line->count);
@@ -153,7 +153,7 @@ static void reduce_line(struct run *run, const struct line *results, const void 
 {
     const struct walk *plane = context;
     const struct pe_config *pe = &run->task->pe;
-    float finished[LINE_ELEMENTS];
+    float finished[MAX_LINE_LENGTH];
     for (int64_t i = 0; i < results->count; i++) {
         double total = pe->reduction == PE_REDUCE_MAX ? -INFINITY : 0;
         for (int64_t index = 0; index < plane->line_count; index++) {
@@ -161,7 +161,7 @@ static void reduce_line(struct run *run, const struct line *results, const void 
             line.at[GRID_GROUP] += results->at[GRID_GROUP];
             line.at[GRID_CHANNEL] = results->at[GRID_CHANNEL];
             line.at[results->axis] += i;
-            float values[LINE_ELEMENTS];
+            float values[MAX_LINE_LENGTH];
             compute_rounded(run, &line, values);
             total = reduce(pe, total, values, line.count);
         }
