@@ -47,23 +47,6 @@ static select_entry *const entries[OP_COUNT] = {
     [OP_MATMUL] = select_matmul,
     [OP_COPY] = select_activation,
     [OP_RELU] = select_activation,
-    [OP_RELU6] = select_activation,
-    [OP_CLAMP] = select_activation,
-    [OP_LEAKY_RELU] = select_activation,
-    [OP_HALF_ABOVE] = select_activation,
-    [OP_GELU] = select_activation,
-    [OP_GELU_GATE] = select_activation,
-    [OP_SIGMOID] = select_activation,
-    [OP_TANH] = select_activation,
-    [OP_SILU] = select_activation,
-    [OP_SOFTPLUS] = select_activation,
-    [OP_SOFTPLUS_TAIL] = select_activation,
-    [OP_EXP] = select_activation,
-    [OP_EXP2] = select_activation,
-    [OP_LOG2] = select_activation,
-    [OP_SQRT] = select_activation,
-    [OP_RSQRT] = select_activation,
-    [OP_RECIPROCAL] = select_activation,
 
     [OP_ADD] = select_add_or_sub,
     [OP_SUB] = select_add_or_sub,
@@ -104,7 +87,8 @@ static select_entry *const entries[OP_COUNT] = {
 
 static select_entry *entry_of(enum op op)
 {
-    return entries[op];
+    /* A table activation needs no row: its definition has the curve. */
+    return !entries[op] && op_needs_table(op) ? select_activation : entries[op];
 }
 
 bool select_knows(enum op op)
