@@ -129,7 +129,7 @@ static char *copy_text(const char *text)
 enum anecc_status anecc_compile(struct anecc *compiler, const char *input, const char *output)
 {
     forget_texts(compiler);
-    struct job job = {
+    struct compile_job job = {
         .arena = arena_create(),
         .diag = &compiler->diag,
         .options = &compiler->options,

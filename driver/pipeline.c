@@ -15,7 +15,7 @@
 #include "support/bytes.h"
 
 struct compile {
-    struct job *job;
+    struct compile_job *job;
     struct arena *arena;
     struct diag *diag;
     const struct options *options;
@@ -263,7 +263,7 @@ static bool write_all(struct compile *c)
     return true;
 }
 
-bool pipeline_run(struct job *job)
+bool pipeline_run(struct compile_job *job)
 {
     const struct options *o = job->options;
     struct compile c = {.job = job, .arena = job->arena, .diag = job->diag, .options = o};

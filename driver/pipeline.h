@@ -5,7 +5,7 @@
 #include "codegen/hwx.h"
 #include "driver/options.h"
 
-struct job {
+struct compile_job {
     struct arena *arena; /* destroying it removes whatever was not committed */
     struct diag *diag;
     const struct options *options;
@@ -18,6 +18,6 @@ struct job {
 };
 
 /* Call it under arena_try. Reports nothing if it fails because it was cancelled. */
-bool pipeline_run(struct job *job);
+bool pipeline_run(struct compile_job *job);
 
 #endif
