@@ -52,7 +52,7 @@ static void renumber(uint32_t *slot, const uint32_t new_slots[SLOT_COUNT])
         *slot = new_slots[*slot];
 }
 
-/* Encoding a task again could order its records otherwise than its compiler did. So only the bits
+/* Encoding a task again could order its packets otherwise than its compiler did. So only the bits
  * of its header that differ between two encodings, with the old slots and the new, are changed. */
 static bool renumber_tasks(struct arena *arena, const struct chip *target,
                            struct task_stream *stream, const uint32_t new_slots[SLOT_COUNT],

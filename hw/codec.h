@@ -49,7 +49,7 @@ enum field_evidence {
 
 struct field_view {
     const char *name; /* "src1.dma.row_stride" */
-    int lsb, width;   /* from 32 up: a part of the record that writes the register */
+    int lsb, width;   /* from 32 up: a part of the packet that writes the register */
     uint32_t value;   /* the real quantity */
     char text[24];    /* the same for people: "64", "0x400", "0.5", "relu" */
     enum field_evidence evidence;

@@ -41,7 +41,7 @@ static struct register_name name_register(const struct reg *reg)
     return name;
 }
 
-bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bits)
+bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bits)
 {
     const struct register_map *map = in->map;
     /* Registers mostly come in the table's order, so the search starts after the last one. */
@@ -53,12 +53,12 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bit
         if (reg->address != address || reg->in_header)
             continue;
         if (in->position == in->word_count)
-            return diag_error(in->diag, NULL, "task %zu: %s: the task ends inside its record",
+            return diag_error(in->diag, NULL, "task %zu: %s: the task ends inside its packet",
                               in->task_index, name_register(reg).text);
         if (in->image->written[i])
             return diag_error(in->diag, NULL, "task %zu: %s is written twice", in->task_index,
                               name_register(reg).text);
-        in->image->values[i] = load_word(in->bytes + 4 * in->position++) | record_bits;
+        in->image->values[i] = load_word(in->bytes + 4 * in->position++) | packet_bits;
         in->image->written[i] = true;
         in->next_register = i + 1;
         return true;
@@ -84,7 +84,7 @@ static bool read_fields(struct decoder *d, size_t index, struct task *task)
         d->assigned[field->member] = true;
         unexplained &= ~field_mask(field);
     }
-    if (unexplained >> RECORD_SLOT_LSB)
+    if (unexplained >> PACKET_SLOT_LSB)
         return diag_error(d->diag, NULL, "task %zu: %s cannot be relative to a slot", d->index,
                           name_register(reg).text);
     if (unexplained)
@@ -145,7 +145,7 @@ static bool decode_task(struct decoder *d, struct task *task)
     if (!read_header(d, &in, task))
         return false;
     while (in.position < in.word_count)
-        if (!map->unpack_record(&in, load_word(in.bytes + 4 * in.position++)))
+        if (!map->unpack_packet(&in, load_word(in.bytes + 4 * in.position++)))
             return false;
 
     if (d->image.written[d->type_register])

@@ -52,8 +52,8 @@ struct reg {
     uint16_t relocated_if, relocated_slot;
 };
 
-/* A masked record can name a slot beside the value. Fields see it above the register's own bits. */
-enum { RECORD_SLOT_LSB = 32, RECORD_SLOT_WIDTH = 6, RECORD_BOUND_BIT = 38 };
+/* A masked packet can name a slot beside the value. Fields see it above the register's own bits. */
+enum { PACKET_SLOT_LSB = 32, PACKET_SLOT_WIDTH = 6, PACKET_BOUND_BIT = 38 };
 
 enum { MAX_REGISTERS = 168, MAX_TASK_WORDS = 2 * MAX_REGISTERS };
 
@@ -88,10 +88,10 @@ struct register_map {
     const uint32_t *(*to_registers)(struct task *task);
     const uint32_t *(*from_registers)(struct task *task);
 
-    /* Appends records to `count` words of header; returns the new count. */
+    /* Appends packets to `count` words of header; returns the new count. */
     size_t (*pack)(const struct register_map *map, struct register_image *image, uint32_t *words,
                    size_t count);
-    bool (*unpack_record)(struct unpacking *in, uint32_t record);
+    bool (*unpack_packet)(struct unpacking *in, uint32_t packet);
 };
 
 bool field_applies(enum only only, const struct task *task);
@@ -116,8 +116,8 @@ static inline uint32_t task_value(const struct task *task, size_t member)
     return *(const uint32_t *)(const void *)((const char *)task + member * sizeof(uint32_t));
 }
 
-/* Takes the next word as the value of a register; `record_bits` go above it. */
-bool unpack_register(struct unpacking *in, uint32_t address, uint64_t record_bits);
+/* Takes the next word as the value of a register; `packet_bits` go above it. */
+bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bits);
 
 #define MEMBER(name) ((uint16_t)(offsetof(struct task, name) / sizeof(uint32_t)))
 

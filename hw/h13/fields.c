@@ -1,4 +1,4 @@
-/* The H13 (M1) task: its registers, and the records that write them.
+/* The H13 (M1) task: its registers, and the packets that write them.
  *
  * Positions follow tinygrad's aneregs.json, and were checked against the output of Apple's
  * compiler that joshuaswarren/mil-hwx-compiler, tinygrad and Eileen Yoon have published. */
@@ -187,35 +187,35 @@ static const uint32_t *from_registers(struct task *task)
     return NULL;
 }
 
-/* A record is one word, then values for consecutive registers. */
-enum { RECORD_COUNT_LSB = 26, RECORD_MAX_COUNT = 64 };
+/* A packet is one word, then values for consecutive registers. */
+enum { PACKET_COUNT_LSB = 26, PACKET_MAX_COUNT = 64 };
 
 static size_t pack(const struct register_map *map, struct register_image *image, uint32_t *words,
                    size_t count)
 {
-    size_t record = 0;
+    size_t packet = 0;
     uint32_t length = 0;
     uint32_t start = 0;
     for (size_t i = 0; i < map->register_count; i++) {
         const struct reg *reg = &map->registers[i];
         if (reg->in_header || !image->written[i])
             continue;
-        if (length == 0 || length == RECORD_MAX_COUNT || reg->address != start + 4 * length) {
-            record = count++;
+        if (length == 0 || length == PACKET_MAX_COUNT || reg->address != start + 4 * length) {
+            packet = count++;
             start = reg->address;
             length = 0;
         }
-        words[record] = length++ << RECORD_COUNT_LSB | start;
+        words[packet] = length++ << PACKET_COUNT_LSB | start;
         image->positions[i] = count;
         words[count++] = (uint32_t)image->values[i];
     }
     return count;
 }
 
-static bool unpack_record(struct unpacking *in, uint32_t record)
+static bool unpack_packet(struct unpacking *in, uint32_t packet)
 {
-    uint32_t start = record & ((1U << RECORD_COUNT_LSB) - 1);
-    for (uint32_t i = 0; i <= record >> RECORD_COUNT_LSB; i++)
+    uint32_t start = packet & ((1U << PACKET_COUNT_LSB) - 1);
+    for (uint32_t i = 0; i <= packet >> PACKET_COUNT_LSB; i++)
         if (!unpack_register(in, start + 4 * i, 0))
             return false;
     return true;
@@ -229,5 +229,5 @@ const struct register_map h13_registers = {
     .to_registers = to_registers,
     .from_registers = from_registers,
     .pack = pack,
-    .unpack_record = unpack_record,
+    .unpack_packet = unpack_packet,
 };

@@ -1,4 +1,4 @@
-/* The H15 (M3) task: its registers, which masked records write.
+/* The H15 (M3) task: its registers, which masked packets write.
  *
  * Positions were checked against the output of Apple's compiler that
  * joshuaswarren/mil-hwx-compiler has published. That has no convolution, reduction or scratch
@@ -6,7 +6,7 @@
  * freedomtan/coreml_to_ane_hwx. A register that a task leaves out holds its initial value. */
 #include "hw/access.h"
 #include "hw/h15/h15.h"
-#include "hw/masked_records.h"
+#include "hw/masked_packets.h"
 
 /* clang-format off */
 #define HEADER(number, ...) {number, FIELDS(__VA_ARGS__), .in_header = true}
@@ -34,19 +34,19 @@
     REG((at) + 0xc, 0, STRIDE(p, dma, group, DMA_PLACE))
 #define DMA_BASE(at, p) \
     REG(at, 0, PORT(p, dma.offset, DMA_PLACE), \
-        PORT(p, dma.slot, RECORD_SLOT_LSB, RECORD_SLOT_WIDTH), \
-        PORT(p, dma.bound, RECORD_BOUND_BIT, 1)), \
+        PORT(p, dma.slot, PACKET_SLOT_LSB, PACKET_SLOT_WIDTH), \
+        PORT(p, dma.bound, PACKET_BOUND_BIT, 1)), \
     HIGH_WORD((at) + 4)
 #define KERNEL_BASE(at, offset, slot, bound) \
-    {at, FIELDS(FIELD(offset, DMA_PLACE), FIELD(slot, RECORD_SLOT_LSB, RECORD_SLOT_WIDTH), \
-                FIELD(bound, RECORD_BOUND_BIT, 1)), \
+    {at, FIELDS(FIELD(offset, DMA_PLACE), FIELD(slot, PACKET_SLOT_LSB, PACKET_SLOT_WIDTH), \
+                FIELD(bound, PACKET_BOUND_BIT, 1)), \
      .presence = WRITTEN_IF_CHANGED, .relocated_if = MEMBER(bound), \
      .relocated_slot = MEMBER(slot)}, \
     HIGH_WORD((at) + 4)
 #define DMA_CONFIG_FIELDS(p) \
     PORT(p, dma.enabled, 0, 1), PORT(p, dma.cache_hint, 4, 4, HEX), PORT(p, dma.tag, 16, 8), \
-    PORT(p, dma.config_slot, RECORD_SLOT_LSB, RECORD_SLOT_WIDTH, UNKNOWN), \
-    PORT(p, dma.config_bound, RECORD_BOUND_BIT, 1, UNKNOWN)
+    PORT(p, dma.config_slot, PACKET_SLOT_LSB, PACKET_SLOT_WIDTH, UNKNOWN), \
+    PORT(p, dma.config_bound, PACKET_BOUND_BIT, 1, UNKNOWN)
 #define L2_SOURCE_FIELDS(p) \
     L2_CONFIG_FIELDS(p), PORT(p, l2.dependent, 2, 2, .values = "none ne pe", INFERRED)
 #define L2_ADDRESSING(at, p) \
@@ -216,6 +216,6 @@ const struct register_map h15_registers = {
     .omits_defaults = true,
     .to_registers = to_registers,
     .from_registers = from_registers,
-    .pack = masked_records_pack,
-    .unpack_record = masked_records_unpack,
+    .pack = masked_packets_pack,
+    .unpack_packet = masked_packets_unpack,
 };

@@ -1,19 +1,19 @@
-/* Packs a task's registers into masked records, and unpacks them. */
-#include "hw/masked_records.h"
+/* Packs a task's registers into masked packets, and unpacks them. */
+#include "hw/masked_packets.h"
 
-/* A record is one word, then values. Its low bits give the first register; those that follow are
+/* A packet is one word, then values. Its low bits give the first register; those that follow are
  * the next ones (dense, or relative to a slot) or the ones that a mask picks. */
 enum {
-    RECORD_ADDRESS_MASK = 0x7fff,
-    RECORD_LIST_LSB = 15,
-    RECORD_MAX_COUNT = 64,
-    RECORD_MASK_SPAN = 16,
-    RECORD_SLOT_AT = 23,
-    RECORD_RELATIVE_AT = 29,
-    RECORD_MASKED_AT = 31,
+    PACKET_ADDRESS_MASK = 0x7fff,
+    PACKET_LIST_LSB = 15,
+    PACKET_MAX_COUNT = 64,
+    PACKET_MASK_SPAN = 16,
+    PACKET_SLOT_AT = 23,
+    PACKET_RELATIVE_AT = 29,
+    PACKET_MASKED_AT = 31,
 };
 
-/* The registers that plain records write, and the best way to cover each tail of that list. */
+/* The registers that plain packets write, and the best way to cover each tail of that list. */
 struct plain_list {
     size_t count;
     size_t indices[MAX_REGISTERS];
@@ -22,26 +22,26 @@ struct plain_list {
     bool dense[MAX_REGISTERS];
 };
 
-/* Apple's choice: the fewest records, each taking all that it can; on a tie the dense one, unless
+/* Apple's choice: the fewest packets, each taking all that it can; on a tie the dense one, unless
  * it would hold one register where a mask holds more. */
-static void choose_records(struct plain_list *list)
+static void choose_packets(struct plain_list *list)
 {
-    size_t records[MAX_REGISTERS + 1];
+    size_t packets[MAX_REGISTERS + 1];
     size_t run = 0;
-    records[list->count] = 0;
+    packets[list->count] = 0;
     for (size_t i = list->count; i-- > 0;) {
         const uint32_t *at = &list->addresses[i];
         size_t left = list->count - i;
         run = left > 1 && at[1] == at[0] + 1 ? run + 1 : 1;
-        size_t dense = run < RECORD_MAX_COUNT ? run : RECORD_MAX_COUNT;
+        size_t dense = run < PACKET_MAX_COUNT ? run : PACKET_MAX_COUNT;
         size_t masked = 1;
         while (masked < left && at[masked] > at[masked - 1] &&
-               at[masked] - at[0] <= RECORD_MASK_SPAN)
+               at[masked] - at[0] <= PACKET_MASK_SPAN)
             masked++;
-        bool tie = records[i + dense] == records[i + masked];
-        list->dense[i] = tie ? dense > 1 || masked == 1 : records[i + dense] < records[i + masked];
+        bool tie = packets[i + dense] == packets[i + masked];
+        list->dense[i] = tie ? dense > 1 || masked == 1 : packets[i + dense] < packets[i + masked];
         list->lengths[i] = list->dense[i] ? dense : masked;
-        records[i] = 1 + records[i + list->lengths[i]];
+        packets[i] = 1 + packets[i + list->lengths[i]];
     }
 }
 
@@ -55,19 +55,19 @@ static size_t pack_value(struct register_image *image, size_t index, uint32_t *w
 static size_t pack_plain(struct plain_list *list, struct register_image *image, uint32_t *words,
                          size_t count)
 {
-    choose_records(list);
+    choose_packets(list);
     for (size_t i = 0; i < list->count; i += list->lengths[i]) {
         uint32_t start = list->addresses[i];
         uint32_t mask = 0;
-        size_t record = count++;
+        size_t packet = count++;
         for (size_t j = i; j < i + list->lengths[i]; j++) {
             if (j > i && !list->dense[i])
                 mask |= 1U << (list->addresses[j] - start - 1);
             count = pack_value(image, list->indices[j], words, count);
         }
-        words[record] = list->dense[i] ? (uint32_t)(list->lengths[i] - 1) << RECORD_LIST_LSB
-                                       : mask << RECORD_LIST_LSB | 1U << RECORD_MASKED_AT;
-        words[record] |= start;
+        words[packet] = list->dense[i] ? (uint32_t)(list->lengths[i] - 1) << PACKET_LIST_LSB
+                                       : mask << PACKET_LIST_LSB | 1U << PACKET_MASKED_AT;
+        words[packet] |= start;
     }
     return count;
 }
@@ -76,10 +76,10 @@ static bool is_relative(const struct register_map *map, const struct register_im
                         size_t i)
 {
     size_t low = map->registers[i].presence == WRITTEN_WITH_PREVIOUS ? i - 1 : i;
-    return image->values[low] >> RECORD_BOUND_BIT & 1;
+    return image->values[low] >> PACKET_BOUND_BIT & 1;
 }
 
-size_t masked_records_pack(const struct register_map *map, struct register_image *image,
+size_t masked_packets_pack(const struct register_map *map, struct register_image *image,
                            uint32_t *words, size_t count)
 {
     struct plain_list list;
@@ -97,43 +97,43 @@ size_t masked_records_pack(const struct register_map *map, struct register_image
         if (!image->written[i] || !is_relative(map, image, i))
             continue;
         if (reg->presence == WRITTEN_WITH_PREVIOUS) {
-            words[count - 2] += 1U << RECORD_LIST_LSB;
+            words[count - 2] += 1U << PACKET_LIST_LSB;
         } else {
-            uint32_t slot = (image->values[i] >> RECORD_SLOT_LSB) % (1U << RECORD_SLOT_WIDTH);
-            words[count++] = 1U << RECORD_RELATIVE_AT | slot << RECORD_SLOT_AT | reg->address / 4;
+            uint32_t slot = (image->values[i] >> PACKET_SLOT_LSB) % (1U << PACKET_SLOT_WIDTH);
+            words[count++] = 1U << PACKET_RELATIVE_AT | slot << PACKET_SLOT_AT | reg->address / 4;
         }
         count = pack_value(image, i, words, count);
     }
     return count;
 }
 
-static bool unpack_masked(struct unpacking *in, uint32_t record, uint32_t start)
+static bool unpack_masked(struct unpacking *in, uint32_t packet, uint32_t start)
 {
     if (!unpack_register(in, start, 0))
         return false;
-    for (uint32_t i = 0; i < RECORD_MASK_SPAN; i++)
-        if (record >> (RECORD_LIST_LSB + i) & 1 && !unpack_register(in, start + 4 * (i + 1), 0))
+    for (uint32_t i = 0; i < PACKET_MASK_SPAN; i++)
+        if (packet >> (PACKET_LIST_LSB + i) & 1 && !unpack_register(in, start + 4 * (i + 1), 0))
             return false;
     return true;
 }
 
-bool masked_records_unpack(struct unpacking *in, uint32_t record)
+bool masked_packets_unpack(struct unpacking *in, uint32_t packet)
 {
-    uint32_t start = (record & RECORD_ADDRESS_MASK) * 4;
-    if (record >> RECORD_MASKED_AT)
-        return unpack_masked(in, record, start);
+    uint32_t start = (packet & PACKET_ADDRESS_MASK) * 4;
+    if (packet >> PACKET_MASKED_AT)
+        return unpack_masked(in, packet, start);
 
-    uint32_t more = (record >> RECORD_LIST_LSB) % RECORD_MAX_COUNT;
-    uint32_t explained = start / 4 | more << RECORD_LIST_LSB;
+    uint32_t more = (packet >> PACKET_LIST_LSB) % PACKET_MAX_COUNT;
+    uint32_t explained = start / 4 | more << PACKET_LIST_LSB;
     uint64_t slot_bits = 0;
-    if (record >> RECORD_RELATIVE_AT & 1) {
-        uint32_t slot = (record >> RECORD_SLOT_AT) % (1U << RECORD_SLOT_WIDTH);
-        explained |= 1U << RECORD_RELATIVE_AT | slot << RECORD_SLOT_AT;
-        slot_bits = UINT64_C(1) << RECORD_BOUND_BIT | (uint64_t)slot << RECORD_SLOT_LSB;
+    if (packet >> PACKET_RELATIVE_AT & 1) {
+        uint32_t slot = (packet >> PACKET_SLOT_AT) % (1U << PACKET_SLOT_WIDTH);
+        explained |= 1U << PACKET_RELATIVE_AT | slot << PACKET_SLOT_AT;
+        slot_bits = UINT64_C(1) << PACKET_BOUND_BIT | (uint64_t)slot << PACKET_SLOT_LSB;
     }
-    if (record != explained || (slot_bits && more > 1))
-        return diag_error(in->diag, NULL, "task %zu: register 0x%04x: unknown record 0x%08x",
-                          in->task_index, start, record);
+    if (packet != explained || (slot_bits && more > 1))
+        return diag_error(in->diag, NULL, "task %zu: register 0x%04x: unknown packet 0x%08x",
+                          in->task_index, start, packet);
     for (uint32_t i = 0; i <= more; i++)
         if (!unpack_register(in, start + 4 * i, i == 0 ? slot_bits : 0))
             return false;
