@@ -6,10 +6,10 @@
 #include "ir/constant/view.h"
 #include "ir/ops/evaluation.h"
 
-static bool read_floats(const struct node *node, const struct view *view, float *out,
+static bool read_floats(const struct node *node, const struct constant_view *view, float *out,
                         struct diag *diag)
 {
-    struct reading reading = {.halves = false};
+    struct constant_reading reading = {.halves = false};
     view_read(view, 0, shape_elements(node->shape), out, &reading);
     return !reading.error || view_report_error(node, reading.failed, reading.error, diag);
 }
@@ -23,7 +23,7 @@ const float *evaluate_constant(struct arena *arena, const struct node *node, str
         return NULL;
     }
     struct arena *scratch = arena_child(arena);
-    struct view view;
+    struct constant_view view;
     float *values = NULL;
     if (view_open(scratch, node, &view, diag))
         values = NEW_ARRAY(arena, float, shape_elements(node->shape));
@@ -65,7 +65,7 @@ static bool run_node(const struct evaluator *e, struct arena *scratch, const str
 {
     float *out = e->values[node->id];
     if (node->op == OP_CONSTANT) {
-        struct view view = view_of_source(scratch, node, node->source);
+        struct constant_view view = view_of_source(scratch, node, node->source);
         return read_floats(node, &view, out, e->graph->diag);
     }
     const float **in = NEW_ARRAY(scratch, const float *, node->input_count);

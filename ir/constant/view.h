@@ -12,8 +12,8 @@
 /* Stores nest no deeper than this, which bounds a reader's stack and its repeated work. */
 enum { MAX_STORE_DEPTH = 6 };
 
-struct view {
-    const struct store *store;
+struct constant_view {
+    const struct constant_store *store;
     struct shape shape;
     int64_t offset, strides[MAX_RANK];
     double factor;
@@ -27,20 +27,20 @@ enum store_kind {
     STORE_MAPPED, /* the node's operation on the elements of its one or two parts */
 };
 
-struct store {
+struct constant_store {
     enum store_kind kind;
     const struct node *node;
     struct shape shape;
     int depth;
     const struct source *source;
-    const struct view *parts;
+    const struct constant_view *parts;
     size_t part_count;
     int axis;
     int64_t before;
     const int64_t *starts; /* where each joined part begins on `axis` */
 };
 
-struct reading {
+struct constant_reading {
     bool halves;  /* the output is fp16, not float */
     bool suspect; /* an fp16 value that is not finite was met, though perhaps not kept */
     int error;    /* the first errno */
@@ -48,22 +48,23 @@ struct reading {
 };
 
 /* Elements first to first + count in row-major order. Allocates nothing. */
-void view_read(const struct view *view, int64_t first, int64_t count, void *out,
-               struct reading *reading);
+void view_read(const struct constant_view *view, int64_t first, int64_t count, void *out,
+               struct constant_reading *reading);
 /* Follows an element back to the store that it comes from, and its index there. */
-const struct store *view_trace(const struct view *view, int64_t *element);
+const struct constant_store *view_trace(const struct constant_view *view, int64_t *element);
 /* Reports the `error` of a reading. Returns false. */
 bool view_report_error(const struct node *node, const struct source *failed, int error,
                        struct diag *diag);
 
 /* Moves the first axis to the end. Returns whether a file is then read in longer runs. */
-bool view_transpose(struct arena *arena, struct view *view);
+bool view_transpose(struct arena *arena, struct constant_view *view);
 
-bool view_is_dense(const struct view *view);
+bool view_is_dense(const struct constant_view *view);
 /* All of `source`, which has the node's shape. */
-struct view view_of_source(struct arena *arena, const struct node *node,
-                           const struct source *source);
+struct constant_view view_of_source(struct arena *arena, const struct node *node,
+                                    const struct source *source);
 /* Of any constant node. What cannot be streamed is computed now, and held in the arena. */
-bool view_open(struct arena *arena, const struct node *node, struct view *view, struct diag *diag);
+bool view_open(struct arena *arena, const struct node *node, struct constant_view *view,
+               struct diag *diag);
 
 #endif

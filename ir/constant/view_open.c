@@ -17,36 +17,38 @@ struct opener {
     double steps;
 };
 
-static const struct view *open_node(struct opener *o, const struct node *node, int nesting);
+static const struct constant_view *open_node(struct opener *o, const struct node *node,
+                                             int nesting);
 
-static struct view dense_view(struct arena *arena, struct store store)
+static struct constant_view dense_view(struct arena *arena, struct constant_store store)
 {
     for (size_t i = 0; i < store.part_count; i++)
         store.depth = (int)max64(store.depth, store.parts[i].store->depth + 1);
-    struct view view = {arena_copy(arena, &store, sizeof store), store.shape, .factor = 1};
+    struct constant_view view = {arena_copy(arena, &store, sizeof store), store.shape, .factor = 1};
     shape_strides(view.shape, view.strides);
     return view;
 }
 
-struct view view_of_source(struct arena *arena, const struct node *node,
-                           const struct source *source)
+struct constant_view view_of_source(struct arena *arena, const struct node *node,
+                                    const struct source *source)
 {
-    struct view view =
-        dense_view(arena, (struct store){STORE_SOURCE, node, node->shape, .source = source});
+    struct constant_view view = dense_view(
+        arena, (struct constant_store){STORE_SOURCE, node, node->shape, .source = source});
     for (int axis = 0; source->column_major && axis < node->shape.rank; axis++)
         view.strides[axis] = node->shape.dim[axis] > 1 ? shape_span(node->shape, 0, axis) : 0;
     return view;
 }
 
-static struct view wrap(struct opener *o, struct store store, const struct view *parts,
-                        size_t count)
+static struct constant_view wrap(struct opener *o, struct constant_store store,
+                                 const struct constant_view *parts, size_t count)
 {
     store.parts = arena_copy(o->arena, parts, count * sizeof *parts);
     store.part_count = count;
     return dense_view(o->arena, store);
 }
 
-static struct view sliced(struct view view, int64_t axis, int64_t start, int64_t step, int64_t size)
+static struct constant_view sliced(struct constant_view view, int64_t axis, int64_t start,
+                                   int64_t step, int64_t size)
 {
     view.offset += start * view.strides[axis];
     view.strides[axis] *= size > 1 ? step : 0;
@@ -55,9 +57,9 @@ static struct view sliced(struct view view, int64_t axis, int64_t start, int64_t
 }
 
 /* Possible when each new axis lies within a run of old axes that follow one another evenly. */
-static bool restride(struct view *view, struct shape shape)
+static bool restride(struct constant_view *view, struct shape shape)
 {
-    struct view old = *view;
+    struct constant_view old = *view;
     int next = old.shape.rank - 1;
     int64_t stride = 0;
     int64_t left = 1; /* elements of the current run that no new axis covers yet */
@@ -76,24 +78,26 @@ static bool restride(struct view *view, struct shape shape)
     return true;
 }
 
-static struct view reshaped(struct opener *o, const struct node *node, struct view view)
+static struct constant_view reshaped(struct opener *o, const struct node *node,
+                                     struct constant_view view)
 {
-    struct view direct = view;
+    struct constant_view direct = view;
     if (restride(&direct, node->shape))
         return direct;
-    return wrap(o, (struct store){STORE_FLAT, node, .shape = node->shape}, &view, 1);
+    return wrap(o, (struct constant_store){STORE_FLAT, node, .shape = node->shape}, &view, 1);
 }
 
-static struct view permuted(const struct node *node, struct view view)
+static struct constant_view permuted(const struct node *node, struct constant_view view)
 {
-    struct view result = view;
+    struct constant_view result = view;
     result.shape = node->shape;
     for (int axis = 0; axis < view.shape.rank; axis++)
         result.strides[axis] = view.strides[node->attrs.order.at[axis]];
     return result;
 }
 
-static struct view padded(struct opener *o, const struct node *node, struct view view)
+static struct constant_view padded(struct opener *o, const struct node *node,
+                                   struct constant_view view)
 {
     const int64_t *pair = node->attrs.pad.at;
     for (int axis = view.shape.rank - 1; axis >= 0; axis--, pair += 2) {
@@ -101,27 +105,28 @@ static struct view padded(struct opener *o, const struct node *node, struct view
                       view.shape.dim[axis] + min64(pair[0], 0) + min64(pair[1], 0));
         if (pair[0] <= 0 && pair[1] <= 0)
             continue;
-        struct store store = {STORE_PADDED, node, view.shape, .axis = axis,
-                              .before = max64(pair[0], 0)};
+        struct constant_store store = {STORE_PADDED, node, view.shape, .axis = axis,
+                                       .before = max64(pair[0], 0)};
         store.shape.dim[axis] = node->shape.dim[axis];
         view = wrap(o, store, &view, 1);
     }
     return view;
 }
 
-static struct view joined(struct opener *o, const struct node *node, const struct view *parts)
+static struct constant_view joined(struct opener *o, const struct node *node,
+                                   const struct constant_view *parts)
 {
     int axis = (int)node->attrs.dim;
     int64_t *starts = NEW_ARRAY(o->arena, int64_t, node->input_count);
     for (size_t i = 1; i < node->input_count; i++)
         starts[i] = starts[i - 1] + parts[i - 1].shape.dim[axis];
-    struct store store = {STORE_JOINED, node, node->shape, .axis = axis, .starts = starts};
+    struct constant_store store = {STORE_JOINED, node, node->shape, .axis = axis, .starts = starts};
     return wrap(o, store, parts, node->input_count);
 }
 
-static struct view broadcast(struct view view, struct shape shape)
+static struct constant_view broadcast(struct constant_view view, struct shape shape)
 {
-    struct view wide = view;
+    struct constant_view wide = view;
     wide.shape = shape;
     for (int axis = 0, old = view.shape.rank - shape.rank; axis < shape.rank; axis++, old++)
         wide.strides[axis] = old >= 0 && view.shape.dim[old] > 1 ? view.strides[old] : 0;
@@ -129,7 +134,7 @@ static struct view broadcast(struct view view, struct shape shape)
 }
 
 /* The number that a view holds throughout, if that is known without reading a file; or NaN. */
-static double uniform_value(const struct view *view)
+static double uniform_value(const struct constant_view *view)
 {
     const struct source *source = view->store->source;
     if (source && source->kind == SOURCE_FILL)
@@ -139,63 +144,72 @@ static double uniform_value(const struct view *view)
     return NAN;
 }
 
-static struct view mapped(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view mapped(struct opener *o, const struct node *node,
+                                   struct constant_view *parts)
 {
     for (size_t i = 0; i < node->input_count; i++)
         parts[i] = broadcast(parts[i], node->shape);
     for (int i = 0; i < (node->op == OP_MUL ? 2 : node->op == OP_DIV); i++) {
-        struct view scaled = parts[i];
+        struct constant_view scaled = parts[i];
         scaled.factor = op_apply_binary(node->op, scaled.factor, uniform_value(&parts[1 - i]));
         scaled.factor *= node->attrs.epilogue.scale;
         if (fabs(scaled.factor) > 0x1p-20 && fabs(scaled.factor) < 0x1p20)
             return scaled; /* the product of several such factors is still a normal float */
     }
-    return wrap(o, (struct store){STORE_MAPPED, node, .shape = node->shape}, parts,
+    return wrap(o, (struct constant_store){STORE_MAPPED, node, .shape = node->shape}, parts,
                 node->input_count);
 }
 
-static struct view of_source(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view of_source(struct opener *o, const struct node *node,
+                                      struct constant_view *parts)
 {
     (void)parts;
     return view_of_source(o->arena, node, node->source);
 }
 
-static struct view copied(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view copied(struct opener *o, const struct node *node,
+                                   struct constant_view *parts)
 {
     (void)o, (void)node;
     return parts[0];
 }
 
-static struct view of_reshape(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view of_reshape(struct opener *o, const struct node *node,
+                                       struct constant_view *parts)
 {
     return reshaped(o, node, parts[0]);
 }
 
-static struct view of_permute(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view of_permute(struct opener *o, const struct node *node,
+                                       struct constant_view *parts)
 {
     (void)o;
     return permuted(node, parts[0]);
 }
 
-static struct view of_slice(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view of_slice(struct opener *o, const struct node *node,
+                                     struct constant_view *parts)
 {
     (void)o;
     const struct slice_attrs *attrs = &node->attrs.slice;
     return sliced(parts[0], attrs->dim, attrs->start, attrs->step, node->shape.dim[attrs->dim]);
 }
 
-static struct view of_pad(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view of_pad(struct opener *o, const struct node *node,
+                                   struct constant_view *parts)
 {
     return padded(o, node, parts[0]);
 }
 
-static struct view of_cat(struct opener *o, const struct node *node, struct view *parts)
+static struct constant_view of_cat(struct opener *o, const struct node *node,
+                                   struct constant_view *parts)
 {
     return joined(o, node, parts);
 }
 
 /* Makes a node's view from those of its inputs. */
-typedef struct view streamer(struct opener *o, const struct node *node, struct view *parts);
+typedef struct constant_view streamer(struct opener *o, const struct node *node,
+                                      struct constant_view *parts);
 
 /* NULL for an operation that has to be computed in memory, which is right for any. */
 static streamer *streamer_of(enum op op)
@@ -219,9 +233,10 @@ static bool is_leaf(const struct node *node)
     return node->op == OP_CONSTANT;
 }
 
-static struct view leaf_view(struct opener *o, const struct node *node)
+static struct constant_view leaf_view(struct opener *o, const struct node *node)
 {
-    struct view part = node->input_count ? leaf_view(o, node->inputs[0]) : (struct view){0};
+    struct constant_view part =
+        node->input_count ? leaf_view(o, node->inputs[0]) : (struct constant_view){0};
     return streamer_of(node->op)(o, node, &part);
 }
 
@@ -235,43 +250,45 @@ static double arithmetic_steps(const struct node *node)
 }
 
 /* One node of a computation in memory. */
-struct step {
+struct pending {
     const struct node *node;
-    struct step *parent, *next; /* while searching; and in the order of computing */
-    struct step **inputs;
+    struct pending *parent, *next; /* while searching; and in the order of computing */
+    struct pending **inputs;
     size_t inputs_found;
     float *values;
 };
 
 /* Lists a node's ancestors and then itself, and charges their cost before any of it is spent. */
-static struct step *plan_steps(struct opener *o, struct arena *scratch, const struct node *root)
+static struct pending *plan_computation(struct opener *o, struct arena *scratch,
+                                        const struct node *root)
 {
     struct address_map seen = {.arena = scratch};
-    struct step *first = NULL;
-    struct step **tail = &first;
-    struct step *step = NEW(scratch, struct step);
-    step->node = root;
+    struct pending *first = NULL;
+    struct pending **tail = &first;
+    struct pending *pending = NEW(scratch, struct pending);
+    pending->node = root;
     int64_t elements = o->held_elements;
-    while (step) {
-        const struct node *node = step->node;
-        if (!step->inputs && !is_leaf(node))
-            step->inputs = NEW_ARRAY(scratch, struct step *, node->input_count);
-        if (step->inputs && step->inputs_found < node->input_count) {
-            const struct node *input = node->inputs[step->inputs_found];
-            struct step **slot = &step->inputs[step->inputs_found++];
+    while (pending) {
+        const struct node *node = pending->node;
+        if (!pending->inputs && !is_leaf(node))
+            pending->inputs = NEW_ARRAY(scratch, struct pending *, node->input_count);
+        if (pending->inputs && pending->inputs_found < node->input_count) {
+            const struct node *input = node->inputs[pending->inputs_found];
+            struct pending **slot = &pending->inputs[pending->inputs_found++];
             *slot = address_map_get(&seen, input);
             if (!*slot) {
-                *slot = arena_copy(scratch, &(struct step){input, .parent = step}, sizeof *step);
-                step = *slot;
-                address_map_set(&seen, input, step);
+                *slot = arena_copy(scratch, &(struct pending){input, .parent = pending},
+                                   sizeof *pending);
+                pending = *slot;
+                address_map_set(&seen, input, pending);
             }
             continue;
         }
         elements += shape_elements(node->shape);
         o->steps += arithmetic_steps(node);
-        *tail = step;
-        tail = &step->next;
-        step = step->parent;
+        *tail = pending;
+        tail = &pending->next;
+        pending = pending->parent;
     }
     o->held_elements += shape_elements(root->shape);
     if (elements <= MAX_HELD_ELEMENTS && o->steps <= (double)MAX_CONSTANT_STEPS)
@@ -283,49 +300,50 @@ static struct step *plan_steps(struct opener *o, struct arena *scratch, const st
     return NULL;
 }
 
-static bool run_step(struct opener *o, struct arena *scratch, const struct step *step)
+static bool compute_pending(struct opener *o, struct arena *scratch, const struct pending *pending)
 {
-    const struct node *node = step->node;
-    if (!step->inputs) {
-        struct view view = leaf_view(o, node);
-        struct reading reading = {.halves = false};
-        view_read(&view, 0, shape_elements(node->shape), step->values, &reading);
+    const struct node *node = pending->node;
+    if (!pending->inputs) {
+        struct constant_view view = leaf_view(o, node);
+        struct constant_reading reading = {.halves = false};
+        view_read(&view, 0, shape_elements(node->shape), pending->values, &reading);
         return !reading.error || view_report_error(node, reading.failed, reading.error, o->diag);
     }
     const float **inputs = NEW_ARRAY(scratch, const float *, node->input_count);
     for (size_t i = 0; i < node->input_count; i++)
-        inputs[i] = step->inputs[i]->values;
-    op_def(node->op)->evaluate(
-        &(struct evaluation){.node = node, .in = inputs, .out = step->values, .scratch = scratch});
+        inputs[i] = pending->inputs[i]->values;
+    op_def(node->op)->evaluate(&(struct evaluation){
+        .node = node, .in = inputs, .out = pending->values, .scratch = scratch});
     return true;
 }
 
-static bool compute(struct opener *o, const struct node *node, struct view *view)
+static bool compute(struct opener *o, const struct node *node, struct constant_view *view)
 {
     struct arena *scratch = arena_child(o->arena);
     struct source *source = NEW(o->arena, struct source);
     *source = (struct source){.kind = SOURCE_VALUES, .dtype = DTYPE_F32, .fd = -1};
-    struct step *step = plan_steps(o, scratch, node);
-    bool done = step != NULL;
-    for (; step && done; step = step->next) {
-        step->values =
-            NEW_ARRAY(step->next ? scratch : o->arena, float, shape_elements(step->node->shape));
-        source->values = step->values;
-        done = run_step(o, scratch, step);
+    struct pending *pending = plan_computation(o, scratch, node);
+    bool done = pending != NULL;
+    for (; pending && done; pending = pending->next) {
+        pending->values = NEW_ARRAY(pending->next ? scratch : o->arena, float,
+                                    shape_elements(pending->node->shape));
+        source->values = pending->values;
+        done = compute_pending(o, scratch, pending);
     }
     arena_destroy(scratch);
     *view = view_of_source(o->arena, node, source);
     return done;
 }
 
-static bool open_anew(struct opener *o, const struct node *node, int nesting, struct view *view)
+static bool open_anew(struct opener *o, const struct node *node, int nesting,
+                      struct constant_view *view)
 {
     streamer *stream = streamer_of(node->op);
     if (node->op != OP_CONSTANT && (!stream || nesting == MAX_NESTING))
         return compute(o, node, view);
-    struct view *parts = NEW_ARRAY(o->arena, struct view, node->input_count);
+    struct constant_view *parts = NEW_ARRAY(o->arena, struct constant_view, node->input_count);
     for (size_t i = 0; i < node->input_count; i++) {
-        const struct view *part = open_node(o, node->inputs[i], nesting + 1);
+        const struct constant_view *part = open_node(o, node->inputs[i], nesting + 1);
         if (!part)
             return false;
         parts[i] = *part;
@@ -334,17 +352,18 @@ static bool open_anew(struct opener *o, const struct node *node, int nesting, st
     return view->store->depth <= MAX_STORE_DEPTH || compute(o, node, view);
 }
 
-static const struct view *open_node(struct opener *o, const struct node *node, int nesting)
+static const struct constant_view *open_node(struct opener *o, const struct node *node, int nesting)
 {
-    struct view *view = address_map_get(&o->views, node);
+    struct constant_view *view = address_map_get(&o->views, node);
     if (view)
         return view;
-    view = NEW(o->arena, struct view);
+    view = NEW(o->arena, struct constant_view);
     address_map_set(&o->views, node, view);
     return open_anew(o, node, nesting, view) ? view : NULL;
 }
 
-bool view_open(struct arena *arena, const struct node *node, struct view *view, struct diag *diag)
+bool view_open(struct arena *arena, const struct node *node, struct constant_view *view,
+               struct diag *diag)
 {
     struct opener opener = {arena, diag, .views = {.arena = arena}};
     if (node->constant)

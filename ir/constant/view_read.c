@@ -17,12 +17,13 @@ enum {
 
 /* Where elements go, and what they are multiplied by on the way. */
 struct sink {
-    struct reading *reading;
+    struct constant_reading *reading;
     char *out;
     double factor;
 };
 
-static void read_view(const struct view *view, int64_t first, int64_t count, struct sink sink);
+static void read_view(const struct constant_view *view, int64_t first, int64_t count,
+                      struct sink sink);
 
 static int64_t element_bytes(struct sink sink)
 {
@@ -81,7 +82,7 @@ static void read_file(const struct source *source, int64_t first, int64_t count,
 }
 
 /* Each random value depends only on the seed and its index, so ranges can come in any order. */
-static void generate(const struct store *store, int64_t first, int64_t count, float *out)
+static void generate(const struct constant_store *store, int64_t first, int64_t count, float *out)
 {
     const struct source *source = store->source;
     if (source->kind == SOURCE_FILL) {
@@ -100,12 +101,12 @@ static void generate(const struct store *store, int64_t first, int64_t count, fl
     }
 }
 
-static void map(const struct store *store, int64_t first, int64_t count, float *out,
-                struct reading *reading)
+static void map(const struct constant_store *store, int64_t first, int64_t count, float *out,
+                struct constant_reading *reading)
 {
     const struct node *node = store->node;
     float *other = out + count;
-    struct reading floats = {.halves = false};
+    struct constant_reading floats = {.halves = false};
     view_read(&store->parts[0], first, count, out, &floats);
     if (store->part_count == 2)
         view_read(&store->parts[1], first, count, other, &floats);
@@ -120,8 +121,8 @@ static void map(const struct store *store, int64_t first, int64_t count, float *
                                      : def->unary(&node->attrs.activation, out[i]));
 }
 
-__attribute__((noinline)) static void read_computed(const struct store *store, int64_t first,
-                                                    int64_t count, struct sink sink)
+__attribute__((noinline)) static void read_computed(const struct constant_store *store,
+                                                    int64_t first, int64_t count, struct sink sink)
 {
     float buffer[BUFFER_FLOATS];
     for (int64_t done = 0, step; done < count; done += step) {
@@ -143,7 +144,7 @@ static int64_t line_length(struct shape shape, int axis)
 }
 
 /* How many of a padded store's first `elements` elements belong to its part. */
-static int64_t unpadded_count(const struct store *store, int64_t elements)
+static int64_t unpadded_count(const struct constant_store *store, int64_t elements)
 {
     int64_t line = line_length(store->shape, store->axis);
     int64_t kept = line_length(store->parts->shape, store->axis);
@@ -152,7 +153,8 @@ static int64_t unpadded_count(const struct store *store, int64_t elements)
 }
 
 /* Reads the part's share in one piece, then moves its lines apart, last first. */
-static void read_padded(const struct store *store, int64_t first, int64_t count, struct sink sink)
+static void read_padded(const struct constant_store *store, int64_t first, int64_t count,
+                        struct sink sink)
 {
     int64_t line = line_length(store->shape, store->axis);
     int64_t lead = store->before * line_length(store->shape, store->axis + 1);
@@ -172,7 +174,7 @@ static void read_padded(const struct store *store, int64_t first, int64_t count,
 }
 
 /* Finds the part that holds an element of a joined store, and the element's index in that. */
-static const struct view *find_part(const struct store *store, int64_t *element)
+static const struct constant_view *find_part(const struct constant_store *store, int64_t *element)
 {
     int64_t line = line_length(store->shape, store->axis);
     int64_t inner = line_length(store->shape, store->axis + 1);
@@ -186,18 +188,20 @@ static const struct view *find_part(const struct store *store, int64_t *element)
     return &store->parts[low];
 }
 
-static void read_joined(const struct store *store, int64_t first, int64_t count, struct sink sink)
+static void read_joined(const struct constant_store *store, int64_t first, int64_t count,
+                        struct sink sink)
 {
     for (int64_t done = 0, step; done < count; done += step) {
         int64_t element = first + done;
-        const struct view *part = find_part(store, &element);
+        const struct constant_view *part = find_part(store, &element);
         int64_t line = line_length(part->shape, store->axis);
         step = min64(line - element % line, count - done);
         read_view(part, element, step, advanced(sink, done));
     }
 }
 
-static void read_store(const struct store *store, int64_t first, int64_t count, struct sink sink)
+static void read_store(const struct constant_store *store, int64_t first, int64_t count,
+                       struct sink sink)
 {
     if (sink.reading->error)
         return;
@@ -216,14 +220,15 @@ static void read_store(const struct store *store, int64_t first, int64_t count, 
 }
 
 /* A block of elements to move. Its axes stand in the store's order, largest stride first. */
-struct block {
+struct read_block {
     int rank;
     struct block_axis {
         int64_t size, from, to; /* the strides in the store and in the output */
     } axes[MAX_RANK];
 };
 
-static void scatter(const struct block *block, int level, const char *in, char *out, int64_t size)
+static void scatter(const struct read_block *block, int level, const char *in, char *out,
+                    int64_t size)
 {
     struct block_axis axis = block->axes[level];
     if (level + 1 < min64(block->rank, MAX_RANK))
@@ -240,7 +245,7 @@ static void scatter(const struct block *block, int level, const char *in, char *
 }
 
 /* The stretch of the store that the axes from `level` on reach over. */
-static int64_t block_span(const struct block *block, int level)
+static int64_t block_span(const struct read_block *block, int level)
 {
     int64_t span = 1;
     for (int i = level; i < block->rank; i++)
@@ -248,8 +253,8 @@ static int64_t block_span(const struct block *block, int level)
     return span;
 }
 
-__attribute__((noinline)) static void read_through_buffer(const struct store *store,
-                                                          struct block block, int level,
+__attribute__((noinline)) static void read_through_buffer(const struct constant_store *store,
+                                                          struct read_block block, int level,
                                                           int64_t first, struct sink sink)
 {
     float buffer[BUFFER_FLOATS];
@@ -267,15 +272,15 @@ __attribute__((noinline)) static void read_through_buffer(const struct store *st
     }
 }
 
-static int64_t cheap_gap(const struct store *store)
+static int64_t cheap_gap(const struct constant_store *store)
 {
     while (store->kind != STORE_SOURCE && store->kind != STORE_MAPPED)
         store = store->parts->store;
     return store->source && store->source->kind == SOURCE_FILE ? FILE_GAP : MEMORY_GAP;
 }
 
-static void read_block(const struct store *store, const struct block *block, int level,
-                       int64_t first, struct sink sink)
+static void read_block(const struct constant_store *store, const struct read_block *block,
+                       int level, int64_t first, struct sink sink)
 {
     struct block_axis axis =
         level < block->rank ? block->axes[level] : (struct block_axis){1, 1, 1};
@@ -293,9 +298,9 @@ static void read_block(const struct store *store, const struct block *block, int
 }
 
 /* `size` steps of the view's axis `outer`, and the whole of the axes after it. */
-static struct block make_block(const struct view *view, int outer, int64_t size)
+static struct read_block make_block(const struct constant_view *view, int outer, int64_t size)
 {
-    struct block block = {0};
+    struct read_block block = {0};
     for (int i = outer; i < view->shape.rank; i++) {
         struct block_axis axis = {i == outer ? size : view->shape.dim[i], view->strides[i],
                                   line_length(view->shape, i + 1)};
@@ -316,7 +321,7 @@ static struct block make_block(const struct view *view, int outer, int64_t size)
     return block;
 }
 
-static int64_t store_index(const struct view *view, int64_t element)
+static int64_t store_index(const struct constant_view *view, int64_t element)
 {
     int64_t index = view->offset;
     for (int axis = view->shape.rank; axis-- > 0; element /= view->shape.dim[axis])
@@ -324,7 +329,7 @@ static int64_t store_index(const struct view *view, int64_t element)
     return index;
 }
 
-bool view_is_dense(const struct view *view)
+bool view_is_dense(const struct constant_view *view)
 {
     for (int axis = 0; axis < view->shape.rank; axis++)
         if (view->shape.dim[axis] > 1 && view->strides[axis] != line_length(view->shape, axis + 1))
@@ -332,7 +337,8 @@ bool view_is_dense(const struct view *view)
     return true;
 }
 
-static void read_view(const struct view *view, int64_t first, int64_t count, struct sink sink)
+static void read_view(const struct constant_view *view, int64_t first, int64_t count,
+                      struct sink sink)
 {
     sink.factor *= view->factor;
     if (count > 0 && view_is_dense(view)) {
@@ -346,7 +352,7 @@ static void read_view(const struct view *view, int64_t first, int64_t count, str
             line /= view->shape.dim[++axis];
         int64_t length = view->shape.dim[axis];
         int64_t size = min64(count / line, length - first / line % length);
-        struct block block = make_block(view, axis, size);
+        struct read_block block = make_block(view, axis, size);
         read_block(view->store, &block, 0, store_index(view, first), sink);
         sink = advanced(sink, size * line);
         first += size * line;
@@ -354,23 +360,23 @@ static void read_view(const struct view *view, int64_t first, int64_t count, str
     }
 }
 
-void view_read(const struct view *view, int64_t first, int64_t count, void *out,
-               struct reading *reading)
+void view_read(const struct constant_view *view, int64_t first, int64_t count, void *out,
+               struct constant_reading *reading)
 {
     read_view(view, first, count, (struct sink){reading, out, 1});
 }
 
-static double magnitude_at(const struct view *view, int64_t element)
+static double magnitude_at(const struct constant_view *view, int64_t element)
 {
     float value = 0;
-    view_read(view, element, 1, &value, &(struct reading){.halves = false});
+    view_read(view, element, 1, &value, &(struct constant_reading){.halves = false});
     return isnan(value) ? INFINITY : fabsf(value);
 }
 
-const struct store *view_trace(const struct view *view, int64_t *element)
+const struct constant_store *view_trace(const struct constant_view *view, int64_t *element)
 {
     for (;;) {
-        const struct store *store = view->store;
+        const struct constant_store *store = view->store;
         *element = store_index(view, *element);
         if (store->kind == STORE_SOURCE)
             return store;

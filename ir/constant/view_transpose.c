@@ -12,7 +12,7 @@ static void rotate(int64_t *values, int rank)
 }
 
 /* Whether the view's first axis is its store's, and its other axes stay within one step of it. */
-static bool follows_first_axis(const struct view *view, int64_t line)
+static bool follows_first_axis(const struct constant_view *view, int64_t line)
 {
     int64_t last = view->offset % line;
     for (int axis = 1; axis < view->shape.rank; axis++)
@@ -21,14 +21,15 @@ static bool follows_first_axis(const struct view *view, int64_t line)
 }
 
 /* Transposes a store that is made of parts, and makes `view` pick the same elements from it. */
-static bool transpose_store(struct arena *arena, struct view *view)
+static bool transpose_store(struct arena *arena, struct constant_view *view)
 {
-    struct store *store = arena_copy(arena, view->store, sizeof *store);
+    struct constant_store *store = arena_copy(arena, view->store, sizeof *store);
     int rank = store->shape.rank;
     int64_t rows = store->shape.dim[0], line = shape_span(store->shape, 1, rank);
     if (store->kind == STORE_FLAT || !follows_first_axis(view, line))
         return false;
-    struct view *parts = arena_copy(arena, store->parts, store->part_count * sizeof *parts);
+    struct constant_view *parts =
+        arena_copy(arena, store->parts, store->part_count * sizeof *parts);
     bool helps = false;
     for (size_t i = 0; i < store->part_count; i++)
         helps |= view_transpose(arena, &parts[i]);
@@ -44,9 +45,9 @@ static bool transpose_store(struct arena *arena, struct view *view)
     return helps;
 }
 
-bool view_transpose(struct arena *arena, struct view *view)
+bool view_transpose(struct arena *arena, struct constant_view *view)
 {
-    const struct store *store = view->store;
+    const struct constant_store *store = view->store;
     bool helps = store->kind != STORE_SOURCE
                      ? transpose_store(arena, view)
                      : store->source->kind == SOURCE_FILE && view->strides[0] == 1 &&

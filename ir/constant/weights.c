@@ -8,7 +8,7 @@
 
 struct weights {
     const struct node *node;
-    struct view view;
+    struct constant_view view;
 };
 
 static bool is_literal(const struct node *node)
@@ -41,7 +41,7 @@ struct weights *weights_transposed(struct arena *arena, const struct weights *we
 bool weights_read(const struct weights *weights, int64_t first, int64_t count, uint16_t *out,
                   struct weights_fault *fault)
 {
-    struct reading reading = {.halves = true};
+    struct constant_reading reading = {.halves = true};
     view_read(&weights->view, first, count, out, &reading);
     if (reading.error) {
         *fault = (struct weights_fault){reading.error, first, reading.failed};
@@ -56,10 +56,10 @@ bool weights_read(const struct weights *weights, int64_t first, int64_t count, u
     return true;
 }
 
-static float value_at(const struct view *view, int64_t element)
+static float value_at(const struct constant_view *view, int64_t element)
 {
     float value = NAN;
-    view_read(view, element, 1, &value, &(struct reading){.halves = false});
+    view_read(view, element, 1, &value, &(struct constant_reading){.halves = false});
     return value;
 }
 
@@ -67,9 +67,9 @@ static bool report_value(struct arena *arena, const struct weights *weights, int
                          struct diag *diag)
 {
     float value = value_at(&weights->view, element);
-    const struct store *store = view_trace(&weights->view, &element);
+    const struct constant_store *store = view_trace(&weights->view, &element);
     const struct source *source = store->source;
-    struct view whole = {.shape = store->shape};
+    struct constant_view whole = {.shape = store->shape};
     shape_strides(whole.shape, whole.strides);
     if (source)
         whole = view_of_source(arena, store->node, source);
@@ -90,7 +90,7 @@ static bool report_value(struct arena *arena, const struct weights *weights, int
                       isnan(value) ? "" : ", which is beyond the range of fp16 (65504)");
 }
 
-struct report {
+struct fault_report {
     struct arena *arena;
     const struct weights *weights;
     int64_t element;
@@ -99,7 +99,7 @@ struct report {
 
 static bool try_report(void *context)
 {
-    const struct report *report = context;
+    const struct fault_report *report = context;
     return report_value(report->arena, report->weights, report->element, report->diag);
 }
 
@@ -108,7 +108,7 @@ bool weights_report(const struct weights *weights, const struct weights_fault *f
 {
     if (fault->error)
         return view_report_error(weights->node, fault->source, fault->error, diag);
-    struct report report = {arena_create(), weights, fault->element, diag};
+    struct fault_report report = {arena_create(), weights, fault->element, diag};
     if (!report.arena)
         return diag_error(diag, NULL, "out of memory");
     arena_try(report.arena, diag, try_report, &report);
