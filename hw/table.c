@@ -1,3 +1,4 @@
+/* From a function to the 43 halves that the cores look it up in. */
 #include "hw/table.h"
 
 #include <math.h>
@@ -29,46 +30,6 @@ enum {
     SPACING_NONE = 0x40, /* every knot is at zero, which leaves the two tails */
 };
 
-static double sigmoid(double x)
-{
-    return 1 / (1 + exp(-x));
-}
-
-static double silu(double x)
-{
-    return x * sigmoid(x);
-}
-
-static double gelu_gate(double x)
-{
-    return erfc(-x / M_SQRT2) / 2;
-}
-
-static double gelu_tanh_gate(double x)
-{
-    return sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
-}
-
-static double gelu(double x)
-{
-    return x * gelu_gate(x);
-}
-
-static double gelu_tanh(double x)
-{
-    return x * gelu_tanh_gate(x);
-}
-
-static double softplus(double x)
-{
-    return log1p(exp(x));
-}
-
-static double softplus_tail(double x)
-{
-    return softplus(-x);
-}
-
 static double twice_reciprocal(double x)
 {
     return 2 / x;
@@ -84,21 +45,12 @@ static double log2_of_half(double x)
     return log2(x / 2);
 }
 
-static const struct curve {
+static const struct octaves {
     double (*function)(double);
     uint16_t mode, spacing;
     double first, last;  /* the inputs of the end knots */
-    double below, above; /* the limits of the function; an infinite `above` follows x */
-} curves[] = {
-    [TABLE_SIGMOID] = {sigmoid, MODE_AROUND_ZERO, 1, -8, 8, 0, 1},
-    [TABLE_TANH] = {tanh, MODE_ODD_FROM_ZERO, 3, 0, 4, 0, 1},
-    [TABLE_SILU] = {silu, MODE_AROUND_ZERO, 1, -8, 8, 0, INFINITY},
-    [TABLE_GELU] = {gelu, MODE_AROUND_ZERO, 2, -4, 4, 0, INFINITY},
-    [TABLE_GELU_TANH] = {gelu_tanh, MODE_AROUND_ZERO, 2, -4, 4, 0, INFINITY},
-    [TABLE_GELU_GATE] = {gelu_gate, MODE_AROUND_ZERO, 2, -4, 4, 0, 1},
-    [TABLE_GELU_TANH_GATE] = {gelu_tanh_gate, MODE_AROUND_ZERO, 2, -4, 4, 0, 1},
-    [TABLE_SOFTPLUS] = {softplus, MODE_AROUND_ZERO, 1, -8, 8, 0, INFINITY},
-    [TABLE_SOFTPLUS_TAIL] = {softplus_tail, MODE_ODD_FROM_ZERO, 2, 0, 8, M_LN2, 0},
+    double below, above; /* the limits of the function */
+} all_octaves[] = {
     [TABLE_EXP2] = {exp2, MODE_EXP2, 5, 0, 1, 0, INFINITY},
     [TABLE_RECIPROCAL] = {twice_reciprocal, MODE_RECIPROCAL, 6, 1, 2, INFINITY, 0},
     [TABLE_SQRT] = {sqrt, MODE_SQRT, 4, 0, 2, 0, INFINITY},
@@ -118,47 +70,62 @@ static void put_tail(uint16_t *table, int tail, double x, double knot, double en
     put(table, tail + 1, knot - x * fp16_to_float(table[tail]));
 }
 
-static void put_tails(uint16_t *table, const struct curve *curve)
+static void put_tails(uint16_t *table, const struct table_curve *curve)
 {
     double first = fp16_to_float(table[FIRST_KNOT]);
     double last = fp16_to_float(table[FIRST_KNOT + KNOTS - 1]);
-    double reach = curve->last / 4; /* how far beyond the knots a tail goes */
-    if (curve->mode == MODE_AROUND_ZERO) {
-        put(table, LOW_LIMIT, curve->first - reach);
-        put_tail(table, LOW_TAIL, curve->first, first, curve->first - reach, curve->below);
+    double end = curve->reach * 1.25; /* a tail goes a quarter beyond the knots */
+    if (!curve->from_zero) {
+        put(table, LOW_LIMIT, -end);
+        put_tail(table, LOW_TAIL, -curve->reach, first, -end, curve->below);
     }
     if (isinf(curve->above)) {
         put(table, HIGH_TAIL, 1);
     } else {
-        put(table, HIGH_LIMIT, curve->last + reach);
-        put_tail(table, HIGH_TAIL, curve->last, last, curve->last + reach, curve->above);
+        put(table, HIGH_LIMIT, end);
+        put_tail(table, HIGH_TAIL, curve->reach, last, end, curve->above);
     }
 }
 
-void table_of_function(uint16_t table[TABLE_HALVES], enum table_function function, bool centred)
+static void begin_table(uint16_t *table, uint16_t mode, uint16_t spacing, double below,
+                        double above)
 {
-    const struct curve *curve = &curves[function];
-    bool has_tails = function < TABLE_EXP2;
-    double step = (curve->last - curve->first) / (KNOTS - 1);
-
     memset(table, 0, TABLE_BYTES);
-    for (int i = 0; i < KNOTS; i++) {
-        double x = curve->first + i * step;
-        if ((curve->mode == MODE_SQRT || curve->mode == MODE_RSQRT) && x < 0.5)
-            continue; /* the two octaves are 1/2 to 2 */
-        double y = curve->function(x);
-        /* On average a chord lies a twelfth of the second difference above the curve. */
-        if (centred && has_tails)
-            y -= (curve->function(x - step) + curve->function(x + step) - 2 * y) / 12;
-        put(table, FIRST_KNOT + i, y);
-    }
     put(table, HIGH_LIMIT, INFINITY);
-    put(table, BELOW, curve->below);
-    put(table, ABOVE, curve->above);
-    table[SPACING] = curve->spacing;
-    table[MODE] = curve->mode;
-    if (has_tails)
-        put_tails(table, curve);
+    put(table, BELOW, below);
+    put(table, ABOVE, above);
+    table[SPACING] = spacing;
+    table[MODE] = mode;
+}
+
+void table_of_curve(uint16_t table[TABLE_HALVES], const struct table_curve *curve)
+{
+    double first = curve->from_zero ? 0 : -curve->reach;
+    double step = (curve->reach - first) / (KNOTS - 1);
+    begin_table(table, curve->from_zero ? MODE_ODD_FROM_ZERO : MODE_AROUND_ZERO,
+                (uint16_t)-ilogb(step), curve->below, curve->above);
+    for (int i = 0; i < KNOTS; i++) {
+        double x = first + i * step;
+        double y = curve->function(curve->context, x);
+        double before = curve->function(curve->context, x - step);
+        double after = curve->function(curve->context, x + step);
+        /* On average a chord lies a twelfth of the second difference above the curve. */
+        put(table, FIRST_KNOT + i, curve->centred ? y - (before + after - 2 * y) / 12 : y);
+    }
+    put_tails(table, curve);
+}
+
+void table_of_octaves(uint16_t table[TABLE_HALVES], enum table_octaves function)
+{
+    const struct octaves *octaves = &all_octaves[function];
+    double step = (octaves->last - octaves->first) / (KNOTS - 1);
+    begin_table(table, octaves->mode, octaves->spacing, octaves->below, octaves->above);
+    for (int i = 0; i < KNOTS; i++) {
+        double x = octaves->first + i * step;
+        if ((function == TABLE_SQRT || function == TABLE_RSQRT) && x < 0.5)
+            continue; /* the two octaves are 1/2 to 2 */
+        put(table, FIRST_KNOT + i, octaves->function(x));
+    }
     if (function == TABLE_EXP2) { /* beyond these the result rounds to zero or infinity */
         put(table, LOW_LIMIT, -25);
         put(table, HIGH_LIMIT, 16);

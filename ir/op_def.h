@@ -68,6 +68,7 @@ struct curve {
     double reach;        /* of a smooth curve, a power of two */
     double below, above; /* its values at the two ends; an infinite `above` follows x */
     double slope;
+    bool has_corner; /* its slope may jump at zero, so no knot is moved to suit a curvature */
 };
 
 struct check;      /* ops/check.h */

@@ -433,7 +433,7 @@ static struct node *build_node(struct parser *p, const struct statement *s)
         *layer = (struct layer){s->layer, arena_copy(p->arena, &p->line, sizeof p->line)};
     }
     p->graph->layer = layer;
-    if (s->op > OP_CONSTANT || s->input_count)
+    if (op_def(s->op)->min_inputs || s->input_count)
         return graph_add(p->graph, s->op, s->inputs, s->input_count, &s->builder.attrs);
     struct node *node = s->op == OP_INPUT ? graph_input(p->graph, s->shape)
                                           : graph_constant(p->graph, s->shape, &s->source);

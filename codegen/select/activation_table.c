@@ -5,57 +5,75 @@
 
 #include "support/fp16.h"
 
-static void curve(struct task *task, uint16_t *table, enum table_function function)
+struct tabulated {
+    enum op op;
+    const struct activation_attrs *attrs;
+};
+
+static double exact_value(const void *context, double x)
 {
-    table_of_function(table, function, true);
-    task->ne.exponent_table = function > TABLE_EXP2;
+    const struct tabulated *activation = context;
+    return op_apply_unary(activation->op, activation->attrs, x);
+}
+
+static double saturate_bound(double bound)
+{
+    return isinf(bound) ? bound : fp16_saturate(bound);
+}
+
+bool activation_table(uint16_t table[TABLE_HALVES], enum op op,
+                      const struct activation_attrs *attrs, bool centred)
+{
+    struct curve curve = op_curve(op, attrs);
+    switch (curve.kind) {
+    case CURVE_NONE:
+        break;
+    case CURVE_SMOOTH:
+    case CURVE_FROM_ZERO:
+        table_of_curve(table, &(struct table_curve){
+                                  .function = exact_value,
+                                  .context = &(struct tabulated){op, attrs},
+                                  .reach = curve.reach,
+                                  .below = curve.below,
+                                  .above = curve.above,
+                                  .from_zero = curve.kind == CURVE_FROM_ZERO,
+                                  .centred = centred && !curve.has_corner,
+                              });
+        break;
+    case CURVE_LINES:
+        table_of_lines(table, fp16_saturate(curve.slope), saturate_bound(curve.below),
+                       saturate_bound(curve.above));
+        break;
+    case CURVE_STEP:
+        table_of_step(table, curve.reach, curve.below, curve.above);
+        break;
+    case CURVE_EXP2:
+        table_of_octaves(table, TABLE_EXP2);
+        break;
+    case CURVE_RECIPROCAL:
+        table_of_octaves(table, TABLE_RECIPROCAL);
+        return true;
+    case CURVE_SQRT:
+        table_of_octaves(table, TABLE_SQRT);
+        return true;
+    case CURVE_RSQRT:
+        table_of_octaves(table, TABLE_RSQRT);
+        return true;
+    case CURVE_LOG2:
+        table_of_octaves(table, TABLE_LOG2);
+        return true;
+    }
+    return false;
 }
 
 bool set_activation(struct task *task, enum op op, const struct activation_attrs *attrs,
                     uint16_t *table)
 {
-    static const enum table_function plain[OP_COUNT] = {
-        [OP_SIGMOID] = TABLE_SIGMOID,
-        [OP_TANH] = TABLE_TANH,
-        [OP_SILU] = TABLE_SILU,
-        [OP_SOFTPLUS] = TABLE_SOFTPLUS,
-        [OP_SOFTPLUS_TAIL] = TABLE_SOFTPLUS_TAIL,
-        [OP_EXP] = TABLE_EXP2,
-        [OP_EXP2] = TABLE_EXP2,
-        [OP_LOG2] = TABLE_LOG2,
-        [OP_SQRT] = TABLE_SQRT,
-        [OP_RSQRT] = TABLE_RSQRT,
-        [OP_RECIPROCAL] = TABLE_RECIPROCAL,
-    };
-    switch (op) {
-    case OP_NONE:
-    case OP_COPY:
-        return false;
-    case OP_RELU:
+    if (op == OP_RELU)
         task->ne.nonlinearity = NONLINEAR_RELU;
+    if (!op_needs_table(op))
         return false;
-    case OP_RELU6:
-        table_of_lines(table, 1, 0, 6);
-        break;
-    case OP_CLAMP:
-        table_of_lines(table, 1, isinf(attrs->min) ? attrs->min : fp16_saturate(attrs->min),
-                       isinf(attrs->max) ? attrs->max : fp16_saturate(attrs->max));
-        break;
-    case OP_LEAKY_RELU:
-        table_of_lines(table, fp16_saturate(attrs->negative_slope), -INFINITY, INFINITY);
-        break;
-    case OP_HALF_ABOVE:
-        table_of_step(table, attrs->min, 1, 0.5);
-        break;
-    case OP_GELU:
-        curve(task, table, attrs->approximate ? TABLE_GELU_TANH : TABLE_GELU);
-        break;
-    case OP_GELU_GATE:
-        curve(task, table, attrs->approximate ? TABLE_GELU_TANH_GATE : TABLE_GELU_GATE);
-        break;
-    default:
-        curve(task, table, plain[op]);
-    }
     task->ne.nonlinearity = NONLINEAR_TABLE;
+    task->ne.exponent_table = activation_table(table, op, attrs, true);
     return true;
 }

@@ -18,7 +18,7 @@ static struct subject open_record(struct fixture *f, const struct record *record
     assert_non_null(s.tasks);
     s.constants = NEW_ARRAY(s.rig->arena, uint8_t, record->constant_bytes);
     uint16_t table[TABLE_HALVES];
-    table_of_function(table, TABLE_EXP2, false);
+    table_of_octaves(table, TABLE_EXP2);
     for (const struct task *t = s.tasks; t < s.tasks + record->stream.task_count; t++) {
         const struct kernel_dma *kernel = &t->kernel;
         for (int core = 0; t->ne.nonlinearity == NONLINEAR_TABLE && core < CORE_COUNT; core++)

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "hw/table.h"
+#include "codegen/select/activation_table.h"
 #include "support/file.h"
 #include "support/fp16.h"
 #include "testsuite/common/rig.h"
@@ -153,7 +153,7 @@ static void bad_tables_and_streams_fault(void **state)
 {
     struct rig *rig = open_m1(*state, (struct emulator_options){0});
     uint16_t table[TABLE_HALVES];
-    table_of_function(table, TABLE_SIGMOID, false);
+    activation_table(table, OP_SIGMOID, &activation_defaults.activation, false);
     struct task task = task_of_size(TASK_NE, 2, 1, 1);
     task.ne.cores_log2 = 1;
     rig_connect(rig, &task);
@@ -186,7 +186,7 @@ static void programs_over_the_same_constants_load_them_once(void **state)
     struct fixture *f = *state;
     struct rig *rig = open_m1(f, (struct emulator_options){0});
     uint16_t table[TABLE_HALVES];
-    table_of_function(table, TABLE_EXP2, false);
+    table_of_octaves(table, TABLE_EXP2);
     struct task task = task_of_size(TASK_NE, 1, 1, 1);
     rig_connect(rig, &task);
     rig_load_layer(rig, &task, &(struct layer_weights){.table = table});

@@ -173,7 +173,7 @@ static void a_table_sees_its_input_unrounded(void **state)
     struct bench *b = open_bench(*state);
     uint16_t table[TABLE_HALVES];
     struct task task = task_of_size(TASK_NE, 1, 1, 1);
-    table_of_function(table, TABLE_RSQRT, false);
+    table_of_octaves(table, TABLE_RSQRT);
     task.ne.scale = fp16_from_float(16);
     assert_exactly(uniform(b, task, 16384, 0, table), 1.0 / 512);
     task.ne.scale = fp16_from_float(0x1p-6F);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "hw/table.h"
+#include "codegen/select/activation_table.h"
 #include "ir/evaluate.h"
 #include "support/fp16.h"
 #include "testsuite/common/record_graph.h"
@@ -31,24 +31,11 @@ static bool is_values(const struct node *node)
 
 static bool table_for(const struct node *node, uint16_t table[TABLE_HALVES])
 {
-    static const struct {
-        enum op op;
-        enum table_function function;
-    } functions[] = {
-        {OP_SIGMOID, TABLE_SIGMOID}, {OP_TANH, TABLE_TANH},
-        {OP_SILU, TABLE_SILU},       {OP_GELU, TABLE_GELU},
-        {OP_EXP, TABLE_EXP2},        {OP_SOFTMAX, TABLE_EXP2},
-        {OP_SQRT, TABLE_SQRT},       {OP_RSQRT, TABLE_RSQRT},
-        {OP_DIV, TABLE_RECIPROCAL},  {OP_RECIPROCAL, TABLE_RECIPROCAL},
-    };
-    for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        if (node->op == functions[i].op) {
-            table_of_function(table, functions[i].function, false);
-            return true;
-        }
-    }
-    if (node->op == OP_LEAKY_RELU)
-        table_of_lines(table, node->attrs.activation.negative_slope, -INFINITY, INFINITY);
+    enum op op = node->op == OP_SOFTMAX ? OP_EXP : node->op == OP_DIV ? OP_RECIPROCAL : node->op;
+    if (op == OP_LEAKY_RELU)
+        activation_table(table, op, &node->attrs.activation, false);
+    else if (op_needs_table(op))
+        activation_table(table, op, &activation_defaults.activation, false);
     else if (node->op == OP_MAXIMUM && node->inputs[1]->constant)
         table_of_lines(table, 1, node->inputs[1]->source->fill, INFINITY);
     else if (node->op == OP_MINIMUM && node->inputs[1]->constant)
@@ -63,7 +50,7 @@ static void next_table(struct filler *filler, const struct task *task, uint16_t 
     /* A softmax over channels has a second table, for the reciprocal of its sum. */
     if (task->ne.implicit_kernel && task->ne.operation == NE_MAC && filler->next_table > 0 &&
         filler->graph->nodes[filler->next_table - 1]->op == OP_SOFTMAX) {
-        table_of_function(table, TABLE_RECIPROCAL, false);
+        table_of_octaves(table, TABLE_RECIPROCAL);
         return;
     }
     do
