@@ -9,7 +9,7 @@
  *
  * With ANECC_BLESS set, as `cmake --build build --target bless` does, the part after the line of
  * dashes is rewritten. */
-#include "testsuite/common/testing.h"
+#include "testsuite/common/text_case.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -19,9 +19,6 @@
 
 #include "codegen/plan.h"
 #include "codegen/select/select.h"
-#include "support/file.h"
-
-static const char divider[] = "\n---\n";
 
 static const struct chip *target_of(const char *input)
 {
@@ -51,23 +48,8 @@ static const char *run_case(struct fixture *f, const char *path, const char *inp
 
 static bool case_holds(struct fixture *f, const char *path)
 {
-    size_t size = 0;
-    char *input = file_read(f->arena, path, MIB, &size, NULL, &f->diag);
-    assert_non_null(input);
-    char *end = strstr(input, divider);
-    const char *expected = end ? end + strlen(divider) : "";
-    if (end)
-        end[1] = '\0';
-
-    const char *result = run_case(f, path, input);
-    if (strcmp(result, expected) == 0)
-        return true;
-    if (getenv("ANECC_BLESS")) {
-        const char *text = arena_printf(f->arena, "%s%s%s", input, divider + 1, result);
-        return file_replace(f->arena, path, text, strlen(text), &f->diag);
-    }
-    print_error("%s gives\n%sand not\n%s\n", path, result, expected);
-    return false;
+    struct text_case c = text_case_read(f, path);
+    return text_case_holds(f, c, run_case(f, path, c.input));
 }
 
 static void each_case_gives_its_steps(void **state)

@@ -10,7 +10,7 @@
  *
  * With ANECC_BLESS set, as `cmake --build build --target bless` does, the part after the line of
  * dashes is rewritten. */
-#include "testsuite/common/testing.h"
+#include "testsuite/common/text_case.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -19,11 +19,8 @@
 #include <unistd.h>
 
 #include "driver/backends/backend.h"
-#include "support/file.h"
 #include "support/path.h"
 #include "support/text.h"
-
-static const char divider[] = "\n---\n";
 
 static struct pass_options read_options(struct fixture *f, const char *input)
 {
@@ -61,23 +58,8 @@ static const char *run_case(struct fixture *f, const char *pass, const char *nam
 
 static bool case_holds(struct fixture *f, const char *pass, const char *path)
 {
-    size_t size;
-    char *input = file_read(f->arena, path, MIB, &size, NULL, &f->diag);
-    assert_non_null(input);
-    char *end = strstr(input, divider);
-    const char *expected = end ? end + strlen(divider) : "";
-    if (end)
-        end[1] = '\0';
-
-    const char *result = run_case(f, pass, path_base(path), input);
-    if (strcmp(result, expected) == 0)
-        return true;
-    if (getenv("ANECC_BLESS")) {
-        const char *text = arena_printf(f->arena, "%s%s%s", input, divider + 1, result);
-        return file_replace(f->arena, path, text, strlen(text), &f->diag);
-    }
-    print_error("%s gives\n%sand not\n%s\n", path, result, expected);
-    return false;
+    struct text_case c = text_case_read(f, path);
+    return text_case_holds(f, c, run_case(f, pass, path_base(path), c.input));
 }
 
 static void each_pass_has_cases_and_they_hold(void **state)
