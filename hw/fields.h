@@ -122,14 +122,15 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bit
 #define MEMBER(name) ((uint16_t)(offsetof(struct task, name) / sizeof(uint32_t)))
 
 /* Each of these ends in the field's width, then any designated members of struct field. */
-#define NAMED(text, path, first, ...)                                                              \
+#define FIELD_AS(text, path, first, ...)                                                           \
     {                                                                                              \
         .name = (text), .member = MEMBER(path), .lsb = (first), .width = __VA_ARGS__               \
     }
-#define FIELD(path, ...) NAMED(#path, path, __VA_ARGS__)
-#define PORT(p, path, ...) NAMED(p##_NAME "." #path, ports[p##_INDEX].path, __VA_ARGS__)
+#define FIELD(path, ...) FIELD_AS(#path, path, __VA_ARGS__)
+#define PORT(p, path, ...) FIELD_AS(p##_NAME "." #path, ports[p##_INDEX].path, __VA_ARGS__)
 #define STRIDE(p, unit, axis, ...)                                                                 \
-    NAMED(p##_NAME "." #unit "." #axis "_stride", ports[p##_INDEX].unit.strides.axis, __VA_ARGS__)
+    FIELD_AS(p##_NAME "." #unit "." #axis "_stride", ports[p##_INDEX].unit.strides.axis,           \
+             __VA_ARGS__)
 
 #define SRC1_NAME "src1"
 #define SRC2_NAME "src2"
@@ -145,7 +146,7 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bit
 #define L2_PLACE 4, 17, .shift = 4, HEX
 #define DMA_PLACE 6, 26, .shift = 6, HEX
 
-#define FIELDS(...)                                                                                \
+#define HOLDS(...)                                                                                 \
     .fields = (const struct field[]){__VA_ARGS__},                                                 \
     .field_count = sizeof((const struct field[]){__VA_ARGS__}) / sizeof(struct field)
 

@@ -6,19 +6,19 @@
 #include "hw/h13/h13.h"
 
 /* clang-format off */
-#define HEADER(number, ...) {number, FIELDS(__VA_ARGS__), .in_header = true}
-#define REG(at, ...) {at, FIELDS(__VA_ARGS__)}
+#define HEADER(number, ...) {number, HOLDS(__VA_ARGS__), .in_header = true}
+#define REG(at, ...) {at, HOLDS(__VA_ARGS__)}
 #define ZERO(at) {.address = (at)}
 
 #define CORE_CONFIG(i) \
     REG(0x1f808 + 4 * (i), FIELD(kernel.cores[i].enabled, 0, 1), \
         FIELD(kernel.cores[i].cache_hint, 6, 4, HEX))
 #define CORE_OFFSET(i) \
-    {0x1f848 + 4 * (i), FIELDS(FIELD(kernel.cores[i].offset, DMA_PLACE)), \
+    {0x1f848 + 4 * (i), HOLDS(FIELD(kernel.cores[i].offset, DMA_PLACE)), \
      .presence = WRITTEN_WITH_KERNEL, .relocated_if = MEMBER(kernel.cores[i].enabled), \
      .relocated_slot = MEMBER(kernel.slot)}
 #define CORE_SIZE(i) \
-    {0x1f888 + 4 * (i), FIELDS(FIELD(kernel.cores[i].size, DMA_PLACE)), \
+    {0x1f888 + 4 * (i), HOLDS(FIELD(kernel.cores[i].size, DMA_PLACE)), \
      .presence = WRITTEN_WITH_KERNEL}
 
 #define EACH_SPARE(row) row(0), row(1), row(2), row(3)
@@ -64,7 +64,7 @@ static const struct reg registers[] = {
            FIELD(header.next_slot, 18, 5), FIELD(header.next_bound, 23, 1),
            FIELD(header.cores_enabled, 24, 3)),
     HEADER(9, FIELD(kernel.slot, 0, 5), FIELD(kernel.bound, 5, 1)),
-    {10, FIELDS(FIELD(kernel.producer, 0, 16)), .in_header = true,
+    {10, HOLDS(FIELD(kernel.producer, 0, 16)), .in_header = true,
      .presence = WRITTEN_WITH_PRODUCER},
 
     /* Kernel DMA */

@@ -9,11 +9,11 @@
 #include "hw/masked_packets.h"
 
 /* clang-format off */
-#define HEADER(number, ...) {number, FIELDS(__VA_ARGS__), .in_header = true}
-#define ALWAYS(at, ...) {at, FIELDS(__VA_ARGS__)}
+#define HEADER(number, ...) {number, HOLDS(__VA_ARGS__), .in_header = true}
+#define ALWAYS(at, ...) {at, HOLDS(__VA_ARGS__)}
 #define REG(at, value, ...) \
-    {at, FIELDS(__VA_ARGS__), .presence = WRITTEN_IF_CHANGED, .initial = (value)}
-#define LAST(at, ...) {at, FIELDS(__VA_ARGS__), .presence = WRITTEN_IN_LAST_TASK}
+    {at, HOLDS(__VA_ARGS__), .presence = WRITTEN_IF_CHANGED, .initial = (value)}
+#define LAST(at, ...) {at, HOLDS(__VA_ARGS__), .presence = WRITTEN_IN_LAST_TASK}
 #define HIGH_WORD(at) {.address = (at), .presence = WRITTEN_WITH_PREVIOUS}
 
 #define FLOAT_ONE 0x3f800000
@@ -38,7 +38,7 @@
         PORT(p, dma.bound, PACKET_BOUND_BIT, 1)), \
     HIGH_WORD((at) + 4)
 #define KERNEL_BASE(at, offset, slot, bound) \
-    {at, FIELDS(FIELD(offset, DMA_PLACE), FIELD(slot, PACKET_SLOT_LSB, PACKET_SLOT_WIDTH), \
+    {at, HOLDS(FIELD(offset, DMA_PLACE), FIELD(slot, PACKET_SLOT_LSB, PACKET_SLOT_WIDTH), \
                 FIELD(bound, PACKET_BOUND_BIT, 1)), \
      .presence = WRITTEN_IF_CHANGED, .relocated_if = MEMBER(bound), \
      .relocated_slot = MEMBER(slot)}, \
@@ -66,7 +66,7 @@ static const struct reg registers[] = {
     HEADER(6, FIELD(switches.live_l2, 0, 32, HEX)),
     HEADER(7, FIELD(switches.ready, 0, 1), FIELD(kernel.wait_producer, 1, 1, INFERRED),
            FIELD(header.last, 3, 1), FIELD(header.cores_enabled, 16, 3)),
-    {8, FIELDS(FIELD(kernel.producer, 0, 16, INFERRED)), .in_header = true,
+    {8, HOLDS(FIELD(kernel.producer, 0, 16, INFERRED)), .in_header = true,
      .presence = WRITTEN_WITH_PRODUCER},
 
     /* Kernel DMA */
@@ -88,7 +88,7 @@ static const struct reg registers[] = {
     ALWAYS(0x10, FIELD(out_channels, 0, 17)),
     ALWAYS(0x14, FIELD(out_width, 0, 15), FIELD(out_height, 16, 15)),
     REG(0x18, 1, FIELD(out_depth, 0, 15, INFERRED)),
-    {0x1c, FIELDS(FIELD(ne.group_log2, 0, 3)), .presence = WRITTEN_IF_CHANGED, .initial = 3,
+    {0x1c, HOLDS(FIELD(ne.group_log2, 0, 3)), .presence = WRITTEN_IF_CHANGED, .initial = 3,
      .only = FOR_NE},
     REG(0x20, 0x5000a041, FIELD(kernel_width, 0, 6, INFERRED), FIELD(kernel_height, 6, 6, INFERRED),
         FIELD(stride_x, 13, 2, INFERRED), FIELD(stride_y, 15, 2, INFERRED),
@@ -115,11 +115,11 @@ static const struct reg registers[] = {
     REG(0x4100, 0, FIELD(input_relu, 0, 1, INFERRED),
         FIELD(padding_mode, 2, 2, .values = "zero lowest", INFERRED),
         FIELD(second_relu, 4, 1, INFERRED)),
-    {0x4104, FIELDS(L2_SOURCE_FIELDS(SRC1)), .initial = 0x100},
-    {0x4108, FIELDS(L2_SOURCE_FIELDS(SRC2)), .presence = WRITTEN_WITH_SOURCE2, .initial = 0x100},
+    {0x4104, HOLDS(L2_SOURCE_FIELDS(SRC1)), .initial = 0x100},
+    {0x4108, HOLDS(L2_SOURCE_FIELDS(SRC2)), .presence = WRITTEN_WITH_SOURCE2, .initial = 0x100},
     L2_ADDRESSING(0x410c, SRC1),
     L2_ADDRESSING(0x4120, SRC2),
-    {0x4134, FIELDS(L2_CONFIG_FIELDS(DST), PORT(DST, l2.unbuffered, 3, 1)), .initial = 0x100},
+    {0x4134, HOLDS(L2_CONFIG_FIELDS(DST), PORT(DST, l2.unbuffered, 3, 1)), .initial = 0x100},
     L2_ADDRESSING(0x4138, DST),
 
     /* Planar engine */
@@ -132,10 +132,10 @@ static const struct reg registers[] = {
 
     /* Neural cores */
     REG(0x4900, 0x82, KERNEL_FORMAT_FIELDS(FIELD_INFERRED)),
-    {0x4904, FIELDS(MAC_MODE_FIELDS(FIELD_INFERRED)), .initial = 0x100000, .only = FOR_NE},
+    {0x4904, HOLDS(MAC_MODE_FIELDS(FIELD_INFERRED)), .initial = 0x100000, .only = FOR_NE},
     REG(0x4908, 0, FIELD(ne.matrix_bias, 0, 16, HEX, INFERRED)),
     REG(0x490c, 0, NE_BIAS_FIELDS),
-    {0x4910, FIELDS(NE_SCALE_FIELDS), .only = FOR_NE},
+    {0x4910, HOLDS(NE_SCALE_FIELDS), .only = FOR_NE},
 
     /* Destination DMA */
     DMA_STRIDES(0x5110, DST),
