@@ -175,7 +175,6 @@ bool graph_verify(const struct graph *graph)
 bool graph_verify_stage(const struct graph *graph, enum stage stage)
 {
     for (size_t i = 0; i < graph->node_count; i++) {
-        graph_prefetch(graph, i + NODES_AHEAD);
         if (!verify_node(graph, i, stage))
             return false;
     }

@@ -49,15 +49,6 @@ struct node *graph_constant(struct graph *graph, struct shape shape, const struc
 struct node *graph_fill(struct graph *graph, struct shape shape, double value);
 bool graph_output(struct graph *graph, const char *name, struct node *node);
 
-/* For a loop over the nodes, which names the one some steps ahead. A large graph does not fit the
- * cache, and without this its cost for each node rises with its size. */
-enum { NODES_AHEAD = 6 };
-static inline void graph_prefetch(const struct graph *graph, size_t index)
-{
-    for (size_t at = 0; index < graph->node_count && at < sizeof(struct node); at += 64)
-        __builtin_prefetch((const char *)graph->nodes[index] + at);
-}
-
 /* Drops the nodes, other than inputs, that no output needs, and renumbers the rest. */
 void graph_prune(struct graph *graph);
 /* Checks order, numbering, and every node's attributes and shape. */

@@ -41,7 +41,6 @@ bool rewrite_graph(struct rewriter *r, rewrite_rule *rule, bool constants_too)
 
     struct node **copies = NEW_ARRAY(graph->arena, struct node *, old->node_count);
     for (size_t i = 0; i < old->node_count; i++) {
-        graph_prefetch(old, i + NODES_AHEAD);
         r->origin = old->nodes[i];
         graph->layer = r->origin->layer;
         copies[i] = copy_node(graph, r->origin, copies);
