@@ -63,30 +63,13 @@ static select_entry *const entries[OP_COUNT] = {
     [OP_DIAGONAL] = select_rearrangement,
     [OP_CAT] = select_gather,
     [OP_CACHE] = select_gather,
-
-    /* The passes write these in terms of the others, unless they are constant. */
     [OP_CONSTANT] = refuse,
-    [OP_CONV1D] = refuse,
-    [OP_DIV] = refuse,
-    [OP_LOG] = refuse,
-    [OP_SUM] = refuse,
-    [OP_MEAN] = refuse,
-    [OP_AMAX] = refuse,
-    [OP_SOFTMAX] = refuse,
-    [OP_LAYER_NORM] = refuse,
-    [OP_RMS_NORM] = refuse,
-    [OP_BATCH_NORM] = refuse,
-    [OP_MAX_POOL2D] = refuse,
-    [OP_AVG_POOL2D] = refuse,
-    [OP_PAD] = refuse,
-    [OP_ATTENTION] = refuse,
-    [OP_EMBEDDING] = refuse,
-    [OP_ROPE] = refuse,
-    [OP_CACHED_ATTENTION] = refuse,
 };
 
 static select_entry *entry_of(enum op op)
 {
+    if (op != OP_NONE && op_def(op)->last_stage < STAGE_LEGAL)
+        return refuse; /* the passes write it in terms of the others, unless it is constant */
     /* A table activation needs no row: its definition has the curve. */
     return !entries[op] && op_needs_table(op) ? select_activation : entries[op];
 }

@@ -206,7 +206,7 @@ const struct op_def attention_ops[OP_COUNT] = {
         "cached_attention", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_DECOMPOSED,
         INPUTS(3, 3, "q", "k", "v"), infer_cached_attention, evaluate_cached_attention,
         ATTRS(ATTR(attention, window, INT, "all"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)")),
-        FIELDS(ATTR(attention, scale, FLOAT, ""), ATTR(attention, window, INT, "")),
+        TEXT_ATTRS(ATTR(attention, scale, FLOAT, ""), ATTR(attention, window, INT, "")),
         DEFAULTS(.attention.scale = NAN)},
 };
 /* clang-format on */

@@ -146,12 +146,12 @@ const struct op_def decoder_ops[OP_COUNT] = {
                           .high_freq_factor = 4, .original_context = 8192})},
     [OP_LOOKUP] = {
         "lookup", TRAIT_DECODER, STAGE_LEGAL, INPUTS(1, 1, "table"), infer_lookup, evaluate_lookup,
-        FIELDS(ATTR(lookup, shape, LIST, ""), ATTR(lookup, start, INT, ""),
+        TEXT_ATTRS(ATTR(lookup, shape, LIST, ""), ATTR(lookup, start, INT, ""),
                ATTR(lookup, step, INT, ""), ATTR(lookup, count, INT, ""),
                ATTR(lookup, by_position, BOOL, "")),
         DEFAULTS(.lookup.step = 1)},
     [OP_CACHE] = {
         "cache", TRAIT_DECODER, STAGE_LEGAL, INPUTS(1, 1, "x"), infer_cache, evaluate_cache,
-        FIELDS(NAMED("count", slots, INT, ""))},
+        TEXT_ATTRS(NAMED_ATTR("count", slots, INT, ""))},
 };
 /* clang-format on */

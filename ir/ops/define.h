@@ -12,15 +12,15 @@
 #define INPUTS(least, most, ...) least, most, {__VA_ARGS__}
 
 /* An attribute under its member's name, and under another. `fallback` is only words. */
-#define ATTR(family, member, type, fallback) NAMED(#member, family.member, type, fallback)
-#define NAMED(name, member, type, fallback) \
+#define ATTR(family, member, type, fallback) NAMED_ATTR(#member, family.member, type, fallback)
+#define NAMED_ATTR(name, member, type, fallback) \
     {name, ATTR_##type, offsetof(struct attrs, member), fallback, NULL}
 #define CHOICE(family, member, choices) \
     {#member, ATTR_CHOICE, offsetof(struct attrs, family.member), "default", choices}
 #define REQUIRED NULL
 
 #define ATTRS(...) .attrs = (const struct attr_spec[]){__VA_ARGS__, {0}}
-#define FIELDS(...) .fields = (const struct attr_spec[]){__VA_ARGS__, {0}}
+#define TEXT_ATTRS(...) .fields = (const struct attr_spec[]){__VA_ARGS__, {0}}
 #define IDLE(...) .idle = (const struct idle_attr[]){__VA_ARGS__, {0}}
 #define DEFAULTS(...) .defaults = &(const struct attrs){__VA_ARGS__}
 /* clang-format on */

@@ -148,7 +148,7 @@ static const char *const elements[] = {"plain", "abs", "square", "squared_differ
 static const char *const finishes[] = {"none", "reciprocal", "rsqrt", NULL};
 
 static const struct attr_spec reduction_attrs[] = {
-    NAMED("dim", reduce.dims, LIST, "all"),
+    NAMED_ATTR("dim", reduce.dims, LIST, "all"),
     ATTR(reduce, keepdim, BOOL, "false"),
     {0},
 };
@@ -174,7 +174,7 @@ const struct op_def reduce_ops[OP_COUNT] = {
 
     [OP_SOFTMAX]    = {"softmax", TRAIT_PUBLIC, STAGE_DECOMPOSED, INPUTS(1, 1, "x"),
                        infer_softmax, evaluate_softmax,
-                       ATTRS(NAMED("dim", dim, INT, "-1")), DEFAULTS(.dim = -1)},
+                       ATTRS(NAMED_ATTR("dim", dim, INT, "-1")), DEFAULTS(.dim = -1)},
     [OP_LAYER_NORM] = {"layer_norm", TRAIT_PUBLIC, STAGE_SOURCE,
                        INPUTS(1, 3, "x", "weight", "bias"),
                        infer_norm, evaluate_row_norm, EPS(1e-5)},

@@ -88,7 +88,7 @@ struct node *decompose_convolution(struct rewriter *r, struct node *node)
         in[1] = make_reshape(g, in[1], with_one_row(in[1]->shape));
     } else {
         in[0] = absorb_padding(in[0], &attrs);
-        in[0] = make_reshape(g, in[0], shape_with_rank(in[0]->shape, MAX_RANK));
+        in[0] = make_reshape(g, in[0], shape_with_rank(in[0]->shape, IMAGE_RANK));
     }
     bool keeps_bias = in[2] && in[2]->constant;
     struct node *y = graph_add(g, OP_CONV2D, in, keeps_bias ? 3 : 2, &attrs);

@@ -218,9 +218,9 @@ static struct node *make_average(struct graph *g, struct node **parts, size_t co
  * otherwise a pool combines shifted slices, rows first, which is exact for a maximum. */
 struct node *legalize_pool(struct graph *g, struct node *node)
 {
-    struct shape out = shape_with_rank(node->shape, MAX_RANK);
+    struct shape out = shape_with_rank(node->shape, IMAGE_RANK);
     struct node *x = node->inputs[0];
-    struct window w = {.x = make_reshape(g, x, shape_with_rank(x->shape, MAX_RANK)),
+    struct window w = {.x = make_reshape(g, x, shape_with_rank(x->shape, IMAGE_RANK)),
                        .attrs = node->attrs};
     const int64_t *taps = w.attrs.window.kernel_size.at;
     const int64_t *stride = w.attrs.window.stride.at;
