@@ -11,12 +11,14 @@
 /* The fewest and the most inputs, and their names. */
 #define INPUTS(least, most, ...) least, most, {__VA_ARGS__}
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a member designator cannot have them */
 /* An attribute under its member's name, and under another. `fallback` is only words. */
 #define ATTR(family, member, type, fallback) NAMED_ATTR(#member, family.member, type, fallback)
 #define NAMED_ATTR(name, member, type, fallback) \
     {name, ATTR_##type, offsetof(struct attrs, member), fallback, NULL}
 #define CHOICE(family, member, choices) \
     {#member, ATTR_CHOICE, offsetof(struct attrs, family.member), "default", choices}
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define REQUIRED NULL
 
 #define ATTRS(...) .attrs = (const struct attr_spec[]){__VA_ARGS__, {0}}
