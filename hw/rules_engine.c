@@ -280,7 +280,7 @@ static const struct rule rules[] = {
      "a PE patch must be 16 to 512 wide and at most 32 high, and one in an NE task hangs the "
      "engine"},
     {"ne-mode", check_ne_mode, "unknown mode of the NE"},
-    {"cores", check_cores, "a pass has at most 16 cores of 32 channels each"},
+    {"cores", check_cores, "a batch has at most 16 cores of 32 channels each"},
     {"unicast", check_unicast,
      "an implicit kernel must sum all channels into one, or deal exactly them out by unicast"},
     {"kernel-dma", check_kernel_dma,

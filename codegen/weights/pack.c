@@ -298,7 +298,7 @@ static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *
     int64_t head_bytes = batch_head_bytes(layout, widest.channels);
     if (run_bytes > UNIT_BYTES ||
         (layout->sparse_mask_bits && (widest.bytes - head_bytes) >> 8 * SPARSE_COUNT_BYTES))
-        return cannot_pack(key, "one pass over them is too large", diag);
+        return cannot_pack(key, "one batch of them is too large", diag);
     packer->inputs_per_unit =
         min64(UNIT_BYTES / run_bytes * INPUTS_PER_MASK_RUN, layout->in_channels);
     choose_tiles(arena, packer);

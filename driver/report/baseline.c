@@ -1,5 +1,6 @@
 /* Compares a compile with the JSON report of an earlier one. */
 #include "driver/report/figures.h"
+#include "driver/report/report.h"
 
 #include <jansson.h>
 #include <stdlib.h>

@@ -2,8 +2,9 @@
 #ifndef DRIVER_REPORT_FIGURES_H
 #define DRIVER_REPORT_FIGURES_H
 
-#include "driver/report/report.h"
+#include "container/model.h"
 #include "hw/cost.h"
+#include "passes/options.h"
 
 struct report_layer {
     const char *name;

@@ -1,6 +1,7 @@
 /* The report as one page that needs no script, font or other file. Charts are inline SVG. Every
  * string of the user's goes through quote_html. */
 #include "driver/report/figures.h"
+#include "driver/report/report.h"
 
 #include <inttypes.h>
 #include <math.h>

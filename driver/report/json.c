@@ -1,6 +1,7 @@
 /* The report as JSON. Jansson writes the values; each member, and each layer, gets a line of its
  * own, so that two reports can be compared as text. */
 #include "driver/report/figures.h"
+#include "driver/report/report.h"
 
 #include "driver/json.h"
 #include "support/text.h"

@@ -1,4 +1,5 @@
 /* Prices a plan layer by layer, with the alias pass and without, and prints the summary. */
+#include "driver/report/report.h"
 #include "driver/report/figures.h"
 
 #include <inttypes.h>
