@@ -12,6 +12,7 @@ enum { MAGIC_BYTES = 8, AT_VERSION = 8, AT_BODY_BYTES = 12, AT_BODY = 16 };
 
 struct walk {
     struct text *out; /* NULL when reading */
+    uint32_t version; /* a field that an earlier version lacks is walked under a test of this */
     struct arena *arena;
     const uint8_t *at;
     size_t left;
@@ -170,7 +171,7 @@ static void walk_model(struct walk *w, struct model *model)
 
 void index_write(struct text *text, const struct model *model)
 {
-    struct walk w = {.out = text};
+    struct walk w = {.out = text, .version = INDEX_VERSION};
     struct model copy = *model;
     text_append(text, MAGIC, MAGIC_BYTES);
     word(&w, INDEX_VERSION);
@@ -199,16 +200,17 @@ bool index_read(const struct input_file *file, int64_t offset, struct model *mod
         return false;
     if (memcmp(header, MAGIC, MAGIC_BYTES) != 0)
         return index_damaged(file, "the note holds none");
-    if (load32(header + AT_VERSION) != INDEX_VERSION)
+    model->version = load32(header + AT_VERSION);
+    if (model->version < 1 || model->version > INDEX_VERSION)
         return input_error(file,
                            "the file has format version %" PRIu32 ", but anecc " ANECC_VERSION
-                           " reads version %d; upgrade, or compile the model again",
-                           load32(header + AT_VERSION), INDEX_VERSION);
+                           " reads versions 1 to %d; upgrade, or compile the model again",
+                           model->version, INDEX_VERSION);
     uint32_t body_bytes = load32(header + AT_BODY_BYTES);
     if (body_bytes > MOST_INDEX_BYTES)
         return input_error(file, "the index is larger than the limit of %d bytes",
                            MOST_INDEX_BYTES);
-    struct walk w = {.arena = file->arena, .left = body_bytes};
+    struct walk w = {.version = model->version, .arena = file->arena, .left = body_bytes};
     w.at = input_read(file, offset + AT_BODY, body_bytes, "the index");
     if (!w.at)
         return false;

@@ -5,7 +5,8 @@
 
 #include "container/container.h"
 
-enum { INDEX_VERSION = 1, MOST_INDEX_BYTES = 64 * 1024 * 1024 };
+/* The version that is written. Every earlier one is read. */
+enum { INDEX_VERSION = 2, MOST_INDEX_BYTES = 64 * 1024 * 1024 };
 
 /* Appends the index to `text`, which is empty. Its size does not depend on places in the file. */
 void index_write(struct text *text, const struct model *model);

@@ -79,6 +79,7 @@ struct entry {
 /* Its entry points share its surfaces, and so a decoder's cache. */
 struct model {
     const struct chip *target;
+    uint32_t version; /* of the index that it was read from; 0 if there was none, as in Apple's */
     const char *name;
     struct surface *surfaces;
     struct model_tensor *tensors;

@@ -248,7 +248,7 @@ static void a_newer_format_is_named(void **state)
     struct written file = write_plan(f, decoder_plan(f, chip_find("m1")), 1);
     assert_int_equal(file_write_at(file.fd, &(uint8_t){INDEX_VERSION + 1}, 1, 8), 0);
     assert_null(model_read(f->arena, file.fd, file.size, "out", &f->diag));
-    assert_contains(f->messages, "format version 2");
+    assert_contains(f->messages, "format version 3");
 }
 
 static void threads_change_no_byte(void **state)

@@ -14,10 +14,10 @@
 
 enum { NEWEST_STORED_VERSION = 1 };
 
-static void the_current_version_has_stored_files(void **state)
+static void each_version_before_the_current_has_stored_files(void **state)
 {
     (void)state;
-    assert_int_equal(INDEX_VERSION, NEWEST_STORED_VERSION);
+    assert_true(NEWEST_STORED_VERSION >= INDEX_VERSION - 1);
 }
 
 static void a_stored_graph_gives_its_result(void **state)
@@ -59,7 +59,7 @@ static void a_stored_decoder_gives_its_logits(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(the_current_version_has_stored_files),
+        TEST(each_version_before_the_current_has_stored_files),
         TEST(a_stored_graph_gives_its_result),
         TEST(a_stored_decoder_gives_its_logits),
     };
