@@ -37,6 +37,7 @@ enum op {
     OP_ABS,
     OP_GELU,
     OP_LEAKY_RELU,
+    OP_ELU,
     OP_CLAMP,
 
     OP_SUM,
@@ -109,7 +110,7 @@ struct window_attrs {
 /* Every operation of one input that works on each element alone. */
 struct activation_attrs {
     double eps;
-    double negative_slope;
+    double negative_slope, alpha;
     double min, max; /* infinite where absent */
     bool approximate;
 };

@@ -121,6 +121,11 @@ static struct mil_value leaky_relu(struct mil *m, const struct activation_attrs 
     return MIL(m, "leaky_relu", x.shape, {"x", x}, {"alpha", mil_half(m, attrs->negative_slope)});
 }
 
+static struct mil_value elu(struct mil *m, const struct activation_attrs *attrs, struct mil_value x)
+{
+    return MIL(m, "elu", x.shape, {"x", x}, {"alpha", mil_half(m, attrs->alpha)});
+}
+
 /* `clip` refuses bounds that are equal or crossed. */
 static struct mil_value clamp(struct mil *m, const struct activation_attrs *attrs,
                               struct mil_value x)
@@ -559,6 +564,7 @@ static const struct translation translations[OP_COUNT] = {
     [OP_RECIPROCAL] = {.activation = reciprocal},
     [OP_GELU] = {.activation = gelu},
     [OP_LEAKY_RELU] = {.activation = leaky_relu},
+    [OP_ELU] = {.activation = elu},
     [OP_CLAMP] = {.activation = clamp},
     [OP_GELU_GATE] = {.activation = gelu_gate},
     [OP_SOFTPLUS_TAIL] = {.activation = softplus_tail},

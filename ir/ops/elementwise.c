@@ -80,12 +80,13 @@ static void evaluate_gain_offset(struct evaluation *e)
 /* One input. */
 
 const struct attrs activation_defaults = {
-    .activation = {.negative_slope = 0.01, .min = -INFINITY, .max = INFINITY},
+    .activation = {.negative_slope = 0.01, .alpha = 1, .min = -INFINITY, .max = INFINITY},
 };
 
 const struct attr_spec activation_fields[] = {
     ATTR(activation, eps, FLOAT, ""),
     ATTR(activation, negative_slope, FLOAT, ""),
+    ATTR(activation, alpha, FLOAT, ""),
     ATTR(activation, min, FLOAT, ""),
     ATTR(activation, max, FLOAT, ""),
     ATTR(activation, approximate, APPROXIMATE, ""),
@@ -95,7 +96,8 @@ const struct attr_spec activation_fields[] = {
 static bool infer_unary(const struct check *c, struct shape *shape)
 {
     (void)shape;
-    return expect_finite(c, "negative_slope", c->attrs->activation.negative_slope);
+    return expect_finite(c, "negative_slope", c->attrs->activation.negative_slope) &&
+           expect_finite(c, "alpha", c->attrs->activation.alpha);
 }
 
 static void evaluate_unary(struct evaluation *e)
@@ -138,6 +140,7 @@ EXACT(gelu_gate, attrs->approximate
 EXACT(gelu, x * exact_gelu_gate(attrs, x))
 EXACT(softplus_tail, log1p(exp(-x)))
 EXACT(softplus, clamp(x, 0, INFINITY) + exact_softplus_tail(attrs, fabs(x)))
+EXACT(elu, x < 0 ? attrs->alpha * expm1(x) : x)
 EXACT(exp, exp(x))
 EXACT(exp2, exp2(x))
 EXACT(log, log(x))
@@ -163,6 +166,11 @@ static void adjust_half_above(const struct activation_attrs *attrs, struct curve
     curve->reach = attrs->min;
 }
 
+static void adjust_elu(const struct activation_attrs *attrs, struct curve *curve)
+{
+    curve->below = -attrs->alpha;
+}
+
 /* One table is coarse beside these functions' small values. A gate that is flat at both ends,
  * times x, is not. */
 static struct node *gated(struct graph *g, const struct node *node, enum op gate)
@@ -186,6 +194,18 @@ static struct node *accurate_softplus(struct graph *g, const struct node *node)
     struct node *x = node->inputs[0];
     struct node *tail = make_unary(g, OP_SOFTPLUS_TAIL, make_unary(g, OP_ABS, x));
     return make_binary(g, OP_ADD, make_unary(g, OP_RELU, x), tail);
+}
+
+/* exp(x) - 1 cancels near zero. It equals tanh(x / 2) * (exp(x) + 1), which does not. */
+static struct node *accurate_elu(struct graph *g, const struct node *node)
+{
+    struct node *negative = make_clamp(g, node->inputs[0], -INFINITY, 0);
+    struct node *half_tanh = make_unary(g, OP_TANH, make_multiple(g, negative, 0.5));
+    struct node *power = make_unary(g, OP_EXP, negative);
+    struct node *sum = make_binary(g, OP_ADD, power, make_number(g, 1));
+    struct node *tail =
+        make_multiple(g, make_binary(g, OP_MUL, half_tanh, sum), node->attrs.activation.alpha);
+    return make_binary(g, OP_ADD, make_unary(g, OP_RELU, node->inputs[0]), tail);
 }
 
 #define BINARY(function) INPUTS(2, 2, "a", "b"), infer_binary, evaluate_binary, .binary = function
@@ -239,6 +259,10 @@ const struct op_def elementwise_ops[OP_COUNT] = {
                       .accurate = accurate_gelu},
     [OP_GELU_GATE] = {"gelu_gate", 0, STAGE_LEGAL, UNARY(gelu_gate),
                       .curve = {CURVE_SMOOTH, .reach = 4, .below = 0, .above = 1}},
+    [OP_ELU]       = {"elu", ACTIVATION, STAGE_LEGAL, UNARY(elu), INPLACE,
+                      ATTRS(ATTR(activation, alpha, FLOAT, "1")),
+                      .curve = {CURVE_SMOOTH, .reach = 4, .above = INFINITY, .has_corner = true},
+                      .adjust_curve = adjust_elu, .accurate = accurate_elu},
     [OP_SOFTPLUS]  = {"softplus", ACTIVATION, STAGE_LEGAL, UNARY(softplus),
                       IDLE({"beta", "1"}, {"threshold", "20"}),
                       .curve = {CURVE_SMOOTH, .reach = 8, .below = 0, .above = INFINITY},

@@ -161,6 +161,7 @@ static void functions_hold_over_the_whole_range(void **state)
         {OP_LOG, 0x1p-24, FP16_MAX, 3e-4},        {OP_SQRT, 0, FP16_MAX, 0},
         {OP_RSQRT, 0x1p-24, FP16_MAX, 0},         {OP_RECIPROCAL, 0x1p-15, FP16_MAX, 0x1p-24},
         {OP_RELU6, -FP16_MAX, FP16_MAX, 0},       {OP_LEAKY_RELU, -FP16_MAX, FP16_MAX, 0x1p-24},
+        {OP_ELU, -FP16_MAX, FP16_MAX, 0x1p-23},
     };
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
         struct trial *t = trial_begin(*state, 1);

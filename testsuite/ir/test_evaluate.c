@@ -32,6 +32,7 @@ static void operations_give_known_results(void **state)
         {"batch_norm(m, v, v * v, eps=0)", "[2, 3], [0, 0, 0, 3, 1.5, 1]"},
         {"pad(m, [1, 0, 0, 1])", "[3, 4], [0, 1, 2, 3, 0, 4, 5, 6, 0, 0, 0, 0]"},
         {"cat([slice(m, 1, -1), slice(m, 1, 0, 3, 2)], 1)", "[2, 3], [3, 1, 3, 6, 4, 6]"},
+        {"elu(log(v / 2), alpha=3)", "[3], [-1.5, 0, log(1.5)]"},
         {"leaky_relu(v - 2, 0.5) + clamp(v, max=2) + relu6(v * 3)", "[3], [3.5, 8, 9]"},
         {"scaled_dot_product_attention(m, keys, m, is_causal=true)",
          "[2, 3], [1, 2, 3, 2.5, 3.5, 4.5]"},

@@ -92,6 +92,7 @@ OPERATIONS = {
     "inverse": lambda x, epsilon: 1 / (x + epsilon),
     "log": lambda x, epsilon: torch.log(x + epsilon),
     "rsqrt": lambda x, epsilon: torch.rsqrt(x + epsilon),
+    "elu": lambda x, alpha: F.elu(x, float(alpha)),
     "leaky_relu": lambda x, alpha: F.leaky_relu(x, float(alpha)),
     "softmax": lambda x, axis: torch.softmax(x, int(axis)),
     "reshape": lambda x, shape: x.reshape(shape.tolist()),
