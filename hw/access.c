@@ -160,8 +160,7 @@ bool regions_overlap(const struct region *a, const struct region *b)
 
 static int64_t row_bytes(const struct task *task, enum port_index port, int64_t width)
 {
-    bool is_byte = port == PORT_SOURCE1 && task->in_format != FORMAT_FP16;
-    return product(width, is_byte ? 1 : 2);
+    return product(width, port_holds_bytes(task, port) ? 1 : 2);
 }
 
 /* The sizes that explain the waits in Apple's programs: a column of patches for the PE, and a

@@ -27,6 +27,7 @@ enum {
     MAX_CHANNELS = 65536,
     MAX_GROUPS = 8191,
     MAX_KERNEL_EXTENT = 8, /* wider kernels need a form with doubled outputs */
+    MAX_POOL_EXTENT = 5,   /* of the planar engine's window */
     MAX_TASKS = 65535,     /* in one submission */
 };
 

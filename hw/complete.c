@@ -56,7 +56,6 @@ static void complete_header(const struct header_conventions *chip, struct task *
 static void complete_engines(struct task *task)
 {
     struct ne_config *ne = &task->ne;
-    bool takes_maximum;
     if (task->type == TASK_NE) {
         bool is_fp16 = task->in_format == FORMAT_FP16;
         task->pe = (struct pe_config){0};
@@ -64,20 +63,18 @@ static void complete_engines(struct task *task)
             ne->kernel_format = is_fp16 ? FORMAT_FP16 : FORMAT_UINT8;
             ne->palette_bits = IDLE_PALETTE_BITS;
         }
-        ne->binary_point = is_fp16 ? FP16_BINARY_POINT : 0;
+        ne->binary_point = ne->kernel_format == FORMAT_FP16 ? FP16_BINARY_POINT : 0;
         ne->aligned_kernel = has_streams(task) && task->kernel.slot != SLOT_CONSTANTS;
         ne->category = ne->operation == NE_MAC && ne->implicit_kernel;
         ne->multiplies = ne->operation == NE_MULTIPLY;
         if (ne->multiplies)
             ne->category = 2;
         ne->network = 1;
-        takes_maximum = ne->operation == NE_MAX;
     } else {
         *ne = (struct ne_config){.unicast_channels = 1, .palette_bits = IDLE_PALETTE_BITS};
-        takes_maximum = task_reduces(task) && task->pe.reduction == PE_REDUCE_MAX;
     }
     ne->mode_bit_20 = 1;
-    task->padding_mode = takes_maximum ? PADDING_LOWEST : PADDING_ZERO;
+    task->padding_mode = task_takes_maximum(task) ? PADDING_LOWEST : PADDING_ZERO;
 }
 
 static void complete_kernel(struct task *task)
@@ -108,7 +105,7 @@ static void complete_port(struct task *task, enum port_index index)
     if (port->l2.type == L2_RESIDENT && task->groups == 1)
         port->l2.strides.group = 0;
 
-    bool moves_fp16 = port->dma.bound && (index != PORT_SOURCE1 || task->in_format == FORMAT_FP16);
+    bool moves_fp16 = port->dma.bound && !port_holds_bytes(task, index);
     port->l2.format = moves_fp16 || index == PORT_RESULT;
     port->dma.interleave = (uint32_t)max64(port->dma.interleave, 1);
     port->dma.format_mode = moves_fp16;

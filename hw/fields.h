@@ -158,7 +158,7 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bit
 #define FORMAT_NAMES .values = "uint8 int8 fp16"
 #define L2_TYPE_NAMES .values = "resident kept streamed queued"
 #define TASK_TYPE_NAMES                                                                            \
-    .values = "ne - pe_unary pe_binary pe_gain_offset pe_reduce pe_binary_reduce"
+    .values = "ne pe_pool pe_unary pe_binary pe_gain_offset pe_reduce pe_binary_reduce"
 
 #define L2_CONFIG_FIELDS(p)                                                                        \
     PORT(p, l2.type, 0, 2, L2_TYPE_NAMES), PORT(p, l2.wait_ne_sources, 4, 1),                      \
@@ -195,9 +195,9 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bit
         FIELD(pe.negate_first, 16, 1, .evidence = (rare)),                                         \
         FIELD(pe.second, 18, 2, .values = "none - plain negated")
 
-#define KERNEL_FORMAT_FIELDS(sparse_evidence)                                                      \
-    FIELD(ne.kernel_format, 0, 2, FORMAT_NAMES), FIELD(ne.palette, 2, 1, INFERRED),                \
-        FIELD(ne.palette_bits, 4, 4), FIELD(ne.sparse, 8, 1, .evidence = (sparse_evidence)),       \
+#define KERNEL_FORMAT_FIELDS(rare)                                                                 \
+    FIELD(ne.kernel_format, 0, 2, FORMAT_NAMES), FIELD(ne.palette, 2, 1, .evidence = (rare)),      \
+        FIELD(ne.palette_bits, 4, 4), FIELD(ne.sparse, 8, 1, .evidence = (rare)),                  \
         FIELD(ne.kernel_reuse, 10, 1, INFERRED), FIELD(ne.aligned_kernel, 16, 1, UNKNOWN)
 
 #define MAC_MODE_FIELDS(bias_evidence)                                                             \

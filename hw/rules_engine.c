@@ -16,8 +16,7 @@ enum {
 static const uint32_t *check_type(const struct rule_subject *s)
 {
     const struct task *t = s->task;
-    REQUIRE(t->type == TASK_NE || (t->type >= TASK_PE_UNARY && t->type <= TASK_PE_BINARY_REDUCE),
-            t->type);
+    REQUIRE(t->type <= TASK_PE_BINARY_REDUCE, t->type);
     return NULL;
 }
 
@@ -49,7 +48,8 @@ static const uint32_t *check_formats(const struct rule_subject *s)
     const struct task *t = s->task;
     REQUIRE(t->in_format == FORMAT_FP16 || (t->in_format == FORMAT_UINT8 && t->type == TASK_NE),
             t->in_format);
-    REQUIRE(t->out_format == FORMAT_FP16, t->out_format);
+    REQUIRE(t->out_format == FORMAT_FP16 || (t->out_format == FORMAT_UINT8 && t->type == TASK_NE),
+            t->out_format);
     REQUIRE(t->second_format == FORMAT_FP16 || !task_uses_port(t, PORT_SOURCE2), t->second_format);
     return NULL;
 }
@@ -57,9 +57,11 @@ static const uint32_t *check_formats(const struct rule_subject *s)
 static const uint32_t *check_window(const struct rule_subject *s)
 {
     const struct task *t = s->task;
-    uint32_t widest = t->outputs_x == 2 ? MAX_DOUBLED_KERNEL_WIDTH : MAX_KERNEL_EXTENT;
+    uint32_t widest = t->outputs_x > t->outputs_y ? MAX_DOUBLED_KERNEL_WIDTH : MAX_KERNEL_EXTENT;
+    uint32_t upsampling = t->type == TASK_NE && t->ne.unicast && t->stride_y == 1 ? 2 : 1;
     return OUTSIDE({&t->stride_x, 1, MAX_STRIDE}, {&t->stride_y, 1, MAX_STRIDE},
-                   {&t->outputs_x, 1, t->stride_x}, {&t->outputs_y, 1, 1},
+                   {&t->outputs_y, 1, upsampling},
+                   {&t->outputs_x, t->outputs_y, t->outputs_y > 1 ? t->outputs_y : t->stride_x},
                    {&t->kernel_width, 1, widest}, {&t->kernel_height, 1, MAX_PADDING},
                    {&t->pad_left, 0, MAX_PADDING}, {&t->pad_top, 0, MAX_PADDING});
 }
@@ -84,8 +86,10 @@ static const uint32_t *check_unused_features(const struct rule_subject *s)
         REQUIRE(!t->kernel.spares[i].enabled, t->kernel.spares[i].enabled);
     return OUTSIDE({&t->input_relu, 0, t->type != TASK_NE},
                    {&t->second_relu, 0, task_uses_port(t, PORT_SOURCE2)},
-                   {&t->padding_mode, 0, PADDING_LOWEST}, {&t->header.exceptions, 0, 0},
-                   {&t->header.debug_exceptions, 0, 0}, {&ne->palette, 0, 0},
+                   {&t->padding_mode, 0, t->outputs_y > 1 ? PADDING_EDGE : PADDING_LOWEST},
+                   {&t->header.exceptions, 0, 0}, {&t->header.debug_exceptions, 0, 0},
+                   {&ne->palette, 0, !ne->implicit_kernel}, {&ne->mode_bit_18, 0, t->outputs_y > 1},
+                   {&ne->feeds_queue, 0, t->ports[PORT_RESULT].l2.type == L2_QUEUED},
                    {&ne->kernel_reuse, 0, 0}, {&ne->has_matrix_bias, 0, 0},
                    {&ne->has_scale_rows, 0, 0}, {&ne->matrix_bias, 0, 0}, {&ne->bias_shift, 0, 0},
                    {&ne->scale_shift, 0, 0});
@@ -99,13 +103,29 @@ static const uint32_t *check_chip_features(const struct rule_subject *s)
 static const uint32_t *check_pe_shape(const struct rule_subject *s)
 {
     const struct task *t = s->task;
-    if (t->type == TASK_NE)
+    if (t->type == TASK_NE || t->type == TASK_PE_POOL)
         return NULL;
     return OUTSIDE({&t->out_width, t->in_width, t->in_width},
                    {&t->out_height, t->in_height, t->in_height},
                    {&t->out_channels, t->in_channels, t->in_channels}, {&t->kernel_width, 1, 1},
                    {&t->kernel_height, 1, 1}, {&t->stride_x, 1, 1}, {&t->stride_y, 1, 1},
                    {&t->pad_left, 0, 0}, {&t->pad_top, 0, 0});
+}
+
+/* The limits are those of aurora-silicon/vane, which runs pools on later chips. */
+static const uint32_t *check_pool(const struct rule_subject *s)
+{
+    const struct task *t = s->task;
+    const struct port *source = &t->ports[PORT_SOURCE1];
+    if (t->type != TASK_PE_POOL)
+        return NULL;
+    REQUIRE((t->out_width - 1) * t->stride_x < t->pad_left + t->in_width, t->out_width);
+    REQUIRE((t->out_height - 1) * t->stride_y < t->pad_top + t->in_height, t->out_height);
+    return OUTSIDE({&t->kernel_width, 1, MAX_POOL_EXTENT}, {&t->kernel_height, 1, MAX_POOL_EXTENT},
+                   {&t->pad_left, 0, t->kernel_width - 1}, {&t->pad_top, 0, t->kernel_height - 1},
+                   {&t->out_channels, t->in_channels, t->in_channels}, {&t->outputs_x, 1, 1},
+                   {&t->pe.reduction, PE_REDUCE_MAX, PE_REDUCE_MAX}, {&source->broadcast, 0, 0},
+                   {&source->transposed, 0, 0}, {&t->ports[PORT_RESULT].transposed, 0, 0});
 }
 
 static const uint32_t *check_pe_mode(const struct rule_subject *s)
@@ -117,7 +137,8 @@ static const uint32_t *check_pe_mode(const struct rule_subject *s)
     bool has_second = pe->second == PE_SECOND_PLAIN || pe->second == PE_SECOND_NEGATED;
     REQUIRE(task_uses_port(t, PORT_SOURCE2) ? has_second : pe->second == PE_SECOND_NONE,
             pe->second);
-    REQUIRE(pe->reduction == PE_REDUCE_SUM || (pe->reduction == PE_REDUCE_MAX && task_reduces(t)),
+    REQUIRE(pe->reduction == PE_REDUCE_SUM ||
+                (pe->reduction == PE_REDUCE_MAX && (task_reduces(t) || t->type == TASK_PE_POOL)),
             pe->reduction);
     REQUIRE(pe->absolute_bits == 0 || (pe->absolute_bits == 3 && pe->absolute), pe->absolute_bits);
     return OUTSIDE({&pe->operation, 0, PE_SQUARED_SUM},
@@ -144,7 +165,9 @@ static const uint32_t *check_ne_mode(const struct rule_subject *s)
     REQUIRE(ne->multiplies == (ne->operation == NE_MULTIPLY), ne->multiplies);
     enum weight_format format;
     REQUIRE(ne->implicit_kernel || task_weight_format(s->task, &format), ne->kernel_format);
-    REQUIRE(ne->binary_point == FP16_BINARY_POINT || (ne->binary_point == 0 && ne->implicit_kernel),
+    uint32_t point =
+        ne->implicit_kernel || ne->kernel_format == FORMAT_FP16 ? FP16_BINARY_POINT : 0;
+    REQUIRE(ne->binary_point == point || (ne->binary_point == 0 && ne->implicit_kernel),
             ne->binary_point);
     REQUIRE(s->task->kernel.sparse == ne->sparse, s->task->kernel.sparse);
     return OUTSIDE({&ne->nonlinearity, 0, NONLINEAR_TABLE}, {&ne->mode_bit_20, 1, 1});
@@ -231,7 +254,9 @@ static const uint32_t *check_stream_sizes(const struct rule_subject *s)
     enum weight_format format;
     if (!t->ne.implicit_kernel && !t->ne.sparse && task_weight_format(t, &format)) {
         int64_t inputs = t->ne.unicast ? t->ne.unicast_channels : t->in_channels;
-        needed += weight_format_bytes(format, inputs * t->kernel_width * t->kernel_height *
+        int64_t lanes = t->outputs_y > 1 ? t->outputs_x * t->outputs_y : 1; /* of upsampling */
+        needed += working_cores(t) * weight_format_palette_bytes(format) +
+                  weight_format_bytes(format, inputs * t->kernel_width * t->kernel_height * lanes *
                                                   t->out_channels);
     }
     REQUIRE(total >= needed, k->cores[0].size);
@@ -266,7 +291,7 @@ static const struct rule rules[] = {
      "depth must be the same in and out, and 1 with groups or weights; 0 hangs the engine"},
     {"tile-height", check_tile_height,
      "a tile must be 1 to the output's height, and 0 hangs the engine"},
-    {"formats", check_formats, "elements must be fp16, or bytes going into the NE"},
+    {"formats", check_formats, "elements must be fp16, or bytes going into or out of the NE"},
     {"window", check_window,
      "strides must be 1 or 2, padding at most 31, and a kernel at most 8 wide unless outputs are "
      "doubled"},
@@ -274,7 +299,10 @@ static const struct rule rules[] = {
     {"unknown-feature", check_unused_features,
      "unknown mode: no program on record has this setting"},
     {"chip-feature", check_chip_features, "this chip does not have this setting"},
-    {"pe-shape", check_pe_shape, "the PE keeps its input's size and has no window"},
+    {"pe-shape", check_pe_shape, "outside a pool, the PE keeps its input's size and has no window"},
+    {"pool", check_pool,
+     "a pool must take the maximum under windows of at most 5 by 5, none of them all padding, and "
+     "keep its channels and axes"},
     {"pe-mode", check_pe_mode, "unknown mode of the PE for this type of task"},
     {"patch", check_patch,
      "a PE patch must be 16 to 512 wide and at most 32 high, and one in an NE task hangs the "

@@ -4,7 +4,7 @@
 enum {
     MAX_INTERLEAVE = 8,
     MIN_PATCH_BYTES = 32,
-    MIN_WORK_UNIT_BYTES = 64,
+    MIN_WORK_UNIT_BYTES = 64, /* one line of memory, which interleaved channels share */
 };
 
 static const uint32_t *check_port_route(const struct rule_subject *s)
@@ -34,7 +34,7 @@ static const uint32_t *check_port_format(const struct rule_subject *s)
     const struct port *p = s->port;
     if (!p->dma.bound)
         return NULL;
-    uint32_t is_fp16 = s->port_index != PORT_SOURCE1 || s->task->in_format == FORMAT_FP16;
+    uint32_t is_fp16 = !port_holds_bytes(s->task, s->port_index);
     uint32_t format = is_fp16 ? FORMAT_FP16 : FORMAT_UINT8;
     uint32_t n = p->dma.interleave;
     REQUIRE(n <= MAX_INTERLEAVE && (n & (n - 1)) == 0, p->dma.interleave);
@@ -116,13 +116,14 @@ static const uint32_t *check_l2_channel_stride(const struct rule_subject *s)
     if (!task_uses_port(t, s->port_index) || p->l2.unbuffered ||
         (p->l2.type == L2_RESIDENT && shape.channels == 1))
         return NULL;
-    bool is_byte = s->port_index == PORT_SOURCE1 && t->in_format != FORMAT_FP16;
-    int64_t needed = shape.width * (is_byte ? 1 : 2);
+    int64_t needed = shape.width * (port_holds_bytes(t, s->port_index) ? 1 : 2);
     if (p->l2.type == L2_QUEUED || (p->l2.type == L2_STREAMED && p->transposed))
         needed = min64(needed, MIN_PATCH_BYTES);
     else if (p->l2.type == L2_STREAMED)
-        needed =
-            min64(needed, t->type == TASK_NE ? MIN_WORK_UNIT_BYTES : 2 << t->pe.patch_width_log2);
+        needed = min64(needed,
+                       t->type == TASK_NE
+                           ? max64(MIN_WORK_UNIT_BYTES / max64(p->dma.interleave, 1), L2_ALIGNMENT)
+                           : 2 << t->pe.patch_width_log2);
     REQUIRE(p->l2.strides.channel >= needed, p->l2.strides.channel);
     return NULL;
 }

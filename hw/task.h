@@ -16,6 +16,7 @@
 
 enum task_type {
     TASK_NE = 0,
+    TASK_PE_POOL = 1, /* the maximum under a window, for each channel */
     TASK_PE_UNARY = 2,
     TASK_PE_BINARY = 3,
     TASK_PE_GAIN_OFFSET = 4, /* (source 1 + row 0 of source 2) * row 1, for each channel */
@@ -29,14 +30,14 @@ enum l2_type {
     L2_RESIDENT = 0,
     L2_KEPT = 1,     /* moved by DMA, and all of it stays */
     L2_STREAMED = 2, /* moved by DMA, a patch at a time */
-    L2_QUEUED = 3,   /* handed from one engine to the other; old compilers only */
+    L2_QUEUED = 3,   /* handed from one engine to the other, through a small buffer */
 };
 
 enum broadcast { BROADCAST_W = 1, BROADCAST_H = 2, BROADCAST_D = 4, BROADCAST_C = 8 };
 
 enum engine { ENGINE_NE, ENGINE_PE, ENGINE_COUNT };
 enum element_format { FORMAT_UINT8 = 0, FORMAT_INT8 = 1, FORMAT_FP16 = 2 };
-enum padding_mode { PADDING_ZERO = 0, PADDING_LOWEST = 1 };
+enum padding_mode { PADDING_ZERO = 0, PADDING_LOWEST = 1, PADDING_EDGE = 2 };
 
 /* The source is the result of the task just before, on that engine, and is read as it appears. */
 enum dependent { DEPENDENT_NONE = 0, DEPENDENT_NE = 1, DEPENDENT_PE = 2 };
@@ -124,8 +125,8 @@ struct ne_config {
     uint32_t exponent_table;
 
     /* Set by task_set_weight_format; conventional in a task that reads no weights. */
-    uint32_t kernel_format; /* enum element_format */
-    uint32_t palette_bits;
+    uint32_t kernel_format;         /* enum element_format */
+    uint32_t palette, palette_bits; /* the weights are indices of that width into a palette */
 
     /* Conventional. */
     uint32_t
@@ -137,8 +138,12 @@ struct ne_config {
     uint32_t mode_bit_20;   /* unknown: always 1; clearing it changed a sigmoid on an M1 */
     uint32_t double_buffer; /* accumulators; old compilers only */
 
+    /* Optional, and on record only in forms that we do not emit. */
+    uint32_t mode_bit_18; /* unknown: set in bilinear upsampling */
+    uint32_t feeds_queue; /* the result is L2_QUEUED */
+
     /* Named in the public register map but set by no program on record; the rules refuse them. */
-    uint32_t palette, kernel_reuse, has_matrix_bias, has_scale_rows;
+    uint32_t kernel_reuse, has_matrix_bias, has_scale_rows;
     uint32_t matrix_bias, bias_shift, scale_shift;
 };
 
@@ -240,7 +245,8 @@ struct task {
     uint32_t in_format, out_format; /* enum element_format: fp16 */
     uint32_t in_depth, out_depth;   /* 1; Apple reduces over three axes with more */
     uint32_t depth_kernel;          /* DEPTH_KERNEL_PLAIN */
-    uint32_t outputs_x, outputs_y;  /* 1; a kernel 9 wide gives 2 outputs for each stride of 2 */
+    /* 1. Each place of the window gives 2 by 2 in upsampling, and 2 by 1 for a kernel 9 wide. */
+    uint32_t outputs_x, outputs_y;
 
     /* Conventional. */
     uint32_t second_format; /* enum element_format; or 0 on some chips without a second source */
@@ -267,6 +273,19 @@ static inline enum engine task_engine(const struct task *task)
 static inline bool task_reduces(const struct task *task)
 {
     return task->type == TASK_PE_REDUCE || task->type == TASK_PE_BINARY_REDUCE;
+}
+
+static inline bool task_takes_maximum(const struct task *task)
+{
+    return task->type == TASK_NE ? task->ne.operation == NE_MAX
+                                 : task->pe.reduction == PE_REDUCE_MAX;
+}
+
+/* Otherwise fp16, as source 2 always does. */
+static inline bool port_holds_bytes(const struct task *task, enum port_index port)
+{
+    return port != PORT_SOURCE2 &&
+           (port == PORT_RESULT ? task->out_format : task->in_format) != FORMAT_FP16;
 }
 
 static inline bool task_uses_port(const struct task *task, enum port_index port)

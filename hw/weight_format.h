@@ -4,7 +4,7 @@
 
 #include "hw/task.h"
 
-enum weight_format { WEIGHT_FP16, WEIGHT_FORMAT_COUNT };
+enum weight_format { WEIGHT_FP16, WEIGHT_INT8, WEIGHT_PALETTE4, WEIGHT_FORMAT_COUNT };
 
 /* A bias is an fp16 value whatever the weights are. */
 enum { BIAS_BYTES = 2 };
@@ -13,6 +13,9 @@ enum { BIAS_BYTES = 2 };
 int64_t weight_format_bytes(enum weight_format format, int64_t count);
 /* The weights that fit in `bytes`. */
 int64_t weight_format_count(enum weight_format format, int64_t bytes);
+
+/* What precedes the weights in each core's stream: a palette in whole lines, or nothing. */
+int64_t weight_format_palette_bytes(enum weight_format format);
 
 /* Sets the members that tell the cores how to read the weights. A task starts as WEIGHT_FP16. */
 void task_set_weight_format(struct task *task, enum weight_format format);

@@ -26,6 +26,8 @@ static const char *task_kind(const struct task *task)
         return task->ne.operation == NE_BYPASS ? "NE copy"
                : task->ne.operation == NE_MAC  ? "NE convolution"
                                                : "NE";
+    case TASK_PE_POOL:
+        return "PE pool";
     case TASK_PE_UNARY:
         return "PE unary";
     case TASK_PE_BINARY:

@@ -91,7 +91,7 @@ static const struct reg registers[] = {
     REG(0x2c, FIELD(pe.patch_width_log2, 0, 4), FIELD(pe.patch_height_log2, 4, 4)),
     REG(0x30, PLANAR_AXES_FIELDS),
     REG(0x34, FIELD(first_source, 0, 1), PORT(SRC2, dma.enabled, 1, 1), WORK_UNIT_FIELDS,
-        FIELD(ne.double_buffer, 26, 1)),
+        FIELD(ne.feeds_queue, 23, 1), FIELD(ne.double_buffer, 26, 1)),
     REG(0x38, FIELD(ne.network, 20, 8, UNKNOWN)),
     REG(0x3c, FIELD(ne.category, 0, 4, UNKNOWN)),
 
@@ -109,11 +109,11 @@ static const struct reg registers[] = {
     ZERO(0x13844), ZERO(0x13848), ZERO(0x1384c), ZERO(0x13850), ZERO(0x13854), ZERO(0x13858),
     ZERO(0x1385c), ZERO(0x13860), ZERO(0x13864), ZERO(0x13868), ZERO(0x1386c),
 
-    /* L2. Source 2 is either resident or streamed. */
+    /* L2. Source 2 is never kept. */
     REG(0x4800, FIELD(input_relu, 0, 1, INFERRED),
-        FIELD(padding_mode, 2, 2, .values = "zero lowest"), FIELD(second_relu, 4, 1)),
+        FIELD(padding_mode, 2, 2, .values = "zero lowest edge"), FIELD(second_relu, 4, 1)),
     REG(0x4804, L2_CONFIG_FIELDS(SRC1), PORT(SRC1, l2.dependent, 2, 2, .values = "none ne pe"),
-        PORT(SRC2, l2.type, 24, 1, .shift = 1, L2_TYPE_NAMES)),
+        PORT(SRC2, l2.type, 23, 2, L2_TYPE_NAMES)),
     L2_ADDRESSING(0x4808, SRC1),
     L2_ADDRESSING(0x481c, SRC2),
     REG(0x4830, L2_CONFIG_FIELDS(DST), PORT(DST, l2.unbuffered, 3, 1)),
@@ -130,7 +130,7 @@ static const struct reg registers[] = {
     /* Neural cores */
     REG(0xc800, KERNEL_FORMAT_FIELDS(FIELD_RECORDED), FIELD(switches.before_pe, 12, 1, UNKNOWN),
         FIELD(switches.after_pe, 14, 1, UNKNOWN)),
-    REG(0xc804, MAC_MODE_FIELDS(FIELD_RECORDED)),
+    REG(0xc804, MAC_MODE_FIELDS(FIELD_RECORDED), FIELD(ne.mode_bit_18, 18, 1, UNKNOWN)),
     REG(0xc808, FIELD(ne.matrix_bias, 0, 16, HEX, INFERRED)),
     REG(0xc80c, NE_BIAS_FIELDS),
     REG(0xc810, NE_SCALE_FIELDS),

@@ -1,4 +1,4 @@
-/* The planar engine: operations on elements, and reductions over depth, height and width. It
+/* The planar engine: operations on elements, pools, and reductions over depth, height and width. It
  * keeps denormals and the whole range of fp16. */
 #include "runtime/emulator/engines.h"
 #include "support/fp16.h"
@@ -171,6 +171,49 @@ static void reduce_line(struct run *run, const struct line *results, const void 
     grid_store(run->loops, &run->placed->ports[PORT_RESULT].grid, results, finished);
 }
 
+/* Takes one tap of the window into `most`, for each of the line's results whose window has it
+ * inside the image. */
+static void pool_tap(const struct run *run, const struct line *results, int64_t y, int64_t x,
+                     float *most)
+{
+    const struct task *task = run->task;
+    const struct placed_port *source = &run->placed->ports[PORT_SOURCE1];
+    const int64_t steps[GRID_AXES] = {1, 1, task->stride_y, task->stride_x};
+    const int64_t taps[GRID_AXES] = {0, 0, y - task->pad_top, x - task->pad_left};
+    struct line line = *results;
+    int64_t step = steps[line.axis];
+    for (enum grid_axis axis = 0; axis < GRID_AXES; axis++) {
+        line.at[axis] = line.at[axis] * steps[axis] + taps[axis];
+        if (axis != line.axis && (line.at[axis] < 0 || line.at[axis] >= source->extent[axis]))
+            return;
+    }
+    int64_t skipped = ceil_div(max64(-line.at[line.axis], 0), step);
+    line.at[line.axis] += skipped * step;
+    int64_t left = max64(source->extent[line.axis] - line.at[line.axis], 0);
+    for (int64_t done = skipped, end = min64(results->count, skipped + ceil_div(left, step));
+         done < end;) {
+        int64_t count = min64(end - done, MAX_LINE_LENGTH / step);
+        float values[MAX_LINE_LENGTH];
+        line.count = (count - 1) * step + 1;
+        grid_load(run->loops, &source->grid, &line, values);
+        for (int64_t i = 0; i < count; i++, done++)
+            most[done] = values[i * step] > most[done] ? values[i * step] : most[done];
+        line.at[line.axis] += count * step;
+    }
+}
+
+static void pool_line(struct run *run, const struct line *results, const void *context)
+{
+    (void)context;
+    float most[MAX_LINE_LENGTH];
+    for (int64_t i = 0; i < results->count; i++)
+        most[i] = -INFINITY;
+    for (int64_t y = 0; y < run->task->kernel_height; y++)
+        for (int64_t x = 0; x < run->task->kernel_width; x++)
+            pool_tap(run, results, y, x, most);
+    grid_store(run->loops, &run->placed->ports[PORT_RESULT].grid, results, most);
+}
+
 void run_planar_engine(struct run *run)
 {
     const struct task *task = run->task;
@@ -180,6 +223,6 @@ void run_planar_engine(struct run *run)
             walk_of((const int64_t[]){task->in_depth, 1, task->in_height, task->in_width});
         run_lines(run, extent, reduce_line, &plane);
     } else {
-        run_lines(run, extent, compute_line, NULL);
+        run_lines(run, extent, task->type == TASK_PE_POOL ? pool_line : compute_line, NULL);
     }
 }

@@ -21,20 +21,20 @@ static bool check_demands(const struct job *job, const struct task *task,
 static bool check_common(const struct job *job, const struct task *task)
 {
     const struct port *result = &task->ports[PORT_RESULT];
-    bool weighted = task->type == TASK_NE && !task->ne.implicit_kernel;
-    bool takes_maximum = task->type == TASK_NE
-                             ? task->ne.operation == NE_MAX
-                             : task_reduces(task) && task->pe.reduction == PE_REDUCE_MAX;
+    bool slides =
+        task->type == TASK_PE_POOL || (task->type == TASK_NE && !task->ne.implicit_kernel);
     const char *same_size = "a task without weights keeps its size";
     const struct demand demands[] = {
         {task->in_format == FORMAT_FP16, &task->in_format, "the emulator computes in fp16 only"},
-        {weighted || task->out_width == task->in_width, &task->out_width, same_size},
-        {weighted || task->out_height == task->in_height, &task->out_height, same_size},
-        {weighted || (task->kernel_width == 1 && task->kernel_height == 1 && task->stride_x == 1 &&
-                      task->stride_y == 1 && task->pad_left == 0 && task->pad_top == 0 &&
-                      task->outputs_x == 1),
+        {task->out_format == FORMAT_FP16, &task->out_format, "the emulator computes in fp16 only"},
+        {task->outputs_y == 1, &task->outputs_y, "the emulator does not upsample"},
+        {slides || task->out_width == task->in_width, &task->out_width, same_size},
+        {slides || task->out_height == task->in_height, &task->out_height, same_size},
+        {slides || (task->kernel_width == 1 && task->kernel_height == 1 && task->stride_x == 1 &&
+                    task->stride_y == 1 && task->pad_left == 0 && task->pad_top == 0 &&
+                    task->outputs_x == 1),
          &task->kernel_width, "a window without weights is not on record"},
-        {(task->padding_mode == PADDING_LOWEST) == takes_maximum, &task->padding_mode,
+        {(task->padding_mode == PADDING_LOWEST) == task_takes_maximum(task), &task->padding_mode,
          "a maximum, and nothing else, is padded with the lowest value"},
         {!task->switches.saves_result || (result->dma.bound && result->l2.type == L2_RESIDENT &&
                                           result->dma.slot == SLOT_SCRATCH),
@@ -55,6 +55,13 @@ static bool check_port(const struct job *job, const struct task *task, enum port
                      "only a streamed port is known to be interleaved");
 }
 
+static bool passes_elements(const struct task *task)
+{
+    const struct pe_config *pe = &task->pe;
+    return pe->operation == PE_ADD && pe->scale == float_bits(1) && pe->pre_scale == pe->scale &&
+           !(pe->bias || pe->relu || pe->absolute || pe->negate_first || task->input_relu);
+}
+
 static bool check_planar(const struct job *job, const struct task *task)
 {
     const struct pe_config *pe = &task->pe;
@@ -65,6 +72,8 @@ static bool check_planar(const struct job *job, const struct task *task)
         {pe->operation == PE_ADD || (pe->operation == PE_SQUARED_SUM && !binary) ||
              (binary && task->type != TASK_PE_GAIN_OFFSET),
          &pe->operation, "this type of task is not known to have that operation"},
+        {task->type != TASK_PE_POOL || passes_elements(task), &task->type,
+         "a pool is not known to scale, shift, square or rectify"},
         {reduces || pe->epsilon == 0, &pe->epsilon, no_reduction},
         {reduces || pe->final_scale == float_bits(1), &pe->final_scale, no_reduction},
         {pe->pre_scale == float_bits(1) || pe->pre_scale == float_bits(-1), &pe->pre_scale,
@@ -92,6 +101,9 @@ static bool check_with_weights(const struct job *job, const struct task *task)
     const struct ne_config *ne = &task->ne;
     int64_t round_channels = INT64_C(1) << (ne->cores_log2 + ne->group_log2);
     const struct demand demands[] = {
+        {ne->kernel_format == FORMAT_FP16, &ne->kernel_format,
+         "the emulator reads fp16 weights only"},
+        {!ne->palette, &ne->palette, "the emulator reads no palette"},
         {task->outputs_x == 1 || ne->unicast, &task->outputs_x,
          "two outputs a step are on record for depthwise layers only"},
         {!ne->unicast || ne->group_log2 == 0, &ne->group_log2,

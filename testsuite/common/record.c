@@ -204,12 +204,42 @@ static void bind_tensors(struct arena *arena, struct record *record)
         tensor->slot = i < input_count ? next++ : output;
         record->slot_bytes[tensor->slot] = tensor->bytes;
     }
-    record->slot_bytes[SLOT_TASKS] = (int64_t)record->stream.size;
-    record->slot_bytes[SLOT_CONSTANTS] = record->constant_bytes;
-    record->slot_bytes[SLOT_SCRATCH] = record->scratch_bytes;
 }
 
-struct record *record_read(struct arena *arena, const char *path)
+/* Rewrites the header words that give a task's place in an H13 program. */
+static void close_excerpt(struct record *record)
+{
+    enum { NOT_FIRST = 1 << 24, LAST = 1 << 25, ENDING_EVENTS = 0x22, HAS_NEXT = 1 << 23 };
+    size_t count = record->stream.task_count;
+    uint32_t offset = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t *header = record->tasks[i].words;
+        offset += (uint32_t)align_up(4 * (int64_t)record->tasks[i].word_count, H13_TASK_ALIGNMENT);
+        header[0] = (uint32_t)i | (i ? NOT_FIRST : 0);
+        header[7] = offset;
+    }
+    uint32_t *header = record->tasks[count - 1].words;
+    header[0] |= LAST;
+    header[1] &= UINT16_MAX;
+    header[2] |= ENDING_EVENTS;
+    header[7] = 0;
+    header[8] &= ~(uint32_t)HAS_NEXT;
+}
+
+/* For a graph in prose: every surface is as large as the largest. */
+static void bind_unnamed(struct arena *arena, struct record *record, bool is_excerpt)
+{
+    scan_transfers(arena, record);
+    int64_t largest = 0;
+    for (size_t i = 0; i < record->tensor_count; i++) {
+        record->tensors[i].name = "";
+        largest = max64(largest, record->tensors[i].bytes);
+    }
+    for (uint32_t i = 0; i < record->tensor_count + is_excerpt; i++)
+        record->slot_bytes[record->target->first_surface_slot + i] = largest;
+}
+
+static struct record *read_record(struct arena *arena, const char *path, bool in_prose)
 {
     struct diag diag = {.sink = diag_to_stream, .context = stderr};
     size_t size;
@@ -229,9 +259,23 @@ struct record *record_read(struct arena *arena, const char *path)
         fail_msg("%s is not an H13 or H15 record", path);
         return NULL;
     }
+    bool is_excerpt = strstr(record->graph, "not a whole program");
+    if (is_excerpt)
+        close_excerpt(record);
     lay_out_stream(arena, record);
-    bind_tensors(arena, record);
+    if (in_prose)
+        bind_unnamed(arena, record, is_excerpt);
+    else
+        bind_tensors(arena, record);
+    record->slot_bytes[SLOT_TASKS] = (int64_t)record->stream.size;
+    record->slot_bytes[SLOT_CONSTANTS] = record->constant_bytes;
+    record->slot_bytes[SLOT_SCRATCH] = record->scratch_bytes;
     return record;
+}
+
+struct record *record_read(struct arena *arena, const char *path)
+{
+    return read_record(arena, path, false);
 }
 
 struct record *record_named(struct arena *arena, const struct chip *target, const char *name)
@@ -251,6 +295,24 @@ struct record **record_list(struct arena *arena, const struct chip *target, size
     struct record **records = NEW_ARRAY(arena, struct record *, *count);
     for (size_t i = 0; i < *count; i++)
         records[i] = record_read(arena, found.gl_pathv[i]);
+    globfree(&found);
+    return records;
+}
+
+struct record **record_list_all(struct arena *arena, const struct chip *target, size_t *count)
+{
+    struct record **records = NULL;
+    size_t listed_count;
+    struct record **listed = record_list(arena, target, &listed_count);
+    for (*count = 0; *count < listed_count;) {
+        struct record *record = listed[*count];
+        PUSH(arena, records, *count, record);
+    }
+    glob_t found = {0};
+    glob(arena_printf(arena, SHARED_DIR "/apple/records/%s-more/*.td", target->chip_name), 0, NULL,
+         &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        PUSH(arena, records, *count, read_record(arena, found.gl_pathv[i], true));
     globfree(&found);
     return records;
 }

@@ -42,6 +42,11 @@ struct record *record_named(struct arena *arena, const struct chip *target, cons
  * holds h13/ and h15/. */
 struct record **record_list(struct arena *arena, const struct chip *target, size_t *count);
 
+/* Those, and then the records in a folder such as h13-more/. These have forms that we do not emit,
+ * and graphs in prose, so their tensors have no names. A run of tasks from a larger program is
+ * renumbered and closed to make a whole one, with ample buffers. */
+struct record **record_list_all(struct arena *arena, const struct chip *target, size_t *count);
+
 /* NULL if there is none. */
 const struct record_tensor *record_tensor(const struct record *record, const char *name);
 

@@ -41,11 +41,14 @@ static void check(struct fixture *f, const char *name, const struct chip *target
         fail_msg("%s: %s", name, f->messages);
 }
 
-static void for_each_record(struct fixture *f, void (*test)(struct fixture *, struct record *))
+typedef struct record **lister(struct arena *, const struct chip *, size_t *);
+
+static void for_each_record(struct fixture *f, lister *list,
+                            void (*test)(struct fixture *, struct record *))
 {
     for (size_t g = 0; g < chip_count(); g++) {
         size_t count;
-        struct record **records = record_list(f->arena, chip_at(g), &count);
+        struct record **records = list(f->arena, chip_at(g), &count);
         assert_true(count > 0);
         for (size_t i = 0; i < count; i++)
             test(f, records[i]);
@@ -67,7 +70,7 @@ static void round_trip(struct fixture *f, struct record *r)
 
 static void records_pass_the_rules_and_encode_to_their_own_words(void **state)
 {
-    for_each_record(*state, round_trip);
+    for_each_record(*state, record_list_all, round_trip);
 }
 
 static struct port strip_port(const struct port *from)
@@ -189,7 +192,7 @@ static void recompute(struct fixture *f, struct record *r)
 
 static void ordering_and_conventions_are_recomputed_as_apple_has_them(void **state)
 {
-    for_each_record(*state, recompute);
+    for_each_record(*state, record_list, recompute);
     assert_int_equal(differences, 0);
 }
 

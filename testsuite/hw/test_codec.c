@@ -102,7 +102,7 @@ static void a_value_that_does_not_fit_names_its_field(void **state)
         {MEMBER(in_width), 1 << 15, "task 1: in_width (0x0000)"},
         {MEMBER(ports[PORT_SOURCE1].dma.strides.row), 32, "src1.dma.row_stride (0x1380c)"},
         {MEMBER(ports[PORT_RESULT].l2.base), L2_BYTES, "dst.l2.base (0x4834)"},
-        {MEMBER(ports[PORT_SOURCE2].l2.type), L2_KEPT, "src2.l2.type (0x4804)"},
+        {MEMBER(ports[PORT_SOURCE2].l2.type), L2_QUEUED + 1, "src2.l2.type (0x4804)"},
         {MEMBER(ports[PORT_RESULT].dma.slot), 32, "dst.dma.slot (header word 8)"},
         {MEMBER(pe.scale), float_bits(1e5F), "pe.scale (0x8804)"},
         {MEMBER(pe.epsilon), float_bits(1e-12F), "pe.epsilon (0x8808)"},

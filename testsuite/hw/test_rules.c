@@ -30,7 +30,7 @@ static const struct breach {
     uint32_t value;
     const char *field;
 } breaches[] = {
-    {"task-type", ADD, MEMBER(type), 1, "type"},
+    {"task-type", ADD, MEMBER(type), 7, "type"},
     {"extents", ADD, MEMBER(in_width), MAX_EXTENT + 1, "in_width"},
     {"extents", ADD, MEMBER(groups), 0, "groups"},
     {"depth", ADD, MEMBER(out_depth), 0, "out_depth"},
@@ -42,7 +42,10 @@ static const struct breach {
     {"window", CONVOLUTION, MEMBER(kernel_width), 9, "kernel_width"},
     {"window", CONVOLUTION, MEMBER(stride_y), 0, "stride_y"},
     {"output-size", CONVOLUTION, MEMBER(out_width), 64, "out_width"},
-    {"unknown-feature", CONVOLUTION, MEMBER(ne.palette), 1, "ne.palette"},
+    {"unknown-feature", CONVOLUTION, MEMBER(padding_mode), PADDING_EDGE, "padding_mode"},
+    {"ne-mode", CONVOLUTION, MEMBER(ne.palette), 1, "ne.kernel_format"},
+    {"window", CONVOLUTION, MEMBER(outputs_y), 2, "outputs_y"},
+    {"pool", ADD, MEMBER(type), TASK_PE_POOL, "pe.reduction"},
     {"chip-feature", ADD, MEMBER(ports[PORT_SOURCE2].l2.type), L2_KEPT, "src2.l2.type"},
     {"pe-shape", ADD, MEMBER(out_channels), 8, "out_channels"},
     {"pe-mode", ADD, MEMBER(pe.operation), 7, "pe.operation"},
