@@ -17,6 +17,9 @@ struct translator {
     struct arranger a;
     bool *feeds_linear; /* by node */
     struct mil_value position;
+    /* Each state stacks the caches of the package's attentions: [layers, heads, context, width]. */
+    struct mil_value keys, values;
+    int64_t cache_layer; /* of the next attention */
 };
 
 static struct mil_value apply(struct mil *m, const char *type, struct mil_value x)
@@ -440,42 +443,61 @@ static struct mil_value cat(struct translator *t, const struct node *node, struc
                   ordered_shape(node, *order));
 }
 
-/* [0, 0, position, 0]: where this token's row starts in a cache. */
+/* Users report that Core ML keeps a model off the engine if it has more than two states, or one
+ * whose width is no multiple of 32 (apple/coremltools, issue 2631). So all layers share two, which
+ * are as large as the largest layer needs. */
+static void declare_caches(struct translator *t, size_t first, size_t end)
+{
+    enum { STATE_WIDTH_MULTIPLE = 32 };
+    const struct graph *graph = t->interface->graph;
+    struct shape shape = {DEVICE_RANK, {0, 0, graph->context, 0}};
+    for (size_t i = first; i < end; i++) {
+        if (graph->nodes[i]->op != OP_CACHED_ATTENTION)
+            continue;
+        struct shape row = graph->nodes[i]->inputs[1]->shape;
+        shape.dim[0]++;
+        shape.dim[1] = max64(shape.dim[1], row.dim[0]);
+        shape.dim[3] = max64(shape.dim[3], align_up(row.dim[1], STATE_WIDTH_MULTIPLE));
+    }
+    if (shape.dim[0] == 0)
+        return;
+    t->keys = mil_state(t->m, mil_claim_name(&t->interface->taken, "keys"), shape);
+    t->values = mil_state(t->m, mil_claim_name(&t->interface->taken, "values"), shape);
+}
+
+/* [layer, 0, position, 0]: where this token's row starts in a state. */
 static struct mil_value cache_corner(struct translator *t)
 {
     struct mil *m = t->m;
-    if (t->position.name)
-        return t->position;
-    const int64_t zeros[2] = {0};
-    struct mil_argument parts[6] = {{"values", mil_ints(m, zeros, 2)}};
-    parts[1] = (struct mil_argument){
-        "values", mil_input(m, t->interface->position, MIL_INT32, (struct shape){1, {1}})};
-    parts[2] = (struct mil_argument){"values", mil_ints(m, zeros, 1)};
-    t->position = concat(m, parts, 3, 0, (struct shape){1, {DEVICE_RANK}});
-    return t->position;
+    if (!t->position.name)
+        t->position = mil_input(m, t->interface->position, MIL_INT32, (struct shape){1, {1}});
+    struct mil_argument parts[6] = {{"values", mil_ints(m, (int64_t[]){t->cache_layer, 0}, 2)},
+                                    {"values", t->position}};
+    parts[2] = (struct mil_argument){"values", mil_ints(m, (int64_t[]){0}, 1)};
+    return concat(m, parts, 3, 0, (struct shape){1, {DEVICE_RANK}});
 }
 
-/* Puts a token's keys or values in a state of [1, heads, context, d], and returns all of it. */
+/* Puts a token's keys or values in a state, and returns the layer's [1, heads, context, d]. */
 static struct mil_value update_cache(struct translator *t, const struct node *node,
-                                     const char *role)
+                                     struct mil_value state, struct mil_value begin)
 {
     struct mil *m = t->m;
-    struct shape row = {DEVICE_RANK, {1, node->shape.dim[0], 1, node->shape.dim[1]}};
-    struct shape whole = row;
-    whole.dim[2] = t->interface->graph->context;
-    struct mil_value update = arranged_as(&t->a, node, PLAIN_ORDER, row);
-    struct mil_value begin = cache_corner(t);
-    struct mil_value end = combine(m, "add", begin, mil_ints(m, row.dim, DEVICE_RANK));
+    int64_t heads = node->shape.dim[0], size = node->shape.dim[1];
+    struct mil_value row =
+        arranged_as(&t->a, node, PLAIN_ORDER, (struct shape){DEVICE_RANK, {1, heads, 1, size}});
+    row = pad(m, row, (int64_t[2 * DEVICE_RANK]){[7] = state.shape.dim[3] - size});
+    struct mil_value end = combine(m, "add", begin, mil_ints(m, row.shape.dim, DEVICE_RANK));
     struct mil_value strides = mil_ints(m, (int64_t[]){1, 1, 1, 1}, DEVICE_RANK);
     struct mil_value none = mil_falses(m, DEVICE_RANK);
 
-    struct mil_value state = mil_state(m, mil_claim_name(&t->interface->taken, role), whole);
-    struct mil_value old = MIL(m, "read_state", whole, {"input", state});
+    struct mil_value old = MIL(m, "read_state", state.shape, {"input", state});
     mil_write_state(m, state,
-                    MIL(m, "slice_update", whole, {"x", old}, {"update", update}, {"begin", begin},
-                        {"end", end}, {"stride", strides}, {"begin_mask", none}, {"end_mask", none},
-                        {"squeeze_mask", none}));
-    return MIL(m, "read_state", whole, {"input", state});
+                    MIL(m, "slice_update", state.shape, {"x", old}, {"update", row},
+                        {"begin", begin}, {"end", end}, {"stride", strides}, {"begin_mask", none},
+                        {"end_mask", none}, {"squeeze_mask", none}));
+    struct mil_value cache = MIL(m, "read_state", state.shape, {"input", state});
+    cache = slice(m, cache, 0, t->cache_layer, t->cache_layer + 1, 1);
+    return slice(m, slice(m, cache, 1, 0, heads, 1), 3, 0, size, 1);
 }
 
 /* The queries that share a key head are the rows of one product with that head's cache. */
@@ -487,8 +509,10 @@ static struct mil_value cached_attention(struct translator *t, const struct node
     int64_t key_heads = node->inputs[1]->shape.dim[0];
     struct shape grouped = {DEVICE_RANK,
                             {1, key_heads, node->shape.dim[0] / key_heads, node->shape.dim[1]}};
-    struct mil_value keys = update_cache(t, node->inputs[1], "keys");
-    struct mil_value values = update_cache(t, node->inputs[2], "values");
+    struct mil_value corner = cache_corner(t);
+    struct mil_value keys = update_cache(t, node->inputs[1], t->keys, corner);
+    struct mil_value values = update_cache(t, node->inputs[2], t->values, corner);
+    t->cache_layer++;
     struct mil_value queries = times(m, arranged_as(&t->a, node->inputs[0], PLAIN_ORDER, grouped),
                                      node->attrs.attention.scale);
     struct mil_value scores = product(m, queries, false, keys, true);
@@ -652,6 +676,13 @@ struct mil *translate(struct arena *arena, struct interface *interface, size_t f
         const struct node *node = graph->nodes[i];
         if (node->op == OP_LINEAR || (node->op == OP_SLICE && t.feeds_linear[i]))
             t.feeds_linear[node->inputs[0]->id] = true;
+    }
+    declare_caches(&t, first, end);
+    if (shape_elements(t.keys.shape) > INT32_MAX) {
+        diag_error(diag, NULL,
+                   "a package's cache has more elements than Core ML can count; compile with a "
+                   "smaller --context or --package-size");
+        return NULL;
     }
     for (size_t i = first; i < end; i++)
         if (!translate_node(&t, graph->nodes[i], diag))

@@ -183,16 +183,19 @@ static void a_large_decoder_is_cut_between_blocks(void **state)
     const int64_t limit = 5 * BLOCK_BYTES / 2;
     struct coreml_plan result = write_packages(t, limit);
     assert_int_equal(result.package_count, 3);
-    size_t states = 0;
+    int64_t layers = 0;
     for (size_t i = 0; i < result.package_count; i++) {
         assert_contains(result.packages[i].path, arena_printf(t->arena, "/m-%zuof3.", i + 1));
         assert_true(package_weight_bytes(&result.packages[i]) <= limit);
         struct contents c = read_package(t, result.packages[i].path);
         assert_well_formed(t, &c);
         assert_int_equal(c.block->n_outputs, 1);
-        states += c.model->description->n_states;
+        assert_int_equal(c.model->description->n_states, 2);
+        const int64_t *shape = c.model->description->states[0]->type->state->array->shape;
+        assert_memory_equal(shape + 1, ((int64_t[]){4, 8, 32}), 3 * sizeof *shape);
+        layers += shape[0];
     }
-    assert_int_equal(states, 2 * BLOCKS);
+    assert_int_equal(layers, BLOCKS);
 }
 
 static void packages_left_from_another_cut_get_a_warning(void **state)

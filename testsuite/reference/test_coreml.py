@@ -33,6 +33,9 @@ def example(root, on_a_mac):
 
 
 def worst_error(decoder, tokens, expected):
+    for features in decoder.features:  # what users report that the engine needs
+        widths = [state.type.stateType.arrayType.shape[-1] for state in features.state]
+        assert len(widths) <= 2 and all(width % 32 == 0 for width in widths)
     logits = np.stack([decoder.step(token) for token in tokens])
     assert logits.shape == expected.shape
     return (np.abs(logits - expected).max(axis=1) / np.abs(expected).max(axis=1)).max()
@@ -100,6 +103,32 @@ def test_wide_decoder_in_several_packages(run, tmp_path, example, capsys, monkey
     run("anecc", "model", "--alias", "off", "-o", "off.mlpackage", cwd=tmp_path)
     affected = example.Decoder([tmp_path / "off.mlpackage"]).models[0].weights_in_notch()
     assert len(affected) == 3 * config.num_hidden_layers
+
+
+def test_unequal_layers_share_the_states(run, tmp_path, example):
+    torch.manual_seed(0)
+    tokens, table = [3, 1, 4, 1, 5, 0], torch.randn(7, 240).half().float()
+    layers = [(6, 2, 40), (10, 5, 24), (3, 1, 80), (6, 2, 40)]  # heads, key heads, size
+    source, h = ["h = embedding(table)"], table[tokens]
+    for heads, key_heads, size in layers:
+        source += [
+            f"q = reshape(h, [{heads}, {size}])",
+            f"k = slice(q, end={key_heads})",
+            f"v = slice(q, start={heads - key_heads})",
+            "h = h + reshape(cached_attention(q, k, v, scale=0.05), [1, 240])",
+        ]
+        q = h.view(-1, heads, size).transpose(0, 1)
+        seen = torch.nn.functional.scaled_dot_product_attention(
+            q, q[:key_heads], q[-key_heads:], is_causal=True, scale=0.05, enable_gqa=True
+        )
+        h = h + seen.transpose(0, 1).flatten(1)
+    (tmp_path / "m.ang").write_text("\n".join([*source, "output y = linear(h, table)"]))
+    pytest.importorskip("safetensors.torch").save_file({"table": table}, tmp_path / "w.safetensors")
+    options = ["--weights", "w.safetensors", "--context", len(tokens)]
+    run("anecc", "m.ang", *options, "-o", "m.mlpackage", cwd=tmp_path)
+    decoder = example.Decoder([tmp_path / "m.mlpackage"])
+    assert [tuple(state.shape) for state in decoder.states[0].values()] == [(4, 5, 6, 96)] * 2
+    assert worst_error(decoder, tokens, (h @ table.T).numpy()) <= 0.005
 
 
 def test_norms_are_safe_in_fp16(run, tmp_path, load_package):
