@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Sets our estimates beside published measurements, for docs/internals/erratum.md.
+"""Sets our estimates beside published measurements, for erratum.md and cost-model.md.
 
 Every estimate comes from `anecc --dry-run`, so this needs no weights and no network. The published
-figures are other people's; none of them went into the cost model's constants.
+figures are other people's; only those of M1_FITTED went into the cost model's constants.
 """
 
 import argparse
@@ -14,6 +14,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import networks
 
 ROOT = Path(__file__).resolve().parents[1]
 SWEEP_OUTPUTS = 4096
@@ -56,6 +58,27 @@ MODELS: dict[str, tuple[Any, ...]] = {
     "SmolLM2-135M": ("llama", 30, 576, 1536, 9, 3, 64, 49152),
 }
 PUBLISHED_TOKENS_PER_S = {"Llama-3.2-1B": (10.0, 24.3), "Qwen3-8B": (1.36, 2.97)}
+
+# Layers on a base M1 under Linux, from github.com/joshuaswarren/mil-hwx-compiler, receipts/
+# 2026-10-18-h13-matmul-m64-series. Inputs, outputs, tasks (from the program's size), and the median
+# microseconds of a call on 64 tokens.
+M1_FITTED = (
+    (256, 256, 2, 24),
+    (512, 256, 2, 33),
+    (256, 512, 2, 33),
+    (1024, 256, 2, 41),
+    (256, 1024, 3, 41),
+    (1024, 512, 2, 58),
+    (1024, 1024, 2, 74),
+    (2048, 2048, 3, 231),
+)
+# From that and the same project's other receipts. Tokens, inputs, outputs and microseconds.
+M1_CHECKED = (
+    (1, 512, 512, (27, 35)),
+    (64, 512, 512, (36, 37)),
+    (64, 4096, 2048, (406,)),
+    (1, 2048, 6144, (582,)),
+)
 
 Report = dict[str, Any]
 
@@ -145,7 +168,33 @@ def m3_decoder_rows(reports: dict[str, Report]) -> list[Row]:
     return rows
 
 
-def m1_rows(compiler: Compiler) -> list[Row]:
+def m1_layer_row(
+    compiler: Compiler, tokens: int, inputs: int, outputs: int, times: tuple[float, ...]
+) -> Row:
+    report = compiler.layers([tokens, inputs], [outputs, inputs], 1, "--target=m1")
+    return Row(f"[{tokens}, {inputs}] to {outputs}", "us", times, report["estimate_us"])
+
+
+def network_rows(compiler: Compiler) -> list[Row]:
+    """cost-model.md has the sources."""
+    published = [
+        ("Whisper tiny encoder; M1, Linux", "m1", networks.whisper_encoder(384, 4), (14.2,)),
+        ("Whisper base encoder; M1, Linux", "m1", networks.whisper_encoder(512, 6), (30.2,)),
+        ("Whisper small encoder; M1, Linux", "m1", networks.whisper_encoder(768, 12), (106.9,)),
+        ("MobileNetV1; M1 Pro, Linux", "m1", networks.mobilenet_v1(), (2.25, 1.64)),
+        ("DenseNet-121; M1, Core ML", "m1", networks.densenet121(), (1.8,)),
+        ("ResNet-50; A16, Core ML", "m3", networks.resnet50(), (1.52,)),
+        ("MobileNetV2; A16, Core ML", "m3", networks.mobilenet_v2(), (0.48,)),
+    ]
+    rows = []
+    for name, target, graph, times in published:
+        report = compiler.report("network.yaml", graph.source(), f"--target={target}")
+        unit = f"ms, `{target}`, {report['tasks']} tasks"
+        rows.append(Row(name, unit, times, report["estimate_us"] / 1e3))
+    return rows
+
+
+def m1_macos_rows(compiler: Compiler) -> list[Row]:
     """The first is from github.com/dev-erik/ANE, the rest from arXiv 2606.22283, ch. 9 and 18."""
     convolutions = [
         (512, 8, 1, 244),
@@ -240,12 +289,23 @@ def notch_plot(compiler: Compiler) -> str:
     )
 
 
+def write_tables(path: Path, tables: dict[str, str]) -> None:
+    page = path.read_text(encoding="utf-8")
+    for name, content in tables.items():
+        region = rf"(<!-- table: {name} -->\n).*?(<!-- end -->)"
+        page, found = re.subn(region, rf"\g<1>{content}\n\g<2>", page, flags=re.DOTALL)
+        if found != 1:
+            raise SystemExit(f"{path.name} needs one place marked <!-- table: {name} -->")
+        print(content, end="\n\n")
+    path.write_text(page, encoding="utf-8")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     programs = os.environ.get("ANECC_BIN", ROOT / "build" / "bin")
     parser.add_argument("--bin", type=Path, default=programs, help="the folder that holds anecc")
     parser.add_argument(
-        "--docs", type=Path, default=ROOT / "docs/internals", help="holds erratum.md"
+        "--docs", type=Path, default=ROOT / "docs/internals", help="holds the pages"
     )
     arguments = parser.parse_args()
     if not (arguments.bin / "anecc").is_file():
@@ -254,21 +314,23 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         compiler = Compiler(arguments.bin, Path(folder))
         decoders = {model: compiler.decoder(model) for model in MODELS}
-        tables = {
-            "m3": comparison_table(m3_layer_rows(compiler) + m3_decoder_rows(decoders)),
-            "m1": comparison_table(m1_rows(compiler)),
-            "models": model_table(decoders),
+        fitted = [m1_layer_row(compiler, 64, k, n, (us,)) for k, n, _, us in M1_FITTED]
+        pages = {
+            "erratum.md": {
+                "m3": comparison_table(m3_layer_rows(compiler) + m3_decoder_rows(decoders)),
+                "models": model_table(decoders),
+            },
+            "cost-model.md": {
+                "fitted": comparison_table(fitted),
+                "checked": comparison_table([m1_layer_row(compiler, *row) for row in M1_CHECKED]),
+                "networks": comparison_table(network_rows(compiler)),
+                "macos": comparison_table(m1_macos_rows(compiler)),
+            },
         }
         plot = notch_plot(compiler)
 
-    page = (arguments.docs / "erratum.md").read_text(encoding="utf-8")
-    for name, content in tables.items():
-        region = rf"(<!-- table: {name} -->\n).*?(<!-- end -->)"
-        page, found = re.subn(region, rf"\g<1>{content}\n\g<2>", page, flags=re.DOTALL)
-        if found != 1:
-            raise SystemExit(f"erratum.md needs one place marked <!-- table: {name} -->")
-        print(content, end="\n\n")
-    (arguments.docs / "erratum.md").write_text(page, encoding="utf-8")
+    for name, tables in pages.items():
+        write_tables(arguments.docs / name, tables)
     (arguments.docs / "notch.svg").write_text(plot, encoding="utf-8")
 
 

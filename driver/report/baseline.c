@@ -3,6 +3,7 @@
 #include "driver/report/report.h"
 
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "driver/format.h"
@@ -13,6 +14,7 @@
 enum { MAX_BASELINE_BYTES = 128 << 20, MAX_LAYERS_NAMED = 10 };
 /* A time that has been through a report has lost up to half of this. */
 #define TIME_STEP_US 1e-3
+#define CONSTANT_STEP 1e-2 /* and a constant of the cost model, of this */
 
 static void release_json(void *json)
 {
@@ -147,6 +149,32 @@ static void name_slower_layers(struct text *out, const struct report *report,
             format_count(out->arena, (int64_t)model_main(report->model)->program_count, "program"));
 }
 
+/* Estimates compare only under one cost model, so a baseline's own constants are used. */
+static const struct report *price_as_baseline(const struct report *report, const json_t *baseline,
+                                              const char *path, struct diag *diag)
+{
+    struct cost_constant costs[COST_CONSTANT_COUNT];
+    struct text changed = {.arena = report->arena};
+    for (enum cost_constant_index i = 0; i < COST_CONSTANT_COUNT; i++) {
+        costs[i] = *cost_constant(report->model->target, i);
+        const json_t *constant =
+            json_object_get(json_object_get(baseline, "cost_model"), cost_constant_name(i));
+        double value = json_number_value(json_object_get(constant, "value"));
+        if (value < CONSTANT_STEP || fabs(value - costs[i].value) < CONSTANT_STEP / 2)
+            continue;
+        text_printf(&changed, "%s%s %g, not %g", changed.data ? "; " : "", cost_constant_name(i),
+                    value, costs[i].value);
+        costs[i].value = value;
+    }
+    if (!changed.data)
+        return report;
+    diag_warning(diag, IN_FILE(path),
+                 "the baseline has another cost model (%s), so this compile is compared under that "
+                 "one; write the baseline again with --report",
+                 changed.data);
+    return report_reprice(report, costs);
+}
+
 bool report_check_baseline(const struct report *report, const char *path, double tolerance,
                            struct diag *diag)
 {
@@ -158,6 +186,7 @@ bool report_check_baseline(const struct report *report, const char *path, double
     if (chip_find(target) != report->model->target)
         return diag_error(diag, IN_FILE(path), "the baseline is for target '%s', not '%s'",
                           quote_plain(arena, target), report->model->target->name);
+    report = price_as_baseline(report, baseline, path, diag);
     double old_us = time_of(baseline), new_us = report->cost.total_us;
     if (new_us <= old_us * (1 + tolerance) + TIME_STEP_US)
         return true;

@@ -2,7 +2,7 @@
 #ifndef DRIVER_REPORT_FIGURES_H
 #define DRIVER_REPORT_FIGURES_H
 
-#include "container/model.h"
+#include "codegen/plan.h"
 #include "hw/cost.h"
 #include "passes/options.h"
 
@@ -15,7 +15,8 @@ struct report_layer {
 
 struct report {
     struct arena *arena;
-    const struct model *model;
+    const struct plan *plan;
+    const struct model *model; /* the plan's */
     const char *name;
     enum alias_fix alias;
     struct cost cost, unfixed; /* dispatches included */
@@ -29,5 +30,8 @@ struct report {
 };
 
 const char *alias_fix_name(enum alias_fix alias);
+/* The same compile under other constants. Only `cost` and the layers' are filled in. */
+struct report *report_reprice(const struct report *report,
+                              const struct cost_constant costs[COST_CONSTANT_COUNT]);
 
 #endif

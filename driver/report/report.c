@@ -34,7 +34,7 @@ static struct report_layer *find_row(struct report *report, struct address_map *
 }
 
 static struct cost price_plan(struct report *report, struct address_map *rows,
-                              const struct plan *plan, bool is_unfixed)
+                              const struct plan *plan, const struct chip *target, bool is_unfixed)
 {
     const struct model *model = &plan->model;
     const struct entry *entry = model_main(model);
@@ -43,14 +43,14 @@ static struct cost price_plan(struct report *report, struct address_map *rows,
     struct cost total = {0};
     for (size_t p = 0; p < entry->program_count; p++) {
         const struct program *program = &entry->programs[p];
-        total.total_us += cost_constant(model->target, COST_DISPATCH_US)->value;
+        total.total_us += cost_constant(target, COST_DISPATCH_US)->value;
         for (size_t t = 0; t < program->stream.task_count; t++) {
             size_t layer = program->origins[t].layer;
             if (!row_of[layer])
                 row_of[layer] =
                     find_row(report, rows, plan->layers[layer], model->layer_names[layer]);
             struct report_layer *row = row_of[layer];
-            struct cost cost = task_cost(model->target, &plan->programs[p].tasks[t]);
+            struct cost cost = task_cost(target, &plan->programs[p].tasks[t]);
             cost_add(&total, &cost);
             cost_add(is_unfixed ? &row->unfixed : &row->cost, &cost);
             if (!is_unfixed && program->origins[t].evidence == EVIDENCE_INFERRED) {
@@ -60,6 +60,20 @@ static struct cost price_plan(struct report *report, struct address_map *rows,
         }
     }
     return total;
+}
+
+struct report *report_reprice(const struct report *report,
+                              const struct cost_constant costs[COST_CONSTANT_COUNT])
+{
+    struct arena *arena = report->arena;
+    struct chip target = *report->model->target;
+    target.costs = costs;
+    struct report *other = NEW(arena, struct report);
+    *other = (struct report){arena, report->plan, report->model,
+                             .layers = NEW_ARRAY(arena, struct report_layer, report->layer_count)};
+    struct address_map rows = {.arena = arena};
+    other->cost = price_plan(other, &rows, report->plan, &target, false);
+    return other;
 }
 
 static int64_t device_bytes(const struct model *model)
@@ -130,6 +144,7 @@ struct report *report_create(struct arena *arena, const struct plan *plan,
     struct report *report = NEW(arena, struct report);
     *report = (struct report){
         .arena = arena,
+        .plan = plan,
         .model = &plan->model,
         .name = plan->model.name ? plan->model.name : "model",
         .alias = alias,
@@ -138,8 +153,8 @@ struct report *report_create(struct arena *arena, const struct plan *plan,
                             plan->model.layer_count + unfixed->model.layer_count + note_count),
     };
     struct address_map rows = {.arena = arena};
-    report->cost = price_plan(report, &rows, plan, false);
-    report->unfixed = price_plan(report, &rows, unfixed, true);
+    report->cost = price_plan(report, &rows, plan, plan->model.target, false);
+    report->unfixed = price_plan(report, &rows, unfixed, plan->model.target, true);
     for (size_t i = 0; i < note_count; i++) {
         const struct rewrite_note *note = &log->notes[i];
         struct report_layer *row = find_row(report, &rows, note->layer, note->layer->name);

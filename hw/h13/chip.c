@@ -57,14 +57,17 @@ static const struct container_form container = {
         },
 };
 
+/* Of the base M1 under Linux, where its programs run. benchmarks/estimates.py has the rows. */
+#define LINUX_SERIES "github.com/joshuaswarren/mil-hwx-compiler, h13-matmul-m64-series"
 static const struct cost_constant costs[COST_CONSTANT_COUNT] = {
-    [COST_DISPATCH_US] = {210, "midway between 190 and 230; arXiv 2606.22283, ch. 2 and 9"},
-    [COST_TASK_US] = {4.3, "slope of a chain of small layers, so an upper bound; "
-                           "github.com/dev-erik/ANE"},
-    [COST_WEIGHT_GBPS] = {60.87, "a 1 GB layer; github.com/Anemll/anemll-bench"},
-    [COST_NOTCH_GBPS] = {60.87, "the same: M1 is not known to have the notch"},
-    [COST_TILE_GBPS] = {60.87, "not published, so taken to be that of weights"},
-    [COST_TERA_OPS] = {11, "Apple's rating"},
+    [COST_DISPATCH_US] = {10.9, "the smallest call under Linux, 24 us, less its two tasks and its "
+                                "bytes; " LINUX_SERIES},
+    [COST_TASK_US] = {4.3, "slope of a chain of small layers under macOS, so an upper bound "
+                           "there; github.com/dev-erik/ANE"},
+    [COST_WEIGHT_GBPS] = {43.9, "slope of a line through eight layers under Linux; " LINUX_SERIES},
+    [COST_NOTCH_GBPS] = {43.9, "the same: M1 was as fast at 1 MiB a core"},
+    [COST_TILE_GBPS] = {43.9, "the same, since that line counts activations too"},
+    [COST_TERA_OPS] = {11, "Apple's rating; no rate under Linux is published"},
     [COST_ROOF_GBPS] = {68, "the DRAM bandwidth of the base M1"},
 };
 

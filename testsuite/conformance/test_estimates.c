@@ -95,10 +95,11 @@ struct estimate {
     double on_us, off_us, weight_bytes;
 };
 
-static struct estimate estimate(struct fixture *f, const char *name, const char *text)
+static struct estimate estimate(struct fixture *f, const char *target, const char *name,
+                                const char *text)
 {
     fixture_write(f, name, text);
-    if (fixture_run(f, "anecc %s --dry-run --target m3 --report r.json", name) != 0)
+    if (fixture_run(f, "anecc %s --dry-run --target %s --report r.json", name, target) != 0)
         fail_msg("%s", f->messages);
     json_t *report = json_load_file(fixture_path(f, "r.json"), 0, NULL);
     struct estimate result;
@@ -108,6 +109,30 @@ static struct estimate estimate(struct fixture *f, const char *name, const char 
     json_decref(report);
     assert_int_equal(status, 0);
     return result;
+}
+
+static struct estimate estimate_layer(struct fixture *f, const char *target, int tokens,
+                                      double inputs, double outputs)
+{
+    return estimate(
+        f, target, "layer.yaml",
+        arena_printf(f->arena,
+                     "{inputs: {x: [%d, %.0f]}, constants: {w: {shape: [%.0f, %.0f], random: 1}},"
+                     " nodes: [{name: y, op: linear, inputs: [x, w]}], outputs: [y]}",
+                     tokens, inputs, outputs, inputs));
+}
+
+/* On a base M1 under Linux (joshuaswarren/mil-hwx-compiler). No constant was fitted to these. */
+static void m1_layers_are_within_a_fifth(void **state)
+{
+    static const struct {
+        int tokens, inputs, outputs, published_us;
+    } rows[] = {{1, 512, 512, 27}, {1, 512, 512, 35}, {1, 2048, 6144, 582}, {64, 4096, 2048, 406}};
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        assert_near(
+            "us",
+            estimate_layer(*state, "m1", rows[i].tokens, rows[i].inputs, rows[i].outputs).on_us,
+            rows[i].published_us, 0.2);
 }
 
 /* Rows that give no shape are for 1 MiB a core, which is 2048 by 4096. */
@@ -123,13 +148,7 @@ static void layers_from_1024_up_are_within_a_tenth(void **state)
         if (!cell_is(table, row, "chip", "M3") || !cell_is(table, row, "use", "validate") ||
             cell_is(table, row, "unit", "tok/s") || inputs < 1024)
             continue;
-        struct estimate ours = estimate(
-            f, "layer.yaml",
-            arena_printf(
-                f->arena,
-                "{inputs: {x: [1, %.0f]}, constants: {w: {shape: [%.0f, %.0f], random: 1}},"
-                " nodes: [{name: y, op: linear, inputs: [x, w]}], outputs: [y]}",
-                inputs, outputs, inputs));
+        struct estimate ours = estimate_layer(f, "m3", 1, inputs, outputs);
         double time = cell_is(table, row, "chunks", "1") ? ours.off_us : ours.on_us;
         assert_near(arena_printf(f->arena, "row %s", cell(table, row, "id")),
                     cell_is(table, row, "unit", "us") ? time : 2e-3 * inputs * outputs / time,
@@ -158,15 +177,18 @@ static struct estimate estimate_model(struct fixture *f, struct table table, siz
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         config = arena_printf(f->arena, "%s, \"%s\": %s", config, keys[i][0],
                               cell(table, row, keys[i][1]));
-    return estimate(f, "config.json", arena_printf(f->arena, "%s}", config));
+    return estimate(f, "m3", "config.json", arena_printf(f->arena, "%s}", config));
 }
 
 static void decoders_stream_their_own_bytes_at_the_published_rates(void **state)
 {
     static const struct {
         const char *model;
-        double published_off, least_on;
-    } rates[] = {{"Llama-3.2-1B", 10.0, 23.5}, {"Qwen3-8B", 1.36, 4.0}};
+        double published_off, published_on;
+    } rates[] = {
+        {"Llama-3.2-1B", 10.0, 24.3},
+        {"Qwen3-8B", 1.36, 0}, /* nobody has timed it with every layer split */
+    };
     struct fixture *f = *state;
     struct table table = read_table(f, SHARED_DIR "/measurements/model-shapes.csv");
     size_t checked = 0;
@@ -180,8 +202,8 @@ static void decoders_stream_their_own_bytes_at_the_published_rates(void **state)
             if (!cell_is(table, row, "model", rates[i].model))
                 continue;
             assert_near("  tok/s, pass off", 1e6 / ours.off_us, rates[i].published_off, 0.1);
-            printf("    tok/s, pass on: %.4g\n", 1e6 / ours.on_us);
-            assert_true(1e6 / ours.on_us >= rates[i].least_on);
+            if (rates[i].published_on > 0)
+                assert_near("  tok/s, pass on", 1e6 / ours.on_us, rates[i].published_on, 0.1);
             checked++;
         }
     }
@@ -193,6 +215,7 @@ int main(void)
     require_shared();
     const struct CMUnitTest tests[] = {
         TEST(m3_constants_are_the_fit_to_the_calibration_rows),
+        TEST(m1_layers_are_within_a_fifth),
         TEST(layers_from_1024_up_are_within_a_tenth),
         TEST(decoders_stream_their_own_bytes_at_the_published_rates),
     };

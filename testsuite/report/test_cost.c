@@ -75,7 +75,7 @@ static void arithmetic_limits_a_large_image(void **state)
     task.ne.cores_log2 = 4;
     struct cost cost = program_cost(chip_find("m1"), &task, 1);
     assert_int_equal(cost.operations, INT64_C(2) * 256 * 256 * 9 * 64 * 64);
-    assert_true(fabs(cost.total_us - (210 + 4.3 + cost.operations / 11e6)) < 1e-3);
+    assert_true(fabs(cost.total_us - (10.9 + 4.3 + cost.operations / 11e6)) < 1e-3);
     assert_true(fabs(roofline_ridge(chip_find("m1")) - 162) < 0.5);
 }
 

@@ -117,6 +117,26 @@ static void a_regression_names_its_layers(void **state)
     assert_contains(f->messages, "for target 'm3', not 'm1'");
 }
 
+/* The first release's estimates for M1 were longer for small models and shorter for large ones.
+ * Neither may hide a regression, nor pass for one. */
+static void a_baseline_is_compared_under_its_own_cost_model(void **state)
+{
+    struct fixture *f = *state;
+    fixture_write(f, "m.yaml",
+                  "{inputs: {x: [1, 2048]}, constants: {w: {shape: [12288, 2048], random: 1}},\n"
+                  " nodes: [{name: y, op: linear, inputs: [x, w]}], outputs: [y]}");
+    const char *check = "anecc m.yaml --dry-run --baseline '" SOURCE_DIR
+                        "/testsuite/report/stored/v1-layer-m1.json'";
+    assert_int_equal(fixture_run(f, "%s", check), 0);
+    assert_contains(f->messages, "another cost model (dispatch_us 210, not ");
+    assert_int_equal(fixture_run(f, "sed -i.old s/12288/14336/ m.yaml && %s", check), 1);
+    assert_contains(f->messages, "worse than the baseline's 1.05 ms");
+    assert_int_equal(fixture_run(f, "anecc m.yaml --dry-run -q --report r.json && "
+                                    "anecc m.yaml --dry-run --baseline r.json"),
+                     0);
+    assert_null(strstr(f->messages, "another cost model"));
+}
+
 static void a_bad_baseline_is_refused(void **state)
 {
     struct fixture *f = *state;
@@ -173,6 +193,7 @@ int main(void)
         TEST(no_gain_is_claimed_on_m1),
         TEST(the_page_stands_alone_and_names_stay_text),
         TEST(a_regression_names_its_layers),
+        TEST(a_baseline_is_compared_under_its_own_cost_model),
         TEST(a_bad_baseline_is_refused),
         TEST(layers_of_one_name_keep_their_rows),
         TEST(a_decoder_lists_host_work_and_weights_beyond_the_window),
