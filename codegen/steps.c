@@ -29,9 +29,11 @@ int64_t step_port_bytes(const struct chip *target, const struct step *step, enum
     const struct task *task = &step->task;
     if (!step->operands[port].buffer)
         return 0;
-    if (port == PORT_RESULT && !result_is_buffered(task))
-        return unbuffered_result_bytes(task);
     struct extent extent = operand_extent(&step->operands[port]);
+    if (port == PORT_RESULT)
+        return result_is_buffered(task)
+                   ? streamed_rows(task, extent.height) * buffered_strides(task, extent).row
+                   : unbuffered_result_bytes(task);
     bool parked = step_port_is_parked(target, step, port);
     struct strides strides = streamed_strides(task, extent, parked || task->ports[port].transposed);
     if (!parked) /* the second source may start a line later */

@@ -17,6 +17,14 @@ struct task_stream {
     size_t relocation_count;
 };
 
+/* Where tasks link to each other, Apple moves one that would cross a page to the next. */
+enum { TASK_PAGE_BYTES = 16 * 1024 };
+
+static inline bool task_crosses_page(size_t offset, size_t words)
+{
+    return offset % TASK_PAGE_BYTES + 4 * words > TASK_PAGE_BYTES;
+}
+
 /* A value that does not fit its field is an error that names the task and the field. */
 bool tasks_encode(struct arena *arena, const struct chip *target, const struct task *tasks,
                   size_t count, struct task_stream *stream, struct diag *diag);

@@ -76,6 +76,8 @@ static bool encode_task(struct encoder *e, const struct task *task, size_t index
     size_t count = map->pack(map, &image, words, header_words);
 
     size_t offset = (size_t)align_up((int64_t)e->out.length, (int64_t)map->task_alignment);
+    if (map->is_linked && task_crosses_page(offset, count))
+        offset = (size_t)align_up((int64_t)offset, TASK_PAGE_BYTES);
     append_zeros(&e->out, offset + 4 * count);
     for (size_t i = header_words; i < count; i++)
         store_word(e->out.data + offset + 4 * i, words[i]);

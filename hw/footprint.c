@@ -21,10 +21,13 @@ enum {
     UNIT_4_BY_32 = 2,
     UNIT_8_BY_16 = 3,
     UNIT_16_BY_8 = 4, /* the tallest */
+    NARROWEST_UNIT = 8,
+    LINE_PIXELS = DMA_ALIGNMENT / 2,
 
     /* The planar engine's patch, in elements. */
     NARROWEST_PATCH_LOG2 = 4,
     USUAL_PATCH_AREA_LOG2 = 8,
+    DIRECT_PE_CHANNELS = 4, /* of a tile, which aurora-silicon/vane leaves free for a result */
     WIDEST_PADDED_PATCH_LOG2 = 5, /* rows in L2 are padded only for patches up to a line wide */
 
     /* What is read from L2 together, and so should lie in different banks. These three sizes are
@@ -60,12 +63,12 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
                         ? WIDEST_SMALL_BATCH_LOG2
                         : WIDEST_BATCH_LOG2;
     int64_t channels = c->out_channels / max64(c->groups, 1);
-    int64_t each_core = channels / CORE_COUNT;
+    int64_t each_core = ceil_div(channels, CORE_COUNT);
     int group_log2 = (int)min64(ceil_log2(each_core), most_log2); /* 14 a core is one batch of 16 */
-    if (c->depthwise || channels % CORE_COUNT)
+    if (c->depthwise)
         group_log2 = 0;
     /* No record shows a short last batch in the sparse form. */
-    while (c->stride == 2 && each_core % (1 << group_log2))
+    while (c->stride == 2 && group_log2 > 0 && channels % (CORE_COUNT << group_log2))
         group_log2--;
     return (struct kernel_layout){
         .out_channels = c->out_channels,
@@ -79,6 +82,7 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
         .table = c->table && !target->has_table_channel,
         .sparse_mask_bits = c->stride == 2 ? target->sparse_mask_bits : 0,
         .format = c->format,
+        .small_source = c->stride == 2 && is_small(c->out_height, c->out_width),
     };
 }
 
@@ -101,6 +105,39 @@ static int64_t unit_rows_log2(const struct task *task)
                : min64(max64(UNIT_PIXELS_LOG2 - ceil_log2(width), 0), UNIT_16_BY_8);
 }
 
+/* The tallest unit that a row needs: the one that finishes it, rounded up to the narrowest. */
+static int64_t last_unit_rows_log2(const struct task *task)
+{
+    int64_t width = align_up(task->out_width, NARROWEST_UNIT);
+    return task->out_height == 1 ? 0 : max64(UNIT_PIXELS_LOG2 - ceil_log2(width & -width), 0);
+}
+
+bool image_is_one_unit(int64_t height, int64_t width)
+{
+    return ceil_log2(height) + ceil_log2(max64(width, NARROWEST_UNIT)) <= UNIT_PIXELS_LOG2;
+}
+
+/* A row may be rounded up to as many as 64 pixels, which every unit but the widest divides. */
+uint32_t least_unit_max(const struct task *task)
+{
+    return task->out_height > 1 && align_up(task->out_width, BATCH_PIXELS / 2) % BATCH_PIXELS;
+}
+
+static int64_t reach(int64_t outputs, int64_t stride, int64_t kernel, int64_t padding)
+{
+    return max64((outputs - 1) * stride + align_up(kernel, stride) - padding, 1);
+}
+
+int64_t columns_reached(const struct task *task)
+{
+    return reach(task->out_width, task->stride_x, task->kernel_width, task->pad_left);
+}
+
+int64_t rows_reached(const struct task *task)
+{
+    return reach(task->out_height, task->stride_y, task->kernel_height, task->pad_top);
+}
+
 static void divide_copy(const struct chip *target, struct task *task)
 {
     struct ne_config *ne = &task->ne;
@@ -111,7 +148,8 @@ static void divide_copy(const struct chip *target, struct task *task)
         transposes_row ? ALL_CORES_LOG2 : (uint32_t)min64(ceil_log2(channels), ALL_CORES_LOG2);
     if (transposed && !target->choices.deals_copies_in_groups && task->out_width <= SMALL_SIDE)
         ne->cores_log2 = (uint32_t)min64(ne->cores_log2, HALF_CORES_LOG2);
-    set_unit(ne, 0, 0, unit_rows_log2(task));
+    bool is_plain = !transposed && ne->nonlinearity != NONLINEAR_TABLE;
+    set_unit(ne, 0, 0, is_plain ? last_unit_rows_log2(task) : unit_rows_log2(task));
     if (transposed && !target->choices.deals_copies_in_groups && task->out_channels <= SMALL_SIDE &&
         task->out_width >= BATCH_PIXELS)
         set_unit(ne, UNIT_8_BY_16, min64(ceil_log2(task->out_height), UNIT_8_BY_16), UNIT_8_BY_16);
@@ -142,22 +180,23 @@ static void divide_convolution(const struct chip *target, struct task *task)
     bool fits_kernel_memory = task->kernel.cores[0].size <= KERNEL_MEMORY_BYTES;
     bool constant = task->kernel.slot == SLOT_CONSTANTS;
     int64_t rows_log2 = unit_rows_log2(task);
+    /* Sparse weights are laid out for one mode, which all tiles of their layer then have. */
+    bool small = ne->sparse ? ne->small_source : is_small(task->out_height, task->out_width);
 
     if (constant && fits_kernel_memory && needs_half_patches(task)) {
         set_unit(ne, UNIT_2_BY_64, UNIT_2_BY_64, UNIT_2_BY_64);
     } else if (transposed && task->out_height == 1 && target->choices.marks_small_kernels) {
         ne->small_source = constant && fits_kernel_memory && task->out_width <= BATCH_PIXELS / 2;
-    } else if (constant && is_small(task->out_height, task->out_width) &&
-               (fits_kernel_memory || !transposed)) {
+    } else if (constant && small && (fits_kernel_memory || !transposed)) {
         ne->small_source = 1;
         set_unit(ne, UNIT_16_BY_8, UNIT_16_BY_8, UNIT_16_BY_8);
     } else if (transposed) {
         rows_log2 = min64(rows_log2, ceil_log2(task->out_height));
         set_unit(ne, rows_log2, rows_log2, rows_log2);
     } else if (ne->unicast || task->kernel_width == 1 || task->in_channels == 1) {
-        set_unit(ne, 0, 0, rows_log2);
+        set_unit(ne, 0, 0, last_unit_rows_log2(task));
     } else {
-        set_unit(ne, rows_log2, rows_log2, rows_log2);
+        set_unit(ne, rows_log2, rows_log2, last_unit_rows_log2(task));
     }
 }
 
@@ -207,12 +246,12 @@ void task_divide_work(const struct chip *target, struct task *task)
     task->tile_height = task->out_height;
     if (task->type != TASK_NE) {
         divide_planar(target, task);
-    } else if (task->ne.implicit_kernel) {
-        divide_copy(target, task);
-    } else {
-        divide_convolution(target, task);
-        tile_rows(task);
+        return;
     }
+    (task->ne.implicit_kernel ? divide_copy : divide_convolution)(target, task);
+    task->ne.unit_max = (uint32_t)max64(task->ne.unit_max, least_unit_max(task));
+    if (!task->ne.implicit_kernel)
+        tile_rows(task);
 }
 
 int64_t streamed_rows(const struct task *task, int64_t height)
@@ -261,6 +300,22 @@ int64_t staged_stride(int64_t width)
     return L2_ALIGNMENT * (ceil_div(2 * width, L2_ALIGNMENT) | 1);
 }
 
+/* What a channel's row of the cores' work unit takes in L2. */
+static int64_t unit_bytes(const struct task *task)
+{
+    return max64(NE_PATCH_BYTES >> task->ne.unit_min, DMA_ALIGNMENT);
+}
+
+static struct strides strides_of_channels(const struct task *task, int64_t channels,
+                                          int64_t channel)
+{
+    int64_t depth = channels * channel;
+    bool padded = task->type == TASK_NE || task->pe.patch_width_log2 <= WIDEST_PADDED_PATCH_LOG2;
+    int64_t row = min64(padded ? padded_row_stride(task, depth) : depth, INT32_MAX);
+    depth = min64(depth, INT32_MAX);
+    return (struct strides){(uint32_t)channel, (uint32_t)row, (uint32_t)depth, (uint32_t)depth};
+}
+
 struct strides streamed_strides(const struct task *task, struct extent extent, bool whole)
 {
     bool planar = task->type != TASK_NE;
@@ -270,13 +325,8 @@ struct strides streamed_strides(const struct task *task, struct extent extent, b
     if (in_patches && planar)
         channel = min64(channel, 2 << task->pe.patch_width_log2);
     else if (in_patches && task_is_pointwise_in_width(task))
-        channel = min64(channel, max64(NE_PATCH_BYTES >> task->ne.unit_min, DMA_ALIGNMENT));
-
-    int64_t depth = extent.channels * channel;
-    bool padded = !planar || task->pe.patch_width_log2 <= WIDEST_PADDED_PATCH_LOG2;
-    int64_t row = min64(padded ? padded_row_stride(task, depth) : depth, INT32_MAX);
-    depth = min64(depth, INT32_MAX);
-    return (struct strides){(uint32_t)channel, (uint32_t)row, (uint32_t)depth, (uint32_t)depth};
+        channel = min64(channel, unit_bytes(task));
+    return strides_of_channels(task, extent.channels, channel);
 }
 
 static bool ends_within_a_later_line(int64_t elements)
@@ -284,23 +334,48 @@ static bool ends_within_a_later_line(int64_t elements)
     return 2 * elements > DMA_ALIGNMENT && 2 * elements % DMA_ALIGNMENT;
 }
 
+bool unit_splits_line(const struct task *task)
+{
+    const struct port *result = &task->ports[PORT_RESULT];
+    int64_t pixels = (BATCH_PIXELS >> task->ne.unit_max) * max64(result->dma.interleave, 1);
+    return !result->transposed && pixels < min64(LINE_PIXELS, task->out_width);
+}
+
+bool transposes_narrow_rows(const struct task *task)
+{
+    return task->ne.implicit_kernel && task->ports[PORT_RESULT].transposed &&
+           task->out_channels > CORE_COUNT / 2 && task->out_channels <= CORE_COUNT &&
+           task->out_width < LINE_PIXELS && task->ne.unit_min == 0;
+}
+
 bool result_is_buffered(const struct task *task)
 {
     if (task->type != TASK_NE)
         return takes_single_lines(task);
-    if (!task->ne.implicit_kernel)
-        return false;
-    if (task->ports[PORT_RESULT].transposed)
+    if (task->ne.implicit_kernel && task->ports[PORT_RESULT].transposed)
         return ends_within_a_later_line(task->out_channels) ||
-               ends_within_a_later_line(task->out_width);
-    return task->ne.nonlinearity != NONLINEAR_TABLE && has_ragged_rows(task);
+               ends_within_a_later_line(task->out_width) || transposes_narrow_rows(task);
+    return unit_splits_line(task);
+}
+
+/* The cores gather whole lines of each channel, as many as their preferred unit is wide. */
+struct strides buffered_strides(const struct task *task, struct extent extent)
+{
+    bool transposed = task->ports[PORT_RESULT].transposed;
+    if (task->type != TASK_NE || transposed)
+        return streamed_strides(task, extent, transposed);
+    int64_t channel = min64(align_up(2 * extent.width, DMA_ALIGNMENT), unit_bytes(task));
+    return strides_of_channels(task, extent.channels, channel);
 }
 
 int64_t unbuffered_result_bytes(const struct task *task)
 {
     if (task->type == TASK_NE)
         return RESULT_RESERVE_BYTES;
-    int64_t interleave = max64(task->ports[PORT_RESULT].dma.interleave, 1);
-    return max64(RESULT_RESERVE_BYTES,
-                 task->tile_height * interleave * (2 << task->pe.patch_width_log2));
+    const struct port *result = &task->ports[PORT_RESULT];
+    int64_t channels = task_reduces(task) || result->transposed
+                           ? 1
+                           : min64(task->out_channels, DIRECT_PE_CHANNELS);
+    return max64(RESULT_RESERVE_BYTES, task->tile_height * max64(channels, result->dma.interleave) *
+                                           (2 << task->pe.patch_width_log2));
 }

@@ -35,6 +35,14 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
  * Tasks with an implicit kernel also get their number of cores. */
 void task_divide_work(const struct chip *target, struct task *task);
 
+/* Whether an image is one work unit, of any shape. If not, its weights must fit kernel memory. */
+bool image_is_one_unit(int64_t height, int64_t width);
+/* The least `unit_max` with which the cores can finish a row, by taking it as whole lines. */
+uint32_t least_unit_max(const struct task *task);
+/* The columns, and the rows, that the windows of a strided task reach: its input has no more. */
+int64_t columns_reached(const struct task *task);
+int64_t rows_reached(const struct task *task);
+
 /* The size of what a port stores, after broadcasting and transposing. */
 struct extent {
     int64_t channels, height, width;
@@ -57,6 +65,12 @@ int64_t staged_stride(int64_t width);
 
 /* Whether a result leaves L2 from a buffer with strides of its own, rather than straight on. */
 bool result_is_buffered(const struct task *task);
+/* Two of its reasons: the cores' narrowest unit ends inside a line of the result, or a transposing
+ * copy of narrow rows has a channel for most of the cores. */
+bool unit_splits_line(const struct task *task);
+bool transposes_narrow_rows(const struct task *task);
+/* The strides of that buffer. */
+struct strides buffered_strides(const struct task *task, struct extent extent);
 /* The space to leave free for one that goes straight on. */
 int64_t unbuffered_result_bytes(const struct task *task);
 

@@ -4,19 +4,19 @@
  *
  * Whole rounds, and a last round of half the width, reproduce the hashes of Apple's constants.
  * Other widths follow allbilly/ane, whose whisper programs have batches of 14 and 10 channels.
- * An uneven last round is inferred: it has been seen only on chips that are not in our list. */
+ * An uneven last round gives the sizes that Apple has for 24 and for 1000 outputs. */
 #include "hw/stream.h"
 
-enum { NOTCH_HALF_WIDTH_BYTES = 16 * 1024, LEAST_SPARSE_SLOTS = 4 };
+enum { NOTCH_HALF_WIDTH_BYTES = 16 * 1024, LEAST_SLOTS = 2, LEAST_SMALL_SOURCE_SLOTS = 4 };
 
 int sparse_tap_count(const struct kernel_layout *layout)
 {
     return (int)(align_up(layout->kernel_height, 2) * align_up(layout->kernel_width, 2));
 }
 
-int64_t sparse_slots_per_tap(int64_t channels)
+int64_t sparse_slots_per_tap(const struct kernel_layout *layout, int64_t channels)
 {
-    return max64(channels, LEAST_SPARSE_SLOTS);
+    return max64(channels, layout->small_source ? LEAST_SMALL_SOURCE_SLOTS : LEAST_SLOTS);
 }
 
 /* Taps are ordered by phase (y % 2, x % 2), then by (y / 2, x / 2). */
@@ -43,7 +43,7 @@ int64_t batch_weight_bytes(const struct kernel_layout *layout, int64_t channels,
     int64_t bytes = weight_format_bytes(layout->format, channels * inputs * taps);
     if (!layout->sparse_mask_bits)
         return bytes;
-    int64_t slots = inputs * sparse_tap_count(layout) * sparse_slots_per_tap(channels);
+    int64_t slots = inputs * sparse_tap_count(layout) * sparse_slots_per_tap(layout, channels);
     return bytes + align_up(slots, layout->sparse_mask_bits) / 8;
 }
 

@@ -14,6 +14,7 @@ struct kernel_layout {
     int sparse_mask_bits; /* 0: dense. Else the stride-2 form, with every real tap present. */
     int64_t groups;       /* above 1: the outputs fall into that many, each dealt out by itself */
     enum weight_format format;
+    bool small_source; /* of the sparse form only: it is for a task in small-source mode */
 };
 
 /* Bytes in a core's stream, padded to 64; 0 for an idle core. Streams lie back to back. */
@@ -36,12 +37,12 @@ int64_t batch_head_bytes(const struct kernel_layout *layout, int64_t channels);
 /* The weights of a batch for `inputs` of its input channels, with the sparse form's whole masks. */
 int64_t batch_weight_bytes(const struct kernel_layout *layout, int64_t channels, int64_t inputs);
 
-/* The sparse form pads the kernel to even sizes and has a slot for each tap and output channel.
- * A batch is its bias row, a 24-bit count of the bytes that follow, then a mask before the values
- * of every `sparse_mask_bits` slots. */
+/* The sparse form pads the kernel to even sizes and has a slot for each tap and output channel,
+ * with at least 2 for a tap, or 4 in small-source mode. A batch is its bias row, a 24-bit count of
+ * the bytes that follow, then a mask before the values of every `sparse_mask_bits` slots. */
 enum { SPARSE_COUNT_BYTES = 3 };
 int sparse_tap_count(const struct kernel_layout *layout);
-int64_t sparse_slots_per_tap(int64_t channels);
+int64_t sparse_slots_per_tap(const struct kernel_layout *layout, int64_t channels);
 /* The row-major place in the kernel of the tap stored at `index`, or -1 for padding. */
 int sparse_tap(const struct kernel_layout *layout, int index);
 

@@ -15,9 +15,9 @@ int64_t clear_piece(const struct chip *target, struct convolution *c, int64_t *c
     int64_t piece = align_up(ceil_div(total, ceil_div(total, most)), unit);
     for (; piece > unit; piece -= unit) {
         *channels = piece;
-        bool clear = !stream_in_notch(core_stream_bytes(target, c));
+        bool clear = !stream_in_notch(stream_nearest_notch(target, c));
         *channels = (total - 1) % piece + 1; /* the last piece */
-        if (clear && !stream_in_notch(core_stream_bytes(target, c)) &&
+        if (clear && !stream_in_notch(stream_nearest_notch(target, c)) &&
             (total % piece == 0 || 2 * *channels >= piece || total / piece > MANY_PIECES))
             break;
     }

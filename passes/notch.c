@@ -18,9 +18,9 @@ static int64_t best_cut(const struct chip *target, struct convolution *c, int64_
     int64_t best_distance = -1;
     for (int64_t cut = unit; cut < total; cut += unit) {
         *channels = cut;
-        int64_t distance = stream_notch_distance(core_stream_bytes(target, c));
+        int64_t distance = stream_notch_distance(stream_nearest_notch(target, c));
         *channels = total - cut;
-        distance = min64(distance, stream_notch_distance(core_stream_bytes(target, c)));
+        distance = min64(distance, stream_notch_distance(stream_nearest_notch(target, c)));
         distance = min64(distance, SAFE_DISTANCE_BYTES);
         if (distance > best_distance ||
             (distance == best_distance && llabs(2 * cut - total) <= llabs(2 * best - total))) {
@@ -50,7 +50,7 @@ static struct node *clear_node(struct rewriter *r, struct node *node)
         return node;
     const struct chip *target = r->options->target;
     struct convolution c = convolution_of(node);
-    if (!stream_in_notch(core_stream_bytes(target, &c)))
+    if (!stream_in_notch(stream_nearest_notch(target, &c)))
         return node;
 
     /* A core that has one output channel cannot be given fewer. */

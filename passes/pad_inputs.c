@@ -11,7 +11,7 @@ static int64_t padding_for(const struct chip *target, struct convolution c)
     int64_t inputs = c.in_channels;
     for (int64_t added = LINE_CHANNELS; added <= inputs / 16; added += LINE_CHANNELS) {
         c.in_channels = inputs + added;
-        if (stream_notch_distance(core_stream_bytes(target, &c)) >= PADDED_DISTANCE_BYTES)
+        if (stream_notch_distance(stream_nearest_notch(target, &c)) >= PADDED_DISTANCE_BYTES)
             return added;
     }
     return LINE_CHANNELS;

@@ -53,7 +53,29 @@ static bool is_pointwise_in_width(const struct convolution *c)
 
 static bool takes_one_batch(const struct convolution *c)
 {
-    return c->out_height * c->out_width <= BATCH_PIXELS;
+    return image_is_one_unit(c->out_height, c->out_width);
+}
+
+/* Whether the weights of that many outputs are more than a core can keep for a second work unit. */
+static bool overfills_kernel_memory(const struct chip *target, struct convolution c,
+                                    int64_t outputs)
+{
+    c.out_channels = outputs;
+    return !takes_one_batch(&c) && core_stream_bytes(target, &c) > KERNEL_MEMORY_BYTES;
+}
+
+/* The input channels for which the stream of one output, with all that it holds, stays there. */
+static int64_t inputs_in_kernel_memory(const struct chip *target, struct convolution c)
+{
+    int64_t fits = 1;
+    for (int64_t most = c.in_channels; fits < most;) {
+        c.in_channels = (fits + most + 1) / 2;
+        if (overfills_kernel_memory(target, c, 1))
+            most = c.in_channels - 1;
+        else
+            fits = c.in_channels;
+    }
+    return fits;
 }
 
 /* The input channels for which L2 has room, when code generation has cut the image to one row of
@@ -67,16 +89,21 @@ static int64_t channels_in_l2(const struct node *node, const struct convolution 
     return min64(ROW_BUDGET_BYTES / (rows * align_up(2 * width, L2_ALIGNMENT)), MAX_CHANNELS);
 }
 
-static int64_t most_outputs(const struct node *node, const struct convolution *c)
+static int64_t most_outputs(const struct chip *target, const struct node *node,
+                            const struct convolution *c)
 {
     int64_t row_bytes =
         weight_format_bytes(c->format, c->in_channels * c->kernel_height * c->kernel_width);
     int64_t most = node->op == OP_LINEAR ? MAX_EXTENT : MAX_CHANNELS; /* it may be transposed */
-    if (!takes_one_batch(c)) {
+    if (overfills_kernel_memory(target, *c, c->out_channels)) {
         /* Apple gives a core whole batches of 16 channels, or one batch of an even number. */
-        int64_t room = KERNEL_MEMORY_BYTES - (c->table ? TABLE_BYTES : 0);
-        int64_t each_core = room / (row_bytes + (c->bias ? BIAS_BYTES : 0));
-        each_core -= each_core % (each_core >= BATCH_CHANNELS ? BATCH_CHANNELS : 2);
+        int64_t each_core =
+            min64(KERNEL_MEMORY_BYTES / row_bytes, (c->out_channels - 1) / CORE_COUNT);
+        for (;; each_core--) {
+            each_core -= each_core % (each_core >= BATCH_CHANNELS ? BATCH_CHANNELS : 2);
+            if (each_core == 0 || !overfills_kernel_memory(target, *c, CORE_COUNT * each_core))
+                break;
+        }
         most = min64(most, CORE_COUNT * max64(each_core, 1));
     }
     if (c->depthwise)
@@ -133,9 +160,8 @@ static struct node *tile_weighted(struct rewriter *r, struct node *node)
             (width > WIDE_ROW && node->inputs[0]->shape.dim[CHANNELS] > most_inputs))
             return cut_columns(r, node);
     }
-    if (!takes_one_batch(&c)) /* the weights of one output must stay in kernel memory */
-        most_inputs = min64(most_inputs, weight_format_count(c.format, KERNEL_MEMORY_BYTES) /
-                                             (c.kernel_height * c.kernel_width));
+    if (overfills_kernel_memory(r->options->target, c, 1))
+        most_inputs = min64(most_inputs, inputs_in_kernel_memory(r->options->target, c));
     if (c.in_channels > most_inputs) {
         size_t count;
         int64_t piece =
@@ -143,13 +169,14 @@ static struct node *tile_weighted(struct rewriter *r, struct node *node)
         const int64_t *bounds = even_bounds(r->graph, c.in_channels, piece, &count);
         return bounds ? cut_inputs(r, node, bounds, count, tile_node) : NULL;
     }
-    /* No record shows cores with unequal shares of a wide pass. The odd channels get a task of
-     * their own, with one channel a pass. */
-    if (c.out_channels > LINE_CHANNELS && c.out_channels % CORE_COUNT) {
+    /* No record shows cores with unequal shares of a wide batch in the sparse form. The odd
+     * channels get a task of their own, with one channel a batch. */
+    if (c.stride == 2 && !c.depthwise && c.out_channels > LINE_CHANNELS &&
+        c.out_channels % CORE_COUNT) {
         int64_t bounds[] = {0, c.out_channels - c.out_channels % LINE_CHANNELS, c.out_channels};
         return cut_outputs(r, node, bounds, 2, tile_node);
     }
-    int64_t most = most_outputs(node, &c);
+    int64_t most = most_outputs(r->options->target, node, &c);
     return c.out_channels > most ? tile_outputs(r, node, c, most) : node;
 }
 

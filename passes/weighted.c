@@ -31,6 +31,13 @@ int64_t core_stream_bytes(const struct chip *target, const struct convolution *c
     return stream_bytes(&layout, 0);
 }
 
+int64_t stream_nearest_notch(const struct chip *target, const struct convolution *convolution)
+{
+    struct kernel_layout layout = convolution_layout(target, convolution);
+    int64_t first = stream_bytes(&layout, 0), last = stream_bytes(&layout, CORE_COUNT - 1);
+    return stream_notch_distance(last) < stream_notch_distance(first) ? last : first;
+}
+
 struct node *bias_of(const struct node *node)
 {
     return node->input_count > 2 ? node->inputs[2] : NULL;
@@ -46,7 +53,7 @@ void note_rewrite(struct rewriter *r, const struct convolution *c, const char *a
 {
     if (!r->log)
         return;
-    int64_t bytes = core_stream_bytes(r->options->target, c);
+    int64_t bytes = stream_nearest_notch(r->options->target, c);
     const char *text =
         arena_printf(r->lasting, "%lld -> %lld, %.2f MiB a core%s: %s", (long long)c->in_channels,
                      (long long)c->out_channels, (double)bytes / MIB,

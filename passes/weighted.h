@@ -20,6 +20,8 @@ int channel_axis(const struct node *node);
 struct convolution convolution_of(const struct node *node);
 /* The stream of the busiest core. */
 int64_t core_stream_bytes(const struct chip *target, const struct convolution *convolution);
+/* The stream that is nearest the notch: a last round can give some cores a channel fewer. */
+int64_t stream_nearest_notch(const struct chip *target, const struct convolution *convolution);
 
 /* Of any product; NULL if it has none. */
 struct node *bias_of(const struct node *node);

@@ -82,8 +82,10 @@ static int64_t bind_stream(struct binder *b, struct task *task, enum port_index 
     port->l2.type = L2_STREAMED;
     port->l2.base = (uint32_t)base;
     port->l2.unbuffered = index == PORT_RESULT && !result_is_buffered(task);
-    if (!port->l2.unbuffered)
+    if (index != PORT_RESULT)
         port->l2.strides = streamed_strides(task, operand_extent(operand), port->transposed);
+    else if (!port->l2.unbuffered)
+        port->l2.strides = buffered_strides(task, operand_extent(operand));
     return base + streamed_rows(task, operand->dim[AXIS_H]) * port->l2.strides.row;
 }
 

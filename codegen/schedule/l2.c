@@ -4,6 +4,9 @@
 
 #include <stdlib.h>
 
+/* Apple's longest run without a switch point is 61 tasks, in ResNet-50. */
+enum { STRETCH_STEPS = 61 };
+
 struct allocator {
     const struct step_list *list;
     struct step_range range;
@@ -78,10 +81,20 @@ static void shape_for(const struct step *step, const struct operand *operand)
         is_narrow_image ? padded_row_stride(&step->task, row_bytes) - row_bytes : 0;
 }
 
+/* Whether L2 can carry data from one step to another. Where a switch loses it, nothing is carried
+ * from one stretch of steps to the next, so that each ends in a switch point. */
+static bool can_carry(const struct allocator *a, size_t first, size_t last)
+{
+    if (first < a->range.first || last >= a->range.end)
+        return false;
+    return a->list->target->ordering.switches != SWITCH_AT_POINTS ||
+           (first - a->range.first) / STRETCH_STEPS == (last - a->range.first) / STRETCH_STEPS;
+}
+
 static bool is_candidate(const struct allocator *a, const struct buffer *buffer)
 {
     return buffer && buffer->kind == BUFFER_TEMPORARY && !buffer->memory_only &&
-           buffer->life.first >= a->range.first && buffer->life.last < a->range.end &&
+           can_carry(a, buffer->life.first, buffer->life.last) &&
            buffer->life.last - buffer->life.first <= LONGEST_STAY_STEPS;
 }
 
@@ -208,7 +221,7 @@ static size_t keep_source(struct allocator *a, size_t first)
 
     size_t last = first;
     int64_t base = steps[first]->l2_top;
-    while (last + 1 < a->range.end && port_reading(target, steps[last + 1], operand) >= 0)
+    while (can_carry(a, first, last + 1) && port_reading(target, steps[last + 1], operand) >= 0)
         base = max64(base, steps[++last]->l2_top);
     if (last == first)
         return first;

@@ -114,6 +114,7 @@ void select_convolution(struct selector *s, const struct node *node)
     task->ne.group_log2 = (uint32_t)layout.group_log2;
     task->ne.has_bias_rows = layout.bias;
     task->ne.sparse = layout.sparse_mask_bits != 0;
+    task->ne.small_source = layout.small_source;
     task->kernel.bound = 1;
     task->kernel.slot = SLOT_CONSTANTS;
     int64_t offset = 0;

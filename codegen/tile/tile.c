@@ -231,6 +231,12 @@ static struct step convolution_tile(const struct chip *target, const struct step
         operand_narrow(in, AXIS_W, x, columns);
         operand_narrow(out, AXIS_W, x, columns);
     }
+    if (task->stride_x > 1) {
+        task->out_height = (uint32_t)out->dim[AXIS_H];
+        task->out_width = (uint32_t)out->dim[AXIS_W];
+        operand_narrow(in, AXIS_H, 0, min64(in->dim[AXIS_H], rows_reached(task)));
+        operand_narrow(in, AXIS_W, 0, min64(in->dim[AXIS_W], columns_reached(task)));
+    }
     finish_step(target, &step);
     return step;
 }
@@ -245,9 +251,14 @@ static bool convolution_fits(const struct chip *target, const struct step *whole
     height = min64(height, max64(tile.task.in_height + task->pad_top, task->kernel_height));
     struct strides in =
         streamed_strides(&tile.task, operand_extent(&tile.operands[PORT_SOURCE1]), false);
+    /* Only the last columns can be ragged, and so have a result that is buffered. */
+    int64_t last_x = (whole->operands[PORT_RESULT].dim[AXIS_W] - 1) / columns * columns;
+    struct step last = convolution_tile(target, whole, 0, 0, rows, last_x, columns);
+    int64_t result = max64(step_port_bytes(target, &last, PORT_RESULT), RESULT_RESERVE_BYTES);
+    int64_t source_rows =
+        max64(streamed_rows(&tile.task, height), streamed_rows(&last.task, height));
     return max64(height, rows) <= MAX_EXTENT &&
-           streamed_rows(&tile.task, height) * (in.depth + MOST_ROW_PADDING_BYTES) <=
-               SOURCE_BUDGET_BYTES;
+           source_rows * (in.depth + MOST_ROW_PADDING_BYTES) + result <= L2_BYTES;
 }
 
 /* The kernel's size, stride, leading pads and groups are in the task. */

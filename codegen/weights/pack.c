@@ -93,7 +93,7 @@ static uint8_t *pack_sparse(const struct kernel_layout *layout, const struct uni
                             struct unit_values values, uint8_t *out)
 {
     int64_t taps = kernel_taps(layout), channels = unit->batch.channels;
-    int64_t slots = sparse_slots_per_tap(channels);
+    int64_t slots = sparse_slots_per_tap(layout, channels);
     int mask_bits = layout->sparse_mask_bits, bit = mask_bits, stored = sparse_tap_count(layout);
     uint8_t *mask = out;
     for (int64_t input = 0; input < unit->inputs; input++) {

@@ -76,7 +76,8 @@ static bool same_layout(const struct kernel_layout *a, const struct kernel_layou
            a->in_channels == b->in_channels && a->groups == b->groups &&
            a->kernel_height == b->kernel_height && a->kernel_width == b->kernel_width &&
            a->cores_log2 == b->cores_log2 && a->group_log2 == b->group_log2 && a->bias == b->bias &&
-           a->table == b->table && a->sparse_mask_bits == b->sparse_mask_bits;
+           a->table == b->table && a->sparse_mask_bits == b->sparse_mask_bits &&
+           a->small_source == b->small_source;
 }
 
 bool weight_key_equal(const struct weight_key *a, const struct weight_key *b)

@@ -5,7 +5,7 @@
 
 #include "runtime/emulator/neural.h"
 
-enum { COUNT_BYTES = 3, LEAST_SLOTS = 4 };
+enum { COUNT_BYTES = 3 };
 
 /* The next `bytes` of a core's stream, or NULL after a fault. */
 static const uint8_t *take(struct neural *ne, int64_t core, int64_t bytes)
@@ -86,12 +86,12 @@ bool neural_open_streams(struct neural *ne)
 }
 
 /* Each mask is followed by a half for each of its set bits. A tap has a slot for each lane, and
- * at least four. False if the bytes are not exactly that. */
-static bool expand(uint8_t *rows, int64_t row_count, int64_t lanes, int mask_bits,
-                   const uint8_t *from, int64_t bytes)
+ * at least `least_slots`. False if the bytes are not exactly that. */
+static bool expand(uint8_t *rows, int64_t row_count, int64_t lanes, int64_t least_slots,
+                   int mask_bits, const uint8_t *from, int64_t bytes)
 {
     const uint8_t *end = from + bytes;
-    int64_t row_slots = max64(lanes, LEAST_SLOTS);
+    int64_t row_slots = max64(lanes, least_slots);
     uint32_t mask = 1; /* a set bit above the unused ones marks their end */
     for (int64_t row = 0; row < row_count; row++) {
         for (int64_t slot = 0; slot < row_slots; slot++, mask >>= 1) {
@@ -124,8 +124,9 @@ static bool read_sparse(struct neural *ne, int64_t core, struct core_batch *batc
     uint8_t *rows = expanded + 2 * row_count * batch->first_channel * ne->task->outputs_x;
     memset(rows, 0, (size_t)(2 * row_count * batch->lanes));
     batch->rows = rows;
-    return expand(rows, row_count, batch->lanes, ne->run->job->target->sparse_mask_bits, packed,
-                  bytes) ||
+    int64_t least_slots = ne->task->ne.small_source ? 4 : 2;
+    return expand(rows, row_count, batch->lanes, least_slots,
+                  ne->run->job->target->sparse_mask_bits, packed, bytes) ||
            job_fault(ne->run->job, ne->task, &ne->task->ne.sparse,
                      "the masks in core %" PRId64 "'s stream do not fit its count of bytes", core);
 }

@@ -5,6 +5,7 @@
 #include "codegen/hwx.h"
 #include "codegen/weights/pack.h"
 #include "container/macho.h"
+#include "hw/footprint.h"
 #include "testsuite/common/halves.h"
 #include "testsuite/common/record.h"
 
@@ -20,41 +21,41 @@ static const struct {
 } kernels[] = {
     {"h13/encoder_conv_idx_c1_n4_k3x3_s2_g1_bias1_same_tiny",
      FILL_COUNTING,
-     {4, 1, 3, 3, 2, 0, true, false, 8, 1, WEIGHT_FP16}},
+     {4, 1, 3, 3, 2, 0, true, false, 8, 1, WEIGHT_FP16, true}},
     {"h13/encoder_conv_idx_c1_n256_k3x3_s2_g1_bias1_same_stem",
      FILL_COUNTING,
-     {256, 1, 3, 3, 4, 4, true, false, 8, 1, WEIGHT_FP16}},
+     {256, 1, 3, 3, 4, 4, true, false, 8, 1, WEIGHT_FP16, false}},
     {"h13/env_conv_k1_c768_n768_s1_st1_g1_bias1",
      FILL_HEADER,
-     {768, 768, 1, 1, 4, 5, true, false, 0, 1, WEIGHT_FP16}},
+     {768, 768, 1, 1, 4, 5, true, false, 0, 1, WEIGHT_FP16, false}},
     {"h13/env_conv_k3_c64_n64_s16_st1_g1_bias1",
      FILL_HEADER,
-     {64, 64, 3, 3, 4, 2, true, false, 0, 1, WEIGHT_FP16}},
+     {64, 64, 3, 3, 4, 2, true, false, 0, 1, WEIGHT_FP16, false}},
     {"h13/env_conv_k3_c64_n64_s16_st1_g64_bias1",
      FILL_HEADER,
-     {64, 1, 3, 3, 4, 0, true, false, 0, 1, WEIGHT_FP16}},
+     {64, 1, 3, 3, 4, 0, true, false, 0, 1, WEIGHT_FP16, false}},
     {"h13/matmul_m1_k512_n1024_ty1",
      FILL_HEADER,
-     {1024, 512, 1, 1, 4, 4, false, false, 0, 1, WEIGHT_FP16}},
+     {1024, 512, 1, 1, 4, 4, false, false, 0, 1, WEIGHT_FP16, false}},
     {"h14/conv_k1_c1024_n1024_s1_bias0",
      FILL_HEADER,
-     {1024, 1024, 1, 1, 4, 5, false, false, 0, 1, WEIGHT_FP16}},
+     {1024, 1024, 1, 1, 4, 5, false, false, 0, 1, WEIGHT_FP16, false}},
     {"h15/matmul_m8_k512_n256_ty1",
      FILL_HEADER,
-     {256, 512, 1, 1, 4, 4, false, false, 0, 1, WEIGHT_FP16}},
+     {256, 512, 1, 1, 4, 4, false, false, 0, 1, WEIGHT_FP16, false}},
     /* Apple left these ones' zeros out. They pin the slow packer, which pins the real one. */
     {"h13/conv_probe_k1_c64_n512_s16_st2_g1_bias0_same",
      FILL_HEADER,
-     {512, 64, 1, 1, 4, 5, false, false, 8, 1, WEIGHT_FP16}},
+     {512, 64, 1, 1, 4, 5, false, false, 8, 1, WEIGHT_FP16, true}},
     {"h13/conv_probe_k3_c64_n64_s16_st2_g64_bias1_same",
      FILL_HEADER,
-     {64, 1, 3, 3, 4, 0, true, false, 8, 1, WEIGHT_FP16}},
+     {64, 1, 3, 3, 4, 0, true, false, 8, 1, WEIGHT_FP16, true}},
     {"h13/env_conv_k3_c128_n128_s16_st2_g1_bias1",
      FILL_HEADER,
-     {128, 128, 3, 3, 4, 3, true, false, 8, 1, WEIGHT_FP16}},
+     {128, 128, 3, 3, 4, 3, true, false, 8, 1, WEIGHT_FP16, true}},
     {"h14/conv_probe_k3_c64_n64_s1_st2_g1_bias0_same",
      FILL_HEADER,
-     {64, 64, 3, 3, 4, 2, false, false, 16, 1, WEIGHT_FP16}},
+     {64, 64, 3, 3, 4, 2, false, false, 16, 1, WEIGHT_FP16, true}},
 };
 
 static uint16_t *fill_halves(struct arena *arena, enum fill fill, int64_t count, int64_t first,
@@ -102,6 +103,75 @@ static void constants_have_apples_hashes(void **state)
         if (kernels[i].fill == FILL_COUNTING || !layout.sparse_mask_bits)
             assert_contains(record, sha256_hex(f->arena, weight_pack(f->arena, &key, &f->diag),
                                                (size_t)weight_key_bytes(&key)));
+    }
+}
+
+/* Stride 2 with fewer than 4 channels a batch, outside small-source mode. The hashes are from
+ * research/oracles/h13/ of aurora-silicon/mil-hwx-compiler. */
+static void narrow_strided_batches_have_apples_hashes(void **state)
+{
+    static const uint16_t after_header[] = {0xa49d, 0x2f96, 0x2c1d, 0x324d, 0x2b78, 0xb450,
+                                            0xb1c7, 0x214c, 0xa6a9, 0xb6c2, 0xb089};
+    static const struct {
+        const char *name, *hash;
+        int64_t weight[4], groups, side;
+    } layers[] = {
+        {"layer_conv_dw5s2_k5_c3_n3_s32_st2_g3_bias0_same",
+         "9e167c63868cca3a5699984541cccd2005a418863a9204f559d5e60cf0295b82",
+         {3, 1, 5, 5},
+         3,
+         16},
+        {"conv_desc_dw_k3_c128_s56_st2",
+         "cc3df23726771fa6b360f406a2dcbe21210c82f7ae97ccb4233ad09bdb0a6f3f",
+         {128, 1, 3, 3},
+         128,
+         28},
+        {"conv_desc_reg_k3_c3_n32_s224_st2",
+         "ce544a91310851be10dd867e6c593ec8aaa9416828881fda5c3dbb42fbf082c3",
+         {32, 3, 3, 3},
+         1,
+         112},
+    };
+    struct fixture *f = *state;
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        const int64_t *dim = layers[i].weight;
+        int64_t count = dim[0] * dim[1] * dim[2] * dim[3];
+        struct convolution c = convolution_of_weight(dim, 4, layers[i].groups, 2);
+        c.out_height = c.out_width = layers[i].side;
+        uint16_t *weights = fill_halves(f->arena, FILL_HEADER, count, 0, 2 * count);
+        if (i == 0)
+            memcpy(weights + 64, after_header, sizeof after_header);
+        struct weight_key key = {.kind = WEIGHT_KERNEL,
+                                 .values = halves_constant(f, "weights", weights, count),
+                                 .layout = convolution_layout(chip_find("m1"), &c)};
+        struct text apples = halves_pack(f->arena, &key, weights, NULL, true);
+        if (strcmp(sha256_hex(f->arena, apples.data, apples.length), layers[i].hash) != 0)
+            fail_msg("%s has another hash", layers[i].name);
+        /* Ours differs only in that it keeps the weights that are zero. */
+        struct text ours = halves_pack(f->arena, &key, weights, NULL, false);
+        assert_int_equal(weight_key_bytes(&key), ours.length);
+        assert_memory_equal(weight_pack(f->arena, &key, &f->diag), ours.data, ours.length);
+    }
+}
+
+/* The sizes of layer_conv_indexed_k1_c96_n24_s16_st1_g1_bias1_same, from the same place, and of the
+ * last layer of ResNet-50, in its plugins/H13/H13ResNet50Facts.inc. */
+static void an_uneven_last_round_has_apples_sizes(void **state)
+{
+    (void)state;
+    static const struct {
+        int64_t weight[2], side, group_log2, low_bytes, high_bytes;
+    } layers[] = {{{24, 96}, 16, 1, 0x1c0, 0x100}, {{1000, 2048}, 1, 4, 0x3f080, 0x3e080}};
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        struct convolution c = convolution_of_weight(layers[i].weight, 2, 1, 1);
+        c.out_height = c.out_width = layers[i].side;
+        c.bias = true;
+        c.transposed = layers[i].side == 1;
+        struct kernel_layout layout = convolution_layout(chip_find("m1"), &c);
+        assert_int_equal(layout.group_log2, layers[i].group_log2);
+        for (int core = 0; core < CORE_COUNT; core++)
+            assert_int_equal(stream_bytes(&layout, core),
+                             core < CORE_COUNT / 2 ? layers[i].low_bytes : layers[i].high_bytes);
     }
 }
 
@@ -187,6 +257,8 @@ int main(void)
     require_shared();
     const struct CMUnitTest tests[] = {
         TEST(constants_have_apples_hashes),
+        TEST(narrow_strided_batches_have_apples_hashes),
+        TEST(an_uneven_last_round_has_apples_sizes),
         TEST(apples_programs_read_and_are_written_back_alike),
         TEST(anec_files_have_the_published_hashes),
     };

@@ -61,7 +61,7 @@ static void add_sparse_pass(struct text *out, const struct kernel_layout *layout
         int64_t input = step / 4;
         for (int64_t y = step % 4 / 2; y < align_up(height, 2); y += 2) {
             for (int64_t x = step % 2; x < align_up(width, 2); x += 2) {
-                for (int64_t c = 0; c < max64(channels, 4); c++) {
+                for (int64_t c = 0; c < max64(channels, layout->small_source ? 4 : 2); c++) {
                     int64_t at = ((c * layout->in_channels + input) * height + y) * width + x;
                     bool real = c < channels && y < height && x < width;
                     add_slot(&sparse,

@@ -195,7 +195,8 @@ static void pack_tap(struct pack *p, int64_t first, int64_t lanes, int64_t input
 {
     const struct task *task = p->task;
     int64_t inputs = task->ne.unicast ? task->ne.unicast_channels : task->in_channels;
-    for (int64_t lane = 0; lane < (task->ne.sparse ? max64(lanes, 4) : lanes); lane++) {
+    for (int64_t lane = 0;
+         lane < (task->ne.sparse ? max64(lanes, task->ne.small_source ? 4 : 2) : lanes); lane++) {
         int64_t output = first + lane / task->outputs_x;
         int64_t column = x - lane % task->outputs_x;
         bool real =
