@@ -8,6 +8,7 @@
 
 struct container_form;
 struct cost_constant;
+struct recorded_forms;
 struct register_map;
 struct task;
 
@@ -107,10 +108,9 @@ struct chip {
     const struct register_map *registers;   /* hw/fields.h */
     const struct container_form *container; /* hw/container_form.h */
     const struct cost_constant *costs;      /* hw/cost.h: one for each cost_constant_index */
+    const struct recorded_forms *forms;     /* hw/evidence.h */
     /* Sets the conventional members that are its own, after those that the chips share. */
     void (*complete)(struct task *task);
-    /* Whether Apple's compiler was seen to emit the task's form for it. */
-    bool (*is_recorded)(const struct task *task);
 };
 
 /* The list of chips, oldest first. */

@@ -120,5 +120,5 @@ const struct chip h13_chip = {
     .container = &container,
     .costs = costs,
     .complete = h13_complete,
-    .is_recorded = h13_is_recorded,
+    .forms = &h13_forms,
 };

@@ -6,8 +6,8 @@
 
 extern const struct chip h13_chip;
 extern const struct register_map h13_registers;
+extern const struct recorded_forms h13_forms;
 
 void h13_complete(struct task *task);
-bool h13_is_recorded(const struct task *task);
 
 #endif

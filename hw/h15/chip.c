@@ -110,5 +110,5 @@ const struct chip h15_chip = {
     .container = &container,
     .costs = costs,
     .complete = h15_complete,
-    .is_recorded = h15_is_recorded,
+    .forms = &h15_forms,
 };

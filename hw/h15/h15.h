@@ -6,8 +6,8 @@
 
 extern const struct chip h15_chip;
 extern const struct register_map h15_registers;
+extern const struct recorded_forms h15_forms;
 
 void h15_complete(struct task *task);
-bool h15_is_recorded(const struct task *task);
 
 #endif

@@ -4,6 +4,13 @@ add_custom_target(bless COMMAND "${CMAKE_COMMAND}" -E env ANECC_BLESS=1
                   $<TARGET_FILE:test.compiler.operation_table> VERBATIM)
 add_dependencies(bless test.compiler.operation_table)
 
+# It also rewrites each chip's list of recorded forms. The rest is made by a compiler that has those
+# lists in it, so run it a second time if one changes.
+add_custom_target(bless-forms COMMAND "${CMAKE_COMMAND}" -E env ANECC_BLESS=1
+                  $<TARGET_FILE:test.conformance.forms> VERBATIM)
+add_dependencies(bless-forms test.conformance.forms)
+add_dependencies(bless bless-forms)
+
 foreach(source mlp.yaml image.ang attention.yaml)
   cmake_path(GET source STEM model)
   foreach(target m1 m3)
