@@ -7,6 +7,7 @@
 
 #include <string.h>
 
+#include "container/anec.h"
 #include "support/file.h"
 
 enum {
@@ -27,12 +28,6 @@ struct home_sizes {
     int64_t code, bootstrap;
 };
 
-/* The driver puts the constants at the next multiple of 16, but their DMA needs 64. */
-static int64_t task_bytes(const struct program *program)
-{
-    return align_up((int64_t)program->stream.size, DMA_ALIGNMENT);
-}
-
 static int64_t buffer_room(const struct device *device, int64_t bytes)
 {
     (void)device;
@@ -45,7 +40,8 @@ static struct home_sizes sizes_for(const struct device *device, const struct pro
     struct home_sizes sizes = {0};
     for (const struct program *p = programs; p < programs + count; p++) {
         /* The driver wants slot 0 to be larger than its tasks, even with no constants. */
-        sizes.code = max64(sizes.code, task_bytes(p) + max64(p->constant_bytes, DMA_ALIGNMENT));
+        sizes.code = max64(sizes.code,
+                           driver_task_bytes(&p->stream) + max64(p->constant_bytes, DMA_ALIGNMENT));
         if (((const struct submit_device *)device)->target->launch.bootstraps)
             sizes.bootstrap = max64(sizes.bootstrap, (int64_t)p->stream.first_task_size);
     }
@@ -77,13 +73,13 @@ static bool constants_can_stay(const struct submit_home *home, const struct prog
     const struct program *occupant = home->home.occupant;
     return occupant && occupant->constants_offset == program->constants_offset &&
            occupant->constant_bytes == program->constant_bytes &&
-           task_bytes(program) <= home->constants_at;
+           driver_task_bytes(&program->stream) <= home->constants_at;
 }
 
 static int load_constants(struct submit_home *home, int fd, const struct program *program,
                           struct diag *diag)
 {
-    home->constants_at = task_bytes(program);
+    home->constants_at = driver_task_bytes(&program->stream);
     int error = file_read_at(fd, home->code.memory + home->constants_at,
                              (size_t)program->constant_bytes, program->constants_offset);
     if (error)

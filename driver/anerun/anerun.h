@@ -11,6 +11,7 @@ struct request {
     ane_options options;
     const char **inputs, **outputs; /* [NAME=]FILE */
     size_t input_count, output_count;
+    int64_t seed; /* of random inputs */
     bool list, random_inputs, compare, quiet, verbose;
 
     int64_t *tokens;
@@ -65,5 +66,7 @@ bool run_decoder(struct session *s);
 /* compare.c: runs the emulator and then the engine on the inputs that s->model holds. */
 
 bool run_and_compare(struct session *s);
+/* The same for each token of the request's prompt. */
+bool decode_and_compare(struct session *s);
 
 #endif

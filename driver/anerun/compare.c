@@ -68,12 +68,26 @@ static bool compare_output(struct session *s, ane_model *emulated, size_t index)
                        tensor->name, 100 * TOLERANCE));
 }
 
+static ane_model *open_emulator(struct session *s)
+{
+    if (strcmp(ane_device(s->model), "emulator") != 0)
+        return open_model(s, "emulator");
+    diag_error(&s->diag, NULL, "--compare needs a real engine, and there is none in use");
+    return NULL;
+}
+
+static bool compare_outputs(struct session *s, ane_model *emulated)
+{
+    bool agree = true;
+    for (size_t i = 0; i < ane_tensor_count(s->model); i++)
+        if (ane_tensor_at(s->model, i)->role == ANE_OUTPUT)
+            agree = compare_output(s, emulated, i) && agree;
+    return agree;
+}
+
 bool run_and_compare(struct session *s)
 {
-    if (strcmp(ane_device(s->model), "emulator") == 0)
-        return diag_error(&s->diag, NULL,
-                          "--compare needs a real engine, and there is none in use");
-    ane_model *emulated = open_model(s, "emulator");
+    ane_model *emulated = open_emulator(s);
     if (!emulated)
         return false;
     for (size_t i = 0; i < ane_tensor_count(s->model); i++)
@@ -85,10 +99,19 @@ bool run_and_compare(struct session *s)
         return diag_error(&s->diag, NULL, "on the emulator: %s", ane_error(emulated));
     if (ane_run(s->model) != 0)
         return model_failed(s, s->model);
+    return compare_outputs(s, emulated);
+}
 
-    bool agree = true;
-    for (size_t i = 0; i < ane_tensor_count(s->model); i++)
-        if (ane_tensor_at(s->model, i)->role == ANE_OUTPUT)
-            agree = compare_output(s, emulated, i) && agree;
+bool decode_and_compare(struct session *s)
+{
+    ane_model *emulated = open_emulator(s);
+    bool agree = emulated != NULL;
+    for (size_t i = 0; agree && i < s->request.token_count; i++) {
+        if (ane_decode(emulated, s->request.tokens[i]) != 0)
+            return diag_error(&s->diag, NULL, "on the emulator: %s", ane_error(emulated));
+        if (ane_decode(s->model, s->request.tokens[i]) != 0)
+            return model_failed(s, s->model);
+        agree = compare_outputs(s, emulated) && !interrupt_was_caught();
+    }
     return agree;
 }

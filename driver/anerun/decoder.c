@@ -108,6 +108,8 @@ bool run_decoder(struct session *s)
     if (!check_tokens(s) || (path && !check_output(s, path)))
         return false;
     begin_running(s);
+    if (s->request.compare)
+        return decode_and_compare(s);
     size_t rows = path ? s->request.token_count : 1;
     uint16_t *logits = NEW_ARRAY(s->arena, uint16_t, rows * ane_vocabulary(s->model));
     double start = seconds_now();

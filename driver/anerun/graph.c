@@ -151,7 +151,8 @@ static bool fill_inputs(struct session *s, const struct binding *inputs)
             given = inputs[j].tensor == tensor ? &inputs[j] : given;
         }
         struct arena *arena = arena_child(s->arena);
-        bool filled = given ? load_input(s, arena, given) : invent_input(s, arena, tensor, i);
+        bool filled = given ? load_input(s, arena, given)
+                            : invent_input(s, arena, tensor, (uint64_t)s->request.seed << 32 | i);
         arena_destroy(arena);
         if (!filled)
             return false;

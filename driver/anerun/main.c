@@ -22,6 +22,7 @@ static const char help[] =
     "  -i, --input [NAME=]FILE   a .npy file of any real, integer or bool type\n"
     "  -o, --output [NAME=]FILE  written as float16; with none, a few values are shown\n"
     "      --random-inputs       fill the other inputs with seeded values in -1..1\n"
+    "      --seed N              other such values (default 0)\n"
     "      --list                print the device, inputs and outputs; run nothing\n"
     "\n"
     "      --tokens ID,ID,...    a decoder's prompt\n"
@@ -49,6 +50,7 @@ static const struct option long_options[] = {
     {"ignore-eos", no_argument, NULL, 'E'},     {"logits", required_argument, NULL, 'S'},
     {"device", required_argument, NULL, 'D'},   {"find-overflow", no_argument, NULL, 'F'},
     {"compare", no_argument, NULL, 'C'},        {"window", required_argument, NULL, 'W'},
+    {"seed", required_argument, NULL, 'N'},
     {"help", no_argument, NULL, 'h'},           {"version", no_argument, NULL, 'V'},
     {"quiet", no_argument, NULL, 'q'},          {"verbose", no_argument, NULL, 'v'},
     {"jobs", required_argument, NULL, 'j'},     {NULL, 0, NULL, 0},
@@ -142,6 +144,8 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
         return parse_tokens(s, value);
     case 'G':
         return parse_count(s, "--generate", value, 0, INT32_MAX, &request->generate);
+    case 'N':
+        return parse_count(s, "--seed", value, 0, INT32_MAX, &request->seed);
     case 'S':
         request->logits_path = strcmp(value, "-") == 0 ? "/dev/stdout" : value;
         return true;
@@ -169,8 +173,7 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
 static bool check_request(struct session *s)
 {
     const struct request *request = &s->request;
-    bool uses_tensors =
-        request->input_count || request->output_count || request->random_inputs || request->compare;
+    bool uses_tensors = request->input_count || request->output_count || request->random_inputs;
     bool needs_tokens = request->generate >= 0 || request->logits_path || request->ignore_end;
     if (!request->model_path)
         return diag_error(&s->diag, NULL, "no model was given");
@@ -178,8 +181,12 @@ static bool check_request(struct session *s)
         return diag_error(&s->diag, NULL, "--generate, --logits and --ignore-eos need --tokens");
     if (uses_tensors && request->token_count)
         return diag_error(&s->diag, NULL,
-                          "--tokens does not go with --input, --output, --random-inputs or "
-                          "--compare");
+                          "--tokens does not go with --input, --output or --random-inputs");
+    if (request->compare && needs_tokens)
+        return diag_error(&s->diag, NULL,
+                          "--compare does not go with --generate, --logits or --ignore-eos");
+    if (request->seed && !request->random_inputs)
+        return diag_error(&s->diag, NULL, "--seed needs --random-inputs");
     if (request->compare && request->options.find_overflow)
         return diag_error(&s->diag, NULL, "--compare does not go with --find-overflow");
     return true;

@@ -18,9 +18,13 @@ enum { NODE_COUNT = 64, PAGE_BYTES = 16 * 1024 };
 static const struct driver_version {
     enum driver_abi abi;
     struct device *(*create)(struct arena *arena, struct device buffers, const struct chip *target);
+    const char *remedy; /* for a hang */
 } versions[] = {
-    [0] = {DRIVER_ABI_ANE_ACCEL, drm_submit_device},
-    [1] = {DRIVER_ABI_ANE_ACCEL, drm_submit_device},
+    [0] = {DRIVER_ABI_ANE_ACCEL, drm_submit_device,
+           "reload the driver (sudo modprobe -r ane && sudo modprobe ane)"},
+    /* It cannot be unloaded while the engine is stuck. */
+    [1] = {DRIVER_ABI_ANE_ACCEL, drm_submit_device,
+           "reset it (echo 1 | sudo tee /sys/bus/platform/drivers/ane/*/reset), or else reboot"},
 };
 
 struct version_call {
@@ -67,6 +71,28 @@ int drm_call(const struct device *device, unsigned long request, void *argument)
     return call(device->driver, request, argument);
 }
 
+const char *drm_problem(const struct device *device, int error)
+{
+    const struct drm_node *node = device->driver;
+    switch (error) {
+    case ENOSPC:
+        return "the engine's address window, which all processes share, is full";
+    case ETIMEDOUT:
+        return arena_printf(node->arena,
+                            "the program timed out after the driver's one second; if the engine "
+                            "stays stuck, %s",
+                            node->version->remedy);
+    case ECANCELED: /* to a run, and the next to a call on buffers */
+    case ENODEV:
+        return arena_printf(node->arena, "the engine is stuck after an earlier hang%s; %s",
+                            error == ENODEV ? ", or was removed" : "", node->version->remedy);
+    case EIO:
+        return "the engine faulted; the kernel's log has the details";
+    default:
+        return strerror(error);
+    }
+}
+
 /* There is nobody to tell of a failure here, and nothing more to try. */
 static void free_buffer(const struct drm_node *node, struct device_buffer *buffer)
 {
@@ -98,8 +124,7 @@ static int allocate(struct device *device, int64_t bytes, struct device_buffer *
     }
     free_buffer(node, kept);
     diag_error(diag, NULL, "%s: cannot allocate %lld bytes: %s", device->name, (long long)bytes,
-               error == ENOSPC ? "the engine's address window, which all processes share, is full"
-                               : strerror(error));
+               drm_problem(device, error));
     return error;
 }
 

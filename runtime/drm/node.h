@@ -6,6 +6,8 @@
 
 /* Makes an ioctl on the node behind `device`. Returns 0 or an errno. */
 int drm_call(const struct device *device, unsigned long request, void *argument);
+/* What such an errno means, and what to do about it. */
+const char *drm_problem(const struct device *device, int error);
 
 /* One for each set of calls that runs programs. Each completes `buffers`, which has the calls that
  * all versions share. */

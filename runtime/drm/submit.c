@@ -16,23 +16,6 @@ struct submit_request {
 
 #define CALL_SUBMIT _IOWR('d', 0x43, struct submit_request)
 
-static const char *submit_problem(int error)
-{
-    switch (error) {
-    case ETIMEDOUT:
-        return "the program timed out after the driver's one second; the engine may hang until "
-               "the driver is reloaded";
-    case ECANCELED:
-        return "the engine is stuck after an earlier hang; reload the driver";
-    case EIO:
-        return "the engine faulted; the kernel's log has the details";
-    case EINVAL:
-        return "the driver refused the program";
-    default:
-        return strerror(error);
-    }
-}
-
 static int submit(struct device *device, const struct submission *submission, struct diag *diag)
 {
     struct submit_request request = {
@@ -44,7 +27,8 @@ static int submit(struct device *device, const struct submission *submission, st
     memcpy(request.handles, submission->handles, sizeof request.handles);
     int error = drm_call(device, CALL_SUBMIT, &request);
     if (error)
-        diag_error(diag, NULL, "%s: %s", device->name, submit_problem(error));
+        diag_error(diag, NULL, "%s: %s", device->name,
+                   error == EINVAL ? "the driver refused the program" : drm_problem(device, error));
     return error;
 }
 

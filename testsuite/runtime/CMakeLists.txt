@@ -1,6 +1,7 @@
 # The faked driver exists only on Linux; elsewhere the test that needs it skips.
 if(TARGET fake_ane)
   add_dependencies(test.runtime.driver fake_ane)
+  target_link_libraries(test.runtime.driver PRIVATE ${CMAKE_DL_LIBS})
   target_compile_definitions(test.runtime.driver PRIVATE FAKE_ANE="$<TARGET_FILE:fake_ane>")
 endif()
 

@@ -1,9 +1,14 @@
 /* The real ioctl path and the hardware check, against a faked device node. */
 #include "testsuite/common/running.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "support/bytes.h"
+#include "support/file.h"
 
 #ifndef FAKE_ANE
 #define FAKE_ANE ""
@@ -70,6 +75,42 @@ static void failures_leak_nothing_and_write_nothing(void **state)
     assert_string_equal(f->messages, "m.hwx\nm.yaml\n");
 }
 
+static void a_hang_is_told_with_the_drivers_own_remedy(void **state)
+{
+    struct fixture *f = *state;
+    compile_ang(f, "m", "input x: [1, 4]\noutput y = x * 2.5\n", "");
+    assert_run(f, 1, "reload the driver", "FAKE_ANE_MAJOR=0 FAKE_ANE_TIME_OUT=1 " RUN);
+    assert_run(f, 1, "/reset), or else reboot", "FAKE_ANE_TIME_OUT=1 " RUN);
+    assert_null(strstr(f->messages, "reload"));
+    assert_run(f, 1, "stuck after an earlier hang", "FAKE_ANE_STUCK=1 " RUN);
+    assert_contains(f->messages, "/reset), or else reboot");
+}
+
+/* A task with a kernel is longer than the room that each later one takes. */
+static void the_tasks_get_the_room_that_the_in_tree_driver_wants(void **state)
+{
+    struct fixture *f = *state;
+    compile_ang(f, "m",
+                "input x: [1, 8, 8, 8]\nh = conv2d(x, random([8, 8, 1, 1], 1))\n"
+                "for i in 0..6 {\n h = maximum(h, x) + h\n}\noutput y = h\n",
+                "");
+    assert_run(f, 0, "512 of 512 values identical", RUN "--compare");
+}
+
+static void the_fake_answers_to_each_name_of_open(void **state)
+{
+    (void)state;
+    void *fake = dlopen(FAKE_ANE, RTLD_NOW);
+    assert_non_null(fake);
+    const char *const names[] = {"open", "open64", "__open_2", "__open64_2"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        int fd =
+            ((int (*)(const char *, int, ...))dlsym(fake, names[i]))("/dev/accel/accel0", O_RDWR);
+        assert_true(fd >= 0);
+        assert_int_equal(((int (*)(int))dlsym(fake, "close"))(fd), 0);
+    }
+}
+
 static void an_engine_that_does_not_fit_is_refused_or_passed_over(void **state)
 {
     struct fixture *f = *state;
@@ -97,7 +138,8 @@ static void an_engine_that_does_not_fit_is_refused_or_passed_over(void **state)
  * so it gets one that preloads. */
 static void copy_check(struct fixture *f)
 {
-    fixture_write(f, "anerun", "#!/bin/sh\n" FAKED "exec '" BIN_DIR "/anerun' \"$@\"\n");
+    fixture_write(f, "anerun",
+                  "#!/bin/sh\necho \"$*\" >>runs\n" FAKED "exec '" BIN_DIR "/anerun' \"$@\"\n");
     assert_run(f, 0, "", "chmod +x anerun && cp '%s/anecc-hardware-check' .", BIN_DIR);
 }
 
@@ -105,10 +147,27 @@ static void the_hardware_check_passes_on_a_good_engine(void **state)
 {
     struct fixture *f = *state;
     copy_check(f);
-    assert_run(f, 0, "18 of 18 programs agree", "echo y | " CHECK);
+    assert_run(f, 0, "20 of 20 programs agree", "echo y | " CHECK "--runs 1");
     assert_contains(f->messages,
                     "transformer-block         ok    y: 1024 of 1024 values identical");
-    assert_true(strstr(f->messages, "reload the driver") < strstr(f->messages, "add  "));
+    assert_contains(f->messages, "decoder                   ok    logits: 100 of 100 values");
+    assert_true(strstr(f->messages, "Save your work") < strstr(f->messages, "add  "));
+    assert_run(f, 0, "", "test $(grep -o -e '--seed [0-9]*' runs | sort -u | wc -l) = 19");
+
+    assert_run(f, 1, "HANG", "rm runs; FAKE_ANE_TIME_OUT=2 " CHECK "--yes");
+    assert_run(f, 0, "", "test $(grep 'relu.hwx.*--seed' runs | sort -u | wc -l) = 3");
+}
+
+static void a_comparison_takes_seeds_and_tokens(void **state)
+{
+    struct fixture *f = *state;
+    compile_ang(f, "m", "input x: [1, 64]\noutput y = x * 2.5\n", "");
+    assert_run(f, 1, "differ",
+               RUN "--compare --seed 1 && mv y.npy z.npy && " RUN "&& cmp y.npy z.npy");
+    compile_ang(f, "d", "output logits = embedding(random([9, 8], 1)) * 2\n", "");
+    assert_run(f, 0, "identical\nlogits: 8 of 8", FAKED "anerun d.hwx --tokens 1,2 --compare");
+    assert_run(f, 1, "differs from",
+               "FAKE_ANE_IGNORE=1 " FAKED "anerun d.hwx --tokens 1,2 --compare");
 }
 
 static void the_hardware_check_asks_first_and_needs_an_engine(void **state)
@@ -117,6 +176,8 @@ static void the_hardware_check_asks_first_and_needs_an_engine(void **state)
     copy_check(f);
     assert_run(f, 1, "nothing was run", "echo n | " CHECK);
     assert_run(f, 1, "--yes", CHECK "</dev/null");
+    assert_run(f, 2, "--runs", CHECK "--yes --runs 0");
+    assert_run(f, 1, "or else reboot", "FAKE_ANE_STUCK=1 " CHECK "--yes");
     assert_run(f, 1, "found no usable Neural Engine", "FAKE_ANE_NAME=other " CHECK "--yes");
 }
 
@@ -127,7 +188,7 @@ static void the_hardware_check_retries_a_wrong_result_and_stops_at_a_hang(void *
     assert_run(f, 1, "HANG", "FAKE_ANE_IGNORE=1 FAKE_ANE_TIME_OUT=2 " CHECK "--yes --keep kept");
     assert_contains(f->messages, "add                       WRONG y: 0 of 64 values identical");
     assert_contains(f->messages, "add-serial                WRONG");
-    assert_contains(f->messages, "0 of 18 programs agree with the emulator.\nStopped at");
+    assert_contains(f->messages, "0 of 20 programs agree with the emulator.\nStopped at");
     assert_null(strstr(strstr(f->messages, "HANG") + 1, "HANG"));
     assert_run(f, 0, "", "test -f kept/add.hwx && test ! -f kept/transformer-block.hwx");
 }
@@ -142,6 +203,10 @@ int main(void)
         TEST(both_majors_give_the_emulators_result),
         TEST(the_example_runs_through_the_shared_library),
         TEST(failures_leak_nothing_and_write_nothing),
+        TEST(a_hang_is_told_with_the_drivers_own_remedy),
+        TEST(the_tasks_get_the_room_that_the_in_tree_driver_wants),
+        TEST(the_fake_answers_to_each_name_of_open),
+        TEST(a_comparison_takes_seeds_and_tokens),
         TEST(an_engine_that_does_not_fit_is_refused_or_passed_over),
         TEST(the_hardware_check_passes_on_a_good_engine),
         TEST(the_hardware_check_asks_first_and_needs_an_engine),

@@ -9,12 +9,12 @@
  *   FAKE_ANE_NAME, _MAJOR       what the driver calls itself; default "ane" and 1
  *   FAKE_ANE_FAIL_ALLOCATION=N  the Nth allocation fails
  *   FAKE_ANE_FAIL_MAP=N         the Nth allocation cannot be mapped
+ *   FAKE_ANE_STUCK=1            as major 1 after a hang: every allocation fails with ENODEV
  *   FAKE_ANE_TIME_OUT=N         a program of N tasks or more times out
  *   FAKE_ANE_IGNORE=N           such a program succeeds without running, as after a masked fault
  *   FAKE_ANE_TERMINATE=N        SIGTERM arrives during the Nth submission
  */
-#undef _FORTIFY_SOURCE /* it defines open in the header */
-#define _GNU_SOURCE    /* NOLINT: for memfd_create and syscall */
+#define _GNU_SOURCE /* NOLINT: for memfd_create and syscall */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -93,6 +93,8 @@ static int allocate(uint8_t *argument)
     int64_t bytes = align_up((int64_t)get(argument, 8, 8), PAGE_BYTES);
     if (get(argument, 4, 4) != 0 || bytes <= 0)
         return EINVAL;
+    if (setting("FAKE_ANE_STUCK", 0))
+        return ENODEV;
     uint32_t handle = ++driver.allocations;
     if (handle == setting("FAKE_ANE_FAIL_ALLOCATION", 0) || handle >= MOST_BUFFERS)
         return ENOMEM;
@@ -125,7 +127,9 @@ static int submit(const uint8_t *argument)
         .task_count = (uint32_t)get(argument, 8, 4),
         .first_task_bytes = (uint32_t)get(argument, 12, 4),
     };
-    if (get(argument, 148, 4) != 0)
+    /* The second rule is that of aurora-silicon/linux alone. */
+    if (get(argument, 148, 4) != 0 ||
+        submission.task_bytes < (uint64_t)submission.task_count * submission.first_task_bytes)
         return EINVAL;
 
     struct buffer *bound[SLOT_COUNT + 1] = {0}; /* the bootstrap's handle follows the slots' */
@@ -185,18 +189,33 @@ static int open_node(const char *path)
     return dup(driver.memory);
 }
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
-EXPORTED int open(const char *path, int flags, ...)
+static int open_file(int folder, const char *path, int flags, va_list arguments)
 {
-    va_list arguments;
-    va_start(arguments, flags);
     bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
     unsigned mode = creates ? va_arg(arguments, unsigned) : 0;
-    va_end(arguments);
     if (strncmp(path, "/dev/accel/", strlen("/dev/accel/")) == 0)
         return open_node(path);
-    return (int)syscall(SYS_openat, AT_FDCWD, path, flags, mode);
+    return (int)syscall(SYS_openat, folder, path, flags, mode);
 }
+
+/* A program calls `open` by one of several names, according to how it was compiled. The header
+ * would rename ours likewise, so each is given its symbol by a label. */
+#define OPENER(name, folder, ...)                                                                  \
+    EXPORTED int fake_##name(__VA_ARGS__, int flags, ...) __asm__(#name);                          \
+    EXPORTED int fake_##name(__VA_ARGS__, int flags, ...)                                          \
+    {                                                                                              \
+        va_list arguments;                                                                         \
+        va_start(arguments, flags);                                                                \
+        int fd = open_file(folder, path, flags, arguments);                                        \
+        va_end(arguments);                                                                         \
+        return fd;                                                                                 \
+    }
+OPENER(open, AT_FDCWD, const char *path)
+OPENER(open64, AT_FDCWD, const char *path)
+OPENER(__open_2, AT_FDCWD, const char *path)
+OPENER(__open64_2, AT_FDCWD, const char *path)
+OPENER(openat, folder, int folder, const char *path)
+OPENER(openat64, folder, int folder, const char *path)
 
 EXPORTED int ioctl(int fd, unsigned long request, ...);
 EXPORTED int ioctl(int fd, unsigned long request, ...)
