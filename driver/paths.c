@@ -111,7 +111,8 @@ const char *paths_as_depfile(struct arena *arena, const struct paths *targets,
         text_append(&rule, i + 1 < targets->count ? " " : ":", 1);
     }
 
-    /* An empty rule for each input, as from cc -MP, lets Make go on once that file is gone. */
+    /* An empty rule for each input, as from cc -MP, lets Make go on once that file is gone. Ninja
+     * and CMake need none, and after one CMake 3.20 to 3.22 forget the real rule. */
     struct text empty_rules = {.arena = arena};
     struct names seen = {.arena = arena};
     for (size_t i = 0; i < inputs->count; i++) {
@@ -124,6 +125,6 @@ const char *paths_as_depfile(struct arena *arena, const struct paths *targets,
         append_escaped(&empty_rules, inputs->items[i], AS_TARGET, for_ninja);
         text_printf(&empty_rules, ":\n");
     }
-    text_printf(&rule, "\n%s", empty_rules.data ? empty_rules.data : "");
+    text_printf(&rule, "\n%s", empty_rules.data && !for_ninja ? empty_rules.data : "");
     return rule.data;
 }
