@@ -28,7 +28,7 @@ add_compile_options("$<$<CONFIG:Release>:-ffile-prefix-map=${PROJECT_SOURCE_DIR}
                     "$<$<CONFIG:Release>:-ffile-prefix-map=${PROJECT_BINARY_DIR}/=>")
 if(ANECC_SANITIZE)
   # The build type Sanitize has no flags of its own, and so takes these.
-  add_compile_options($<$<CONFIG:Sanitize>:-O1> -g -fno-omit-frame-pointer
+  add_compile_options($<$<CONFIG:Sanitize>:-O1> -g1 -fno-omit-frame-pointer
                       -fsanitize=${ANECC_SANITIZE} -fno-sanitize-recover=all)
   add_compile_definitions(ANECC_SANITIZED)
   add_link_options(-fsanitize=${ANECC_SANITIZE})
@@ -38,16 +38,30 @@ if(ANECC_FUZZ)
   add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 
+# The bison of macOS is too old, and Homebrew keeps its own, like these others, off the path.
+if(CMAKE_HOST_APPLE)
+  foreach(homebrew $ENV{HOMEBREW_PREFIX} /opt/homebrew /usr/local)
+    foreach(formula bison flex libmd)
+      list(APPEND CMAKE_PREFIX_PATH "${homebrew}/opt/${formula}")
+    endforeach()
+  endforeach()
+  if(BISON_EXECUTABLE STREQUAL "/usr/bin/bison") # from a try before Homebrew's was installed
+    unset(BISON_EXECUTABLE CACHE)
+  endif()
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 # What every file of ours is compiled with. Contraction is off so that tables and folded
-# constants have the same bits on every processor.
+# constants have the same bits on every processor. Our integer constants are enumerators, which in
+# C are plain ints, so Clang need not warn of one beside a float.
 add_library(anecc_options INTERFACE)
 target_include_directories(anecc_options INTERFACE "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(anecc_options INTERFACE _XOPEN_SOURCE=700 _DARWIN_C_SOURCE
                            _FILE_OFFSET_BITS=64 ANECC_VERSION="${PROJECT_VERSION}")
 target_compile_options(anecc_options INTERFACE -Wall -Wextra -Wconversion -ffp-contract=off
+                       $<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-enum-float-conversion>
                        $<$<BOOL:${ANECC_WERROR}>:-Werror>)
 target_link_libraries(anecc_options INTERFACE Threads::Threads m)
 

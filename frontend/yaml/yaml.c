@@ -128,9 +128,7 @@ static bool read_values(struct graph_reader *r, const struct item *list, struct 
     size_t count;
     struct item *const *items = as_list(r, list, &count);
     bool nested = count && items[0]->kind == ITEM_LIST && axis + 1 < shape.rank;
-    int64_t expected = shape.dim[axis];
-    for (int inner = axis + 1; !nested && inner < shape.rank; inner++)
-        expected *= shape.dim[inner];
+    int64_t expected = shape_span(shape, axis, nested ? axis + 1 : shape.rank);
     if ((int64_t)count != expected)
         return diag_error(r->diag, &list->loc, "shape %s needs %" PRId64 " %s here, not %zu",
                           format_shape(r->arena, shape.dim, (size_t)shape.rank), expected,

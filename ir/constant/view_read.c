@@ -248,7 +248,7 @@ static void scatter(const struct read_block *block, int level, const char *in, c
 static int64_t block_span(const struct read_block *block, int level)
 {
     int64_t span = 1;
-    for (int i = level; i < block->rank; i++)
+    for (int i = level; i < min64(block->rank, MAX_RANK); i++)
         span += (block->axes[i].size - 1) * block->axes[i].from;
     return span;
 }

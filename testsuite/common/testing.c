@@ -73,6 +73,14 @@ int fixture_run(struct fixture *f, const char *format, ...)
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
+bool has_full_device(void)
+{
+    bool has = access("/dev/full", W_OK) == 0;
+    if (!has)
+        puts("SKIPPED: a case that needs /dev/full");
+    return has;
+}
+
 void require_shared(void)
 {
     if (access(SHARED_DIR "/apple", R_OK) == 0)

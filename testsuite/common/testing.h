@@ -40,6 +40,9 @@ char *fixture_write(struct fixture *f, const char *name, const char *text);
  * leaves what it printed, on either stream, in `messages`. */
 int fixture_run(struct fixture *f, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Whether there is a /dev/full, to which every write fails. macOS has none. */
+bool has_full_device(void);
+
 /* Call from main. Without SHARED_DIR the program exits as skipped, or as failed if the
  * environment has ANECC_REQUIRE_ALL. */
 void require_shared(void);

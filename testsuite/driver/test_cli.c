@@ -76,7 +76,8 @@ static void help_and_manual_name_every_option(void **state)
     }
     assert_int_equal(fixture_run(f, "anecc --version"), 0);
     assert_string_equal(f->messages, "anecc " ANECC_VERSION "\n");
-    assert_int_equal(fixture_run(f, "anecc --version >/dev/full"), 1);
+    if (has_full_device())
+        assert_int_equal(fixture_run(f, "anecc --version >/dev/full"), 1);
 }
 
 static void the_same_request_gives_the_same_bytes(void **state)

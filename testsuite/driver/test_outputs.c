@@ -2,6 +2,7 @@
 #include "testsuite/common/running.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -86,6 +87,8 @@ static void one_file_that_cannot_be_written_stops_the_others(void **state)
     write_model(f, "other.yaml", 2);
     const char *before = write_old_outputs(f);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        if (strstr(cases[i], "/dev/full") && !has_full_device())
+            continue;
         assert_int_equal(fixture_run(f, "anecc other.yaml %s", cases[i]), 1);
         assert_contains(f->messages, "cannot write");
     }

@@ -4,6 +4,8 @@
 
 #ifdef ANECC_SANITIZED
 #define LIMITS "" /* a sanitizer reserves terabytes, and takes its time */
+#elif defined(__APPLE__)
+#define LIMITS "ulimit -t 1; " /* macOS does not limit the address space */
 #else
 #define LIMITS "ulimit -v 2097152; ulimit -t 1; "
 #endif

@@ -41,6 +41,21 @@ END
 layer linear 1,512 1024,512
 layer linear 5,131 257,131
 layer conv2d 1,19,9,11 67,19,3,3
+cat >"$work/decoder.ang" <<END
+h = embedding(random([100, 64], 1))
+for window in [0, 5] {
+    x = rms_norm(h, random([64], 2))
+    q = rope(reshape(linear(x, random([64, 64], 3)), [4, 16]))
+    k = rope(rms_norm(reshape(linear(x, random([32, 64], 4)), [2, 16])))
+    v = reshape(linear(x, random([32, 64], 5), random([32], 6)), [2, 16])
+    seen = reshape(cached_attention(q, k, v, window=window), [1, 64])
+    h = layer_norm(h + linear(seen, random([64, 64], 7)))
+    gated = silu(linear(h, random([96, 64], 8))) * linear(h, random([96, 64], 9))
+    h = h + linear(gated, random([64, 96], 10))
+}
+output logits = linear(rms_norm(h), random([100, 64], 11))
+END
+compare "$work/decoder.ang" --context 40
 for model in "$source_dir"/testsuite/fuzz/seeds/{yaml/*.yaml,ang/*.ang} "$source_dir/examples/mlp.yaml"; do
     compare "$model"
 done

@@ -102,7 +102,8 @@ static void a_refusal_changes_no_file(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_run(f, 1, cases[i][1], "%s --output total=old.npy", cases[i][0]);
     assert_run(f, 1, "not a decoder", RUN "--tokens 1");
-    assert_run(f, 1, "cannot write", BOTH "--output total=old.npy --output product=/dev/full");
+    if (has_full_device())
+        assert_run(f, 1, "cannot write", BOTH "--output total=old.npy --output product=/dev/full");
 #ifndef ANECC_SANITIZED /* ThreadSanitizer writes a file of its own before main */
     assert_run(f, 1, "", "ulimit -f 0; " BOTH "--output total=old.npy 2>/dev/null");
 #endif
