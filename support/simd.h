@@ -15,8 +15,13 @@ enum { VECTOR_LANES = 16, FP16_MAGNITUDE = 0x7fff };
 
 #define VECTOR_CODE __attribute__((target("avx2,fma,f16c")))
 
+/* One register's share of a vector. C's operators work on these. */
+typedef __m256 float_part;
+typedef int32_t int_part __attribute__((vector_size(32)));
+enum { VECTOR_PARTS = 2 };
+
 struct vector {
-    __m256 low, high;
+    float_part part[VECTOR_PARTS];
 };
 
 struct shorts {
@@ -31,61 +36,69 @@ static inline bool vector_unit_present(void)
 
 VECTOR_CODE static inline struct vector vector_of(float value)
 {
-    return (struct vector){_mm256_set1_ps(value), _mm256_set1_ps(value)};
+    return (struct vector){{_mm256_set1_ps(value), _mm256_set1_ps(value)}};
 }
 
 VECTOR_CODE static inline struct vector vector_load(const void *from)
 {
     const __m256i_u *parts = from;
-    return (struct vector){_mm256_castsi256_ps(_mm256_loadu_si256(parts)),
-                           _mm256_castsi256_ps(_mm256_loadu_si256(parts + 1))};
+    return (struct vector){{_mm256_castsi256_ps(_mm256_loadu_si256(parts)),
+                            _mm256_castsi256_ps(_mm256_loadu_si256(parts + 1))}};
 }
 
 VECTOR_CODE static inline void vector_store(float *to, struct vector v)
 {
-    _mm256_storeu_ps(to, v.low);
-    _mm256_storeu_ps(to + 8, v.high);
+    _mm256_storeu_ps(to, v.part[0]);
+    _mm256_storeu_ps(to + 8, v.part[1]);
 }
 
 VECTOR_CODE static inline struct vector vector_multiply(struct vector a, float b)
 {
-    return (struct vector){a.low * b, a.high * b};
+    return (struct vector){{a.part[0] * b, a.part[1] * b}};
 }
 
-VECTOR_CODE static inline struct vector vector_multiply_add(struct vector a, float b,
-                                                            struct vector sum)
+VECTOR_CODE static inline float_part part_of(float value)
 {
-    __m256 factor = _mm256_set1_ps(b);
-    return (struct vector){_mm256_fmadd_ps(a.low, factor, sum.low),
-                           _mm256_fmadd_ps(a.high, factor, sum.high)};
+    return _mm256_set1_ps(value);
+}
+
+/* Rounds once. */
+VECTOR_CODE static inline float_part part_multiply_add(float_part a, float_part b, float_part sum)
+{
+    return _mm256_fmadd_ps(a, b, sum);
+}
+
+VECTOR_CODE static inline int_part part_max(int_part a, int_part b)
+{
+    return (int_part)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
 /* Within +-ceiling; a NaN becomes +ceiling. */
 VECTOR_CODE static inline struct vector vector_clamp(struct vector v, float ceiling)
 {
     __m256 top = _mm256_set1_ps(ceiling);
-    return (struct vector){_mm256_max_ps(_mm256_min_ps(v.low, top), -top),
-                           _mm256_max_ps(_mm256_min_ps(v.high, top), -top)};
+    return (struct vector){{_mm256_max_ps(_mm256_min_ps(v.part[0], top), -top),
+                            _mm256_max_ps(_mm256_min_ps(v.part[1], top), -top)}};
 }
 
 VECTOR_CODE static inline struct vector vector_from_fp16(struct shorts s)
 {
-    return (struct vector){_mm256_cvtph_ps(_mm256_castsi256_si128(s.all)),
-                           _mm256_cvtph_ps(_mm256_extracti128_si256(s.all, 1))};
+    return (struct vector){{_mm256_cvtph_ps(_mm256_castsi256_si128(s.all)),
+                            _mm256_cvtph_ps(_mm256_extracti128_si256(s.all, 1))}};
 }
 
 VECTOR_CODE static inline struct vector vector_from_bf16(struct shorts s)
 {
     __m256i low = _mm256_cvtepu16_epi32(_mm256_castsi256_si128(s.all));
     __m256i high = _mm256_cvtepu16_epi32(_mm256_extracti128_si256(s.all, 1));
-    return (struct vector){_mm256_castsi256_ps(_mm256_slli_epi32(low, 16)),
-                           _mm256_castsi256_ps(_mm256_slli_epi32(high, 16))};
+    return (struct vector){{_mm256_castsi256_ps(_mm256_slli_epi32(low, 16)),
+                            _mm256_castsi256_ps(_mm256_slli_epi32(high, 16))}};
 }
 
 VECTOR_CODE static inline struct shorts vector_to_fp16(struct vector v)
 {
-    return (struct shorts){_mm256_set_m128i(_mm256_cvtps_ph(v.high, _MM_FROUND_TO_NEAREST_INT),
-                                            _mm256_cvtps_ph(v.low, _MM_FROUND_TO_NEAREST_INT))};
+    return (struct shorts){_mm256_set_m128i(_mm256_cvtps_ph(v.part[1], _MM_FROUND_TO_NEAREST_INT),
+                                            _mm256_cvtps_ph(v.part[0], _MM_FROUND_TO_NEAREST_INT))};
 }
 
 VECTOR_CODE static inline struct shorts shorts_load(const void *from)
@@ -117,10 +130,12 @@ VECTOR_CODE static inline struct shorts shorts_zip_high(struct shorts a, struct 
     return (struct shorts){_mm256_unpackhi_epi16(a.all, b.all)};
 }
 
-/* As fp16: zero wherever the exponent is. */
-VECTOR_CODE static inline struct shorts shorts_flush(struct shorts s)
+/* Zero wherever a word without its sign bit is not above the signed word that `bounds` has twice.
+ */
+VECTOR_CODE static inline struct shorts shorts_keep_above(struct shorts s, int32_t bounds)
 {
-    return (struct shorts){_mm256_sign_epi16(s.all, s.all & _mm256_set1_epi16(FP16_INFINITY))};
+    __m256i magnitudes = s.all & _mm256_set1_epi16(FP16_MAGNITUDE);
+    return (struct shorts){s.all & _mm256_cmpgt_epi16(magnitudes, _mm256_set1_epi32(bounds))};
 }
 
 /* The larger of `largest` and `s` without its sign bit, as integers. */
@@ -128,6 +143,15 @@ VECTOR_CODE static inline struct shorts shorts_max_magnitude(struct shorts large
 {
     return (struct shorts){
         _mm256_max_epu16(largest.all, s.all & _mm256_set1_epi16(FP16_MAGNITUDE))};
+}
+
+/* One less than the least magnitude but zero among the first or the last eight; else 0xffff. */
+VECTOR_CODE static inline uint16_t shorts_below_least(struct shorts s, bool last)
+{
+    __m256i less =
+        _mm256_sub_epi16(s.all & _mm256_set1_epi16(FP16_MAGNITUDE), _mm256_set1_epi16(1));
+    __m128i eight = last ? _mm256_extracti128_si256(less, 1) : _mm256_castsi256_si128(less);
+    return (uint16_t)_mm_cvtsi128_si32(_mm_minpos_epu16(eight));
 }
 
 /* For words and a bound of at most 0x7fff. */
@@ -141,8 +165,12 @@ VECTOR_CODE static inline bool shorts_all_below(struct shorts s, int16_t bound)
 
 #define VECTOR_CODE
 
+typedef float32x4_t float_part;
+typedef int32x4_t int_part;
+enum { VECTOR_PARTS = 4 };
+
 struct vector {
-    float32x4_t part[4];
+    float_part part[VECTOR_PARTS];
 };
 
 struct shorts {
@@ -181,11 +209,19 @@ static inline struct vector vector_multiply(struct vector a, float b)
     return (struct vector){{a.part[0] * b, a.part[1] * b, a.part[2] * b, a.part[3] * b}};
 }
 
-static inline struct vector vector_multiply_add(struct vector a, float b, struct vector sum)
+static inline float_part part_of(float value)
 {
-    return (struct vector){
-        {vfmaq_n_f32(sum.part[0], a.part[0], b), vfmaq_n_f32(sum.part[1], a.part[1], b),
-         vfmaq_n_f32(sum.part[2], a.part[2], b), vfmaq_n_f32(sum.part[3], a.part[3], b)}};
+    return vdupq_n_f32(value);
+}
+
+static inline float_part part_multiply_add(float_part a, float_part b, float_part sum)
+{
+    return vfmaq_f32(sum, a, b);
+}
+
+static inline int_part part_max(int_part a, int_part b)
+{
+    return vmaxq_s32(a, b);
 }
 
 static inline struct vector vector_clamp(struct vector v, float ceiling)
@@ -247,11 +283,12 @@ static inline struct shorts shorts_zip_high(struct shorts a, struct shorts b)
     return (struct shorts){vzip2q_u16(a.low, b.low), vzip2q_u16(a.high, b.high)};
 }
 
-static inline struct shorts shorts_flush(struct shorts s)
+static inline struct shorts shorts_keep_above(struct shorts s, int32_t bounds)
 {
-    uint16x8_t exponent = vdupq_n_u16(FP16_INFINITY);
-    return (struct shorts){s.low & vtstq_u16(s.low, exponent),
-                           s.high & vtstq_u16(s.high, exponent)};
+    uint16x8_t magnitude = vdupq_n_u16(FP16_MAGNITUDE);
+    int16x8_t bound = vreinterpretq_s16_s32(vdupq_n_s32(bounds));
+    return (struct shorts){s.low & vcgtq_s16(vreinterpretq_s16_u16(s.low & magnitude), bound),
+                           s.high & vcgtq_s16(vreinterpretq_s16_u16(s.high & magnitude), bound)};
 }
 
 static inline struct shorts shorts_max_magnitude(struct shorts largest, struct shorts s)
@@ -259,6 +296,11 @@ static inline struct shorts shorts_max_magnitude(struct shorts largest, struct s
     uint16x8_t magnitude = vdupq_n_u16(FP16_MAGNITUDE);
     return (struct shorts){vmaxq_u16(largest.low, s.low & magnitude),
                            vmaxq_u16(largest.high, s.high & magnitude)};
+}
+
+static inline uint16_t shorts_below_least(struct shorts s, bool last)
+{
+    return vminvq_u16(((last ? s.high : s.low) & vdupq_n_u16(FP16_MAGNITUDE)) - vdupq_n_u16(1));
 }
 
 static inline bool shorts_all_below(struct shorts s, int16_t bound)

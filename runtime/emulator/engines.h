@@ -13,9 +13,8 @@ enum workspace {
     WORK_BIASES,
     WORK_EXPANDED,
     WORK_STRIPS,
-    WORK_INPUTS,
     WORK_SUMS,
-    WORK_OFFSETS,
+    WORK_PLACES,
     WORK_PANELS,
     WORK_COUNT,
 };

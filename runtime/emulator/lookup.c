@@ -66,16 +66,20 @@ static int floor_of(float x)
     return whole - ((float)whole > x);
 }
 
-/* The curve `distance` knots from knot `origin`. The origin is added last, to keep the precision
- * of a small distance. */
-static float interpolate(const struct lookup_table *table, int origin, float distance)
+/* The curve `distance` knots from knot `origin`. The chip walks outwards from the knot nearer the
+ * origin, and rounds both the rise and the sum (joshuaswarren/mil-hwx-compiler, numerics.md). */
+static inline float interpolate(const struct lookup_table *table, int origin, float distance)
 {
-    int whole = (int)min64(floor_of(distance), LAST_KNOT - 1 - origin);
-    const float *knot = &table->knots[origin + whole];
-    return knot[0] + (knot[1] - knot[0]) * (distance - (float)whole);
+    int down = (distance < 0) | (origin == LAST_KNOT); /* signs are random, so no branch on it */
+    int outwards = 1 - 2 * down;
+    int whole =
+        (int)min64((int)fabsf(distance), LAST_KNOT - 1 - origin + down * (2 * origin - LAST_KNOT));
+    const float *knot = &table->knots[origin + outwards * whole];
+    float rise = (knot[outwards] - knot[0]) * (fabsf(distance) - (float)whole);
+    return round_to_half(knot[0] + round_to_half(rise));
 }
 
-static float piecewise(const struct lookup_table *table, int origin, float x)
+static inline float piecewise(const struct lookup_table *table, int origin, float x)
 {
     float distance = x * power_of_two(table->spacing);
     if (distance < (float)-origin)

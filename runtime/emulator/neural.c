@@ -3,8 +3,6 @@
 
 #include "support/fp16.h"
 
-#define ACCUMULATOR_LIMIT 32768.0F /* measured on a chip (sbryngelson/ane-guide, chapter 3) */
-
 /* Scale, then nonlinearity, on values that are rounded only afterwards. */
 static void activate(const struct neural *ne, float *values, int64_t count)
 {
@@ -18,24 +16,22 @@ static void activate(const struct neural *ne, float *values, int64_t count)
             values[i] = values[i] > 0 ? values[i] : 0;
 }
 
-void neural_add_biases(float *sums, const float *biases, int64_t bias_step, int64_t count)
-{
-    for (int64_t i = 0; i < count; i++)
-        sums[i] = no_nan(sums[i] * SUM_UNSCALE + biases[i * bias_step]);
-}
-
 void neural_finish_sums(const struct neural *ne, float *values, int64_t count)
 {
     float bias = ne->bias;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; bias != 0 && i < count; i++) {
         float sum = no_nan(values[i] + bias);
-        values[i] = fabsf(sum) >= ACCUMULATOR_LIMIT ? copysignf(INFINITY, sum) : sum;
+        values[i] = fabsf(sum) >= SUM_LIMIT ? copysignf(INFINITY, sum) : sum;
     }
     run_watch(ne->run, values, NULL, NULL, count);
     activate(ne, values, count);
-    for (int64_t i = 0; i < count; i++)
-        values[i] = fabsf(values[i]) < (float)FP16_MIN_NORMAL ? 0 : values[i];
-    run_watch(ne->run, values, NULL, NULL, count);
+    if (ne->scale != 1 || ne->task->ne.nonlinearity == NONLINEAR_TABLE)
+        run_watch(ne->run, values, NULL, NULL, count);
+}
+
+static bool sums_channels(const struct task *task)
+{
+    return task->ne.operation == NE_MAC && task->in_channels > task->out_channels;
 }
 
 /* An output channel takes the largest or the sum of its own inputs; in a copy it has just one. */
@@ -46,15 +42,24 @@ static void combine_channels(const struct neural *ne, const struct line *line, f
     struct grid grid = *ne->source;
     int64_t channel_bytes = grid.strides[GRID_CHANNEL];
     grid.strides[GRID_CHANNEL] *= inputs;
+    float next[MAX_LINE_LENGTH];
+    if (sums_channels(task)) {
+        struct sums sums[MAX_LINE_LENGTH / LANES] = {0};
+        for (int64_t input = 0; input < inputs; input++, grid.base += channel_bytes) {
+            grid_load(ne->run->loops, &grid, line, next);
+            for (int64_t i = 0; i < line->count; i++)
+                sums_add(&sums[i / LANES], i % LANES, next[i], 1);
+        }
+        for (int64_t i = 0; i < line->count; i += LANES)
+            ne->run->loops->read_sums(values + i, &sums[i / LANES]);
+        return;
+    }
     grid_load(ne->run->loops, &grid, line, values);
     for (int64_t input = 1; input < inputs; input++) {
-        float next[MAX_LINE_LENGTH];
         grid.base += channel_bytes;
         grid_load(ne->run->loops, &grid, line, next);
         for (int64_t i = 0; i < line->count; i++)
-            values[i] = task->ne.operation == NE_MAC ? no_nan(values[i] + next[i])
-                        : next[i] > values[i]        ? next[i]
-                                                     : values[i];
+            values[i] = next[i] > values[i] ? next[i] : values[i];
     }
 }
 
@@ -67,7 +72,7 @@ static void copy_line(struct run *run, const struct line *line, const void *cont
     float values[MAX_LINE_LENGTH];
     float bias = ne->bias;
     combine_channels(ne, line, inputs);
-    if (ne->task->ne.operation == NE_MAC && ne->task->in_channels > ne->task->out_channels) {
+    if (sums_channels(ne->task)) {
         neural_finish_sums(ne, inputs, line->count);
         grid_store(run->loops, ne->result, line, inputs);
         return;

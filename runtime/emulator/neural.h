@@ -49,9 +49,7 @@ bool neural_read_filters(struct neural *ne);
 /* The current group of a task with weights. */
 void neural_convolve(struct neural *ne);
 
-/* Turns sums as the loops leave them into sums plus biases, `bias_step` apart. */
-void neural_add_biases(float *sums, const float *biases, int64_t bias_step, int64_t count);
-/* Takes such values through the rest of the engine. */
+/* Takes what the accumulators hold through the rest of the engine. */
 void neural_finish_sums(const struct neural *ne, float *values, int64_t count);
 
 #endif

@@ -1,5 +1,5 @@
-/* The numerics measured on an M1 (sbryngelson/ane-guide, chapter 3), and ours where it is silent.
- */
+/* The numerics measured on chips, and ours where nothing is published: see
+ * docs/internals/emulator.md. */
 #include <math.h>
 
 #include "hw/table.h"
@@ -81,12 +81,32 @@ static void the_accumulator_is_wide_but_ends_at_32768(void **state)
     assert_exactly(dot(b, FLOATS(0.25F, 1), FLOATS(60000, 0), 2, 1), 15000);
 }
 
-static void the_accumulator_flushes_denormals_and_makes_no_nan(void **state)
+/* From an M4 and an M6: 751K/Apple-Neural-Engine-Microarchitecture-Study-M6, notes/numerics.md. */
+static void the_accumulator_counts_steps_as_measured(void **state)
 {
     struct bench *b = open_bench(*state);
-    assert_exactly(dot(b, FLOATS(0x1p-15F, 1024), FLOATS(1024, 0x1p-15F), 2, 1), 0);
-    assert_exactly(dot(b, FLOATS(0x1p-8F), FLOATS(0x1p-7F), 1, 1), 0);
-    assert_exactly(dot(b, FLOATS(0x1p-7F), FLOATS(0x1p-7F), 1, 1), 0x1p-14);
+    const float *ones = FLOATS(1, 1, 1);
+    assert_exactly(dot(b, FLOATS(16384, 0x1p-16F, -16384), ones, 3, 1), 0x1p-16);
+    assert_exactly(dot(b, FLOATS(16384, 0x1p-18F, -16384), ones, 3, 1), 0);
+    assert_exactly(dot(b, FLOATS(0x1p-17F), ones, 1, 1), 0x1p-16);
+    assert_exactly(dot(b, FLOATS(0x1p-18F), ones, 1, 1), 0);
+    assert_exactly(dot(b, FLOATS(2048, 1), ones, 2, 1), 2050);
+    assert_exactly(dot(b, FLOATS(-4096, -2), ones, 2, 1), -4100);
+    assert_exactly(dot(b, FLOATS(16384, 16376), ones, 2, 1), 32768);
+    assert_exactly(dot(b, FLOATS(65504), FLOATS(0x1p-4F), 1, 1), 4094);
+    assert_exactly(dot(b, FLOATS(0x1.ep-14F), FLOATS(0x1.ep-3F), 1, 1), 0);
+    assert_exactly(dot(b, FLOATS(0x1.fp-12F), FLOATS(0x1.fp-5F), 1, 1), 0);
+    assert_exactly(dot(b, FLOATS(0x1.fcp-15F), FLOATS(0.2F), 1, 1), 0);
+    assert_exactly(dot(b, FLOATS(0x1.8p-13F), FLOATS(0.125F), 1, 1), 0x2p-16);
+    assert_exactly(dot(b, FLOATS(0x1p-15F), FLOATS(0.25F), 1, 1), 0x1p-16);
+    /* By the same rule: a tie below zero, and a sum that is just short of one. */
+    assert_exactly(dot(b, FLOATS(-0x1.4p-12F), FLOATS(0.125F), 1, 1), -0x3p-16);
+    assert_exactly(dot(b, FLOATS(2048, 1, -0x1p-16F), ones, 3, 1), 2048);
+}
+
+static void the_accumulator_makes_no_nan(void **state)
+{
+    struct bench *b = open_bench(*state);
     assert_exactly(dot(b, FLOATS(INFINITY, 0, 2), FLOATS(0, INFINITY, 3), 3, 1), 6);
     assert_exactly(dot(b, FLOATS(-NAN), FLOATS(0x1p-14F), 1, 1), INFINITY);
     assert_int_equal(b->overflows, 0);
@@ -125,7 +145,7 @@ static void elements_keep_the_whole_range_and_round_once(void **state)
     struct bench *b = open_bench(*state);
     assert_exactly(binary(b, PE_ADD, 0x1p-24, 0x1p-23, 1), 0x3p-24);
     assert_exactly(binary(b, PE_MULTIPLY, 0x1p-20, 0.5, 1), 0x1p-21);
-    assert_exactly(binary(b, PE_ADD, 2048, 1, 1), 2048);
+    assert_exactly(binary(b, PE_ADD, 2048, 1, 1), 2050);
     assert_exactly(binary(b, PE_ADD, 2050, 1, 1), 2052);
     assert_exactly(binary(b, PE_ADD, 65504, 65504, 0.5F), 65504);
     assert_int_equal(b->overflows, 0);
@@ -196,7 +216,8 @@ static void vector_loops_convert_as_the_plain_ones(void **state)
         values[i][1] = NEW_ARRAY(arena, float, COUNT);
         narrowed[i] = NEW_ARRAY(arena, uint8_t, 2 * COUNT);
         loops->widen(values[i][0], (const uint8_t *)halves, COUNT);
-        loops->widen_operands(values[i][1], (const uint8_t *)halves, COUNT, 1.5F, 1e5F);
+        for (int j = 0; j < COUNT; j++)
+            values[i][1][j] = values[i][0][j] * 1.5F; /* half of these are ties */
         loops->narrow(narrowed[i], values[i][1], COUNT);
     }
     assert_memory_equal(values[0][0], values[1][0], COUNT * sizeof(float));
@@ -208,7 +229,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(the_accumulator_is_wide_but_ends_at_32768),
-        TEST(the_accumulator_flushes_denormals_and_makes_no_nan),
+        TEST(the_accumulator_counts_steps_as_measured),
+        TEST(the_accumulator_makes_no_nan),
         TEST(elements_keep_the_whole_range_and_round_once),
         TEST(reductions_round_each_element_and_then_only_the_end),
         TEST(a_table_sees_its_input_unrounded),

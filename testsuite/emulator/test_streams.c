@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "runtime/emulator/loops.h"
 #include "support/file.h"
 #include "support/fp16.h"
 #include "testsuite/common/rig.h"
@@ -147,8 +148,8 @@ static void a_pre_scale_subtracts_in_the_right_order(void **state)
     rig_run(rig);
     for (int64_t at = 0; at < ROW_BYTES; at += 2)
         assert_true(get_half(rig->slots[OUTPUT].memory, at) ==
-                    fp16_round(get_half(rig->slots[FIRST].memory, at) -
-                               get_half(rig->slots[SECOND].memory, at)));
+                    round_to_half((float)(get_half(rig->slots[FIRST].memory, at) -
+                                          get_half(rig->slots[SECOND].memory, at))));
 }
 
 static void softmax_runs_through_a_queue_and_scratch(void **state)
