@@ -105,6 +105,26 @@ static bool place_many(struct layout *layout, struct plan *plan, struct text *in
     return write_index(index, model, layout->diag);
 }
 
+/* All but the weights is in the file, so the loader's reader can judge it before they are packed.
+ */
+static bool write_weights(const struct layout *layout, struct output *output,
+                          struct write_options options)
+{
+    const struct input_file file = {layout->arena, output->fd, layout->end, output->path,
+                                    layout->diag};
+    if (!output_is_device(output)) {
+        const struct model *model =
+            model_read(file.arena, file.fd, file.bytes, file.path, file.diag);
+        if (!model)
+            return false;
+        options.checksum = checksum_create(&file, model);
+    }
+    if (!write_blobs(file.arena, layout->blobs, layout->blob_count, output, &options, file.diag))
+        return false;
+    int error = options.checksum ? checksum_store(options.checksum, options.threads) : 0;
+    return !error || output_failed(output, error, file.diag);
+}
+
 bool write_hwx(struct arena *arena, struct plan *plan, struct output *output,
                const struct write_options *options, struct diag *diag)
 {
@@ -120,8 +140,7 @@ bool write_hwx(struct arena *arena, struct plan *plan, struct output *output,
     for (size_t i = 0; written && i < entry->program_count; i++)
         written = output_write(output, layout.heads[i].data, layout.heads[i].length,
                                entry->programs[i].file_offset, diag);
-    written = written &&
-              write_blobs(layout.arena, layout.blobs, layout.blob_count, output, options, diag);
+    written = written && write_weights(&layout, output, *options);
     arena_destroy(layout.arena);
     return written;
 }

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "container/checksum.h"
 #include "container/container.h"
 
 enum {
@@ -157,7 +158,7 @@ bool convert_to_anec(struct arena *arena, const char *hwx_path, struct output *o
     const struct model *model =
         file.fd < 0 ? NULL : model_read(arena, file.fd, file.bytes, hwx_path, diag);
     int64_t constants = model ? anec_write_head(arena, model, IN_FILE(hwx_path), output, diag) : 0;
-    if (!constants)
+    if (!constants || !checksum_verify(&file, model, 0))
         return false;
     const struct program *program = model_main(model)->programs;
     uint8_t *buffer = NEW_ARRAY(arena, uint8_t, COPY_BYTES);

@@ -22,7 +22,7 @@ struct container {
     struct program program; /* its slots index `tensors` */
     struct container_tensor tensors[SLOT_COUNT];
     size_t tensor_count;
-    int64_t note_offset, note_bytes; /* our note in the file; 0 in Apple's */
+    int64_t note_bytes; /* of our note; 0 in Apple's */
 };
 
 /* The container that starts at `offset`, from any version of Apple's compiler or from ours.

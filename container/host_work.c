@@ -2,6 +2,8 @@
  * its surface, and every store in its cache. */
 #include "container/host_work.h"
 
+#include <inttypes.h>
+
 #include "container/index.h"
 
 /* Whether `count` pieces of `size`, at `first` and then `step` apart, all lie in 0 to `limit`. */
@@ -26,9 +28,14 @@ static bool check_lookup(const struct input_file *file, const struct model *mode
                          const struct lookup *lookup)
 {
     int64_t indices = lookup->by_position ? model->context : model->vocabulary;
-    if (!steps_fit(lookup->start, lookup->step, indices, lookup->count, lookup->table_elements) ||
-        !halves_fit(model, lookup->surface, lookup->offset, lookup->stride, lookup->count))
-        return index_damaged(file, "a look-up lies outside its table or its surface");
+    if (!steps_fit(lookup->start, lookup->step, indices, lookup->count, lookup->table_elements))
+        return index_damaged(
+            file, arena_printf(
+                      file->arena, "the table of '%s' lacks a row for some of the %" PRId64 " %s",
+                      lookup->name, indices,
+                      lookup->by_position ? "positions" : "tokens that the output has logits for"));
+    if (!halves_fit(model, lookup->surface, lookup->offset, lookup->stride, lookup->count))
+        return index_damaged(file, "a look-up lies outside its surface");
     return input_holds(file, lookup->table_offset, 2 * min64(lookup->table_elements, file->bytes),
                        "a table");
 }

@@ -157,6 +157,8 @@ static void walk_store(struct walk *w, struct cache_store *store)
 static void walk_model(struct walk *w, struct model *model)
 {
     struct entry *entry = model_main(model);
+    if (w->version >= 2)
+        number(w, &(int64_t){0}); /* at INDEX_CHECKSUM_AT */
     string(w, &model->name);
     WALK_LIST(w, model->surfaces, model->surface_count, 52, walk_surface);
     WALK_LIST(w, model->tensors, model->tensor_count, 16, walk_tensor);
@@ -182,7 +184,8 @@ void index_write(struct text *text, const struct model *model)
 
 bool index_damaged(const struct input_file *file, const char *what)
 {
-    return input_error(file, "damaged index: %s", what);
+    return input_error(file, "%s: %s", file->fd < 0 ? "the model could not run" : "damaged index",
+                       what);
 }
 
 bool index_opens(const struct input_file *file)

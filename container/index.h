@@ -8,6 +8,9 @@
 /* The version that is written. Every earlier one is read. */
 enum { INDEX_VERSION = 2, MOST_INDEX_BYTES = 64 * 1024 * 1024 };
 
+/* From version 2 on. It is written as zeros, for checksum.h to fill in. */
+enum { INDEX_CHECKSUM_AT = 16 };
+
 /* Appends the index to `text`, which is empty. Its size does not depend on places in the file. */
 void index_write(struct text *text, const struct model *model);
 

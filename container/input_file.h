@@ -7,7 +7,7 @@
 
 struct input_file {
     struct arena *arena;
-    int fd;
+    int fd; /* -1 for a model that is checked before it is written */
     int64_t bytes;
     const char *path;
     struct diag *diag;

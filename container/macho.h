@@ -12,6 +12,7 @@
 
 #define MACHO_MAGIC UINT32_C(0xbeefface)
 #define NOTE_OWNER "anecc"
+#define OUR_BANNER "ANEC v1\nanecc v" /* and then our version */
 #define OUTPUT_SUFFIX "@output"
 
 enum {

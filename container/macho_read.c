@@ -26,6 +26,7 @@ struct commands {
     struct section sections[MOST_SECTIONS];
     struct command ports[SLOT_COUNT], tensors[SLOT_COUNT], program;
     size_t section_count, port_count, tensor_count;
+    bool has_our_banner;
 };
 
 static bool damaged(const struct commands *r, const char *what)
@@ -110,9 +111,14 @@ static bool take_command(struct commands *r, const struct command *command)
             return damaged(r, "it has more ports than there are slots");
         r->ports[r->port_count++] = *command;
         return true;
+    case COMMAND_BANNER:
+        r->has_our_banner |=
+            command->size >= COMMAND_BYTES + strlen(OUR_BANNER) &&
+            memcmp(command->bytes + COMMAND_BYTES, OUR_BANNER, strlen(OUR_BANNER)) == 0;
+        return true;
     case COMMAND_NOTE:
         if (command->size >= NOTE_BYTES && has_name(command->bytes + COMMAND_BYTES, NOTE_OWNER)) {
-            r->container->note_offset = r->start + load_size(command->bytes + NOTE_OFFSET);
+            r->container->program.note_offset = r->start + load_size(command->bytes + NOTE_OFFSET);
             r->container->note_bytes = load_size(command->bytes + NOTE_SIZE);
         }
         return true;
@@ -156,6 +162,9 @@ static bool read_commands(struct commands *r)
         at += size;
         left -= size;
     }
+    /* Otherwise damage to the note's command would pass for a file of Apple's, unchecked. */
+    if (r->has_our_banner && !r->container->program.note_offset)
+        return damaged(r, "anecc wrote it, but its index is lost");
     return r->program.bytes || damaged(r, "it has no program descriptor");
 }
 

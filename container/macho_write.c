@@ -321,8 +321,8 @@ static void add_tensor_descriptor(struct writer *w, const struct bound_tensor *t
 
 static void add_banner(struct writer *w)
 {
-    const char *banner = arena_printf(w->head->arena, "ANEC v1\nanecc v%s\n\t-t %s\n",
-                                      ANECC_VERSION, w->target->chip_name);
+    const char *banner = arena_printf(w->head->arena, OUR_BANNER "%s\n\t-t %s\n", ANECC_VERSION,
+                                      w->target->chip_name);
     store_string(add_command(w, COMMAND_BANNER, COMMAND_BYTES + strlen(banner) + 1) + COMMAND_BYTES,
                  banner);
 }

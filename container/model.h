@@ -61,6 +61,7 @@ struct program {
     /* Places in the file: the whole Apple-form program, its tasks, its constants. The constants
      * follow the tasks at the next multiple of 64, so the two can be loaded as one piece. */
     int64_t file_offset, file_bytes, tasks_offset, constants_offset;
+    int64_t note_offset; /* of our note in a file that was read; 0 in Apple's */
 };
 
 /* One way to run a model: look-ups, then programs in order, then stores. The programs share one
@@ -105,6 +106,10 @@ static inline struct entry *model_main(const struct model *model)
  * bytes: every index, offset and size in the result has been checked. NULL after an error. */
 struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const char *path,
                          struct diag *diag);
+
+/* The checks of model_read that need no file, for the compiler. `path` is the model's source. */
+bool model_check_unwritten(struct arena *arena, const struct model *model, const char *path,
+                           struct diag *diag);
 
 /* Whether one of Apple's containers can hold the model. */
 static inline bool model_is_one_program(const struct model *model)

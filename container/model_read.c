@@ -94,10 +94,10 @@ static bool read_single(const struct input_file *file, struct model *model)
     struct container container;
     if (!container_read(file, 0, &container))
         return false;
-    if (!container.note_offset)
+    if (!container.program.note_offset)
         return model_from_apple(file, &container, model);
     int64_t index_bytes;
-    if (!index_read(file, container.note_offset, model, &index_bytes))
+    if (!index_read(file, container.program.note_offset, model, &index_bytes))
         return false;
     if (index_bytes != container.note_bytes || entry->program_count != 1)
         return index_damaged(file, "the note is not that of one program");
@@ -144,6 +144,12 @@ static bool check_model(const struct input_file *file, const struct model *model
         if (!tensor_is_sound(model, &model->tensors[i]))
             return index_damaged(file, "a tensor does not match its surface");
     return host_work_check(file, model);
+}
+
+bool model_check_unwritten(struct arena *arena, const struct model *model, const char *path,
+                           struct diag *diag)
+{
+    return check_model(&(struct input_file){arena, -1, INT32_MAX * GIB, path, diag}, model);
 }
 
 struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const char *path,

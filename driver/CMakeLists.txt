@@ -1,4 +1,4 @@
-anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen
+anecc_component(driver USES anecc_frontend anecc_passes anecc_codegen anecc_runtime
                 EXCEPT anecc anerun anedump)
 
 # anecc_driver is for our own programs and tests; libanecc is the same code for everyone else,

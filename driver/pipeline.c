@@ -10,6 +10,7 @@
 #include "container/index.h"
 #include "container/macho.h"
 #include "driver/backends/backend.h"
+#include "driver/loadable.h"
 #include "driver/paths.h"
 #include "driver/report/report.h"
 #include "support/bytes.h"
@@ -25,6 +26,7 @@ struct compile {
     bool writes_program;
 
     struct paths inputs;
+    struct frontend_options reading;
     const struct graph *source;
     struct pass_options passes;
     const char *report_text;
@@ -112,6 +114,7 @@ static bool read_model(struct compile *c)
                                        .definitions = o->definitions,
                                        .definition_count = o->definition_count,
                                        .dry_run = !c->writes_program};
+    c->reading = options;
     struct frontend_result model = {0};
     if (!frontend_read(c->arena, c->job->input, &options, &model, c->diag))
         return false;
@@ -119,6 +122,8 @@ static bool read_model(struct compile *c)
         paths_add(c->arena, &c->inputs, model.files[i]);
     paths_add(c->arena, &c->inputs, o->baseline);
 
+    c->job->write.sources = model.stamps;
+    c->job->write.source_count = model.stamp_count;
     c->source = model.graph;
     c->passes = backend_pass_options(c->backend, o, choose_target(c, &model));
     return c->passes.target != NULL;
@@ -204,6 +209,9 @@ static bool plan(struct compile *c)
     struct pass_log *log = NEW(c->arena, struct pass_log);
     struct graph *graph = goes_on(c) ? passes_run(c->source, &c->passes, NULL, log) : NULL;
     if (!graph || !goes_on(c) || !c->backend->plan(&c->artifact, graph, c->passes.target))
+        return false;
+    const struct recipe recipe = {c->job->input, &c->reading, &c->passes, c->options->serial};
+    if (c->artifact.tasks && !check_loadable(c->arena, c->artifact.tasks, &recipe, c->diag))
         return false;
     if ((c->artifact.tasks || wants_estimates(c->options)) && !estimate(c, log))
         return false;

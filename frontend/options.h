@@ -3,6 +3,7 @@
 #define FRONTEND_OPTIONS_H
 
 #include "ir/graph.h"
+#include "support/file.h"
 
 struct frontend_options {
     const char *weights;            /* replaces the model's own */
@@ -19,6 +20,8 @@ struct frontend_result {
     const struct loc *target_loc;
     const char **files; /* every file that was read, or will be for its weights */
     size_t file_count;
+    struct file_stamp *stamps; /* of those with weights, from when they were first read */
+    size_t stamp_count;
 };
 
 #endif

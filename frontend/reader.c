@@ -11,19 +11,28 @@ int reader_errors(const struct graph_reader *r)
     return r->diag->errors - r->earlier_errors;
 }
 
-void reader_note_file(struct graph_reader *r, const char *path)
+/* Returns a lasting copy of the path, or NULL if it was listed before. */
+static const char *list_file(struct graph_reader *r, const char *path)
 {
     if (names_get(&r->files, path))
-        return;
+        return NULL;
     char *copy = arena_strdup(r->arena, path);
     names_set(&r->files, copy, copy);
     PUSH(r->arena, r->result->files, r->result->file_count, copy);
+    return copy;
+}
+
+void reader_note_file(struct graph_reader *r, const char *path)
+{
+    path = list_file(r, path);
+    if (path)
+        PUSH(r->arena, r->result->stamps, r->result->stamp_count, file_stamp(path));
 }
 
 char *reader_text(struct graph_reader *r, struct arena *arena, const char *path, size_t limit,
                   const struct loc *loc)
 {
-    reader_note_file(r, path);
+    list_file(r, path);
     return text_file_read(arena, path, limit, loc, r->diag);
 }
 

@@ -33,7 +33,8 @@ struct graph_reader {
 };
 
 int reader_errors(const struct graph_reader *r);
-/* Lists a file among those that the result depends on. */
+/* Lists a file of weights among those that the result depends on. It must not change until they
+ * have been written. */
 void reader_note_file(struct graph_reader *r, const char *path);
 /* text_file_read, of a file that the result depends on. */
 char *reader_text(struct graph_reader *r, struct arena *arena, const char *path, size_t limit,

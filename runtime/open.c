@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "container/checksum.h"
 #include "runtime/drm/drm.h"
 #include "runtime/runtime.h"
 #include "support/file.h"
@@ -95,7 +96,9 @@ static bool open_model(void *context)
     if (model->fd < 0)
         return false;
     model->file = model_read(model->arena, model->fd, file_bytes, model->path, &model->diag);
-    if (!model->file || !programs_validate(model))
+    const struct input_file file = {model->arena, model->fd, file_bytes, model->path, &model->diag};
+    if (!model->file || !checksum_verify(&file, model->file, model->options.threads) ||
+        !programs_validate(model))
         return false;
     tensors_describe(model);
     if (!decoder_prepare(model))

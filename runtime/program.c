@@ -3,6 +3,7 @@
 
 #include "hw/rules.h"
 #include "runtime/runtime.h"
+#include "runtime/window.h"
 
 /* Puts the file, and the program if there are several, before the error. Returns false. */
 static bool blame(ane_model *model, size_t program)
@@ -99,35 +100,22 @@ static bool place_programs(ane_model *model, int64_t free_bytes)
 
 bool programs_load(ane_model *model)
 {
-    const struct model *file = model->file;
-    const struct entry *entry = model_main(file);
-    const struct device *device = model->device;
     int64_t window = (int64_t)model->options.window_bytes;
-    int64_t scratch = 0;
-    int64_t programs = 0;
-    for (size_t i = 0; i < entry->program_count; i++) {
-        programs += device->home_room(device, &entry->programs[i], 1);
-        scratch = max64(scratch, entry->programs[i].scratch_bytes);
-    }
-    int64_t data = device->buffer_room(device, scratch);
-    for (size_t i = 0; i < file->surface_count; i++)
-        data += device->buffer_room(device, max64(file->surfaces[i].bytes, 1));
-
-    int64_t free_bytes = window - data;
-    if (programs > free_bytes) {
-        int64_t largest = device->home_room(device, entry->programs, entry->program_count);
-        free_bytes -= largest;
-        if (free_bytes < 0)
-            return diag_error(&model->diag, IN_FILE(model->path),
-                              "its tensors (%.2f MiB) and largest program (%.2f MiB) do not fit "
-                              "the device's address window of %.2f MiB",
-                              in_mib(data), in_mib(largest), in_mib(window));
+    struct window_need need = window_need(model->device, model->file);
+    if (need.least > window)
+        return diag_error(&model->diag, IN_FILE(model->path),
+                          "its tensors (%.2f MiB) and largest program (%.2f MiB) do not fit "
+                          "the device's address window of %.2f MiB",
+                          in_mib(need.data), in_mib(need.largest), in_mib(window));
+    int64_t free_bytes = window - need.data;
+    if (need.programs > free_bytes) {
+        free_bytes -= need.largest;
         diag_warning(&model->diag, IN_FILE(model->path),
                      "the model needs %.1f MiB, more than the device's address window of %.1f MiB; "
                      "programs will be loaded in turn on every run, which is much slower",
-                     in_mib(data + programs), in_mib(window));
+                     in_mib(need.data + need.programs), in_mib(window));
     }
-    return allocate_surfaces(model, scratch) && place_programs(model, free_bytes);
+    return allocate_surfaces(model, need.scratch_bytes) && place_programs(model, free_bytes);
 }
 
 static bool run_program(ane_model *model, const struct program *program, struct program_home *home)

@@ -7,7 +7,7 @@ is_complete() {
     for program in cc make cmake ninja flex bison pkg-config protoc-c git; do
         command -v "$program" >/dev/null || return 1
     done
-    pkg-config --exists yaml-0.1 jansson cmocka libmd libprotobuf-c || return 1
+    pkg-config --exists yaml-0.1 jansson libxxhash cmocka libmd libprotobuf-c || return 1
     if command -v dpkg >/dev/null; then # for the .deb
         command -v dpkg-shlibdeps >/dev/null && command -v file >/dev/null || return 1
     fi
@@ -24,14 +24,15 @@ elif command -v apt-get >/dev/null; then
     as_root apt-get update -q
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends \
         gcc libc6-dev make cmake ninja-build flex bison pkg-config git dpkg-dev file \
-        libyaml-dev libjansson-dev libcmocka-dev libmd-dev libprotobuf-c-dev protobuf-c-compiler
+        libyaml-dev libjansson-dev libcmocka-dev libmd-dev libprotobuf-c-dev protobuf-c-compiler \
+        libxxhash-dev
 elif command -v dnf >/dev/null; then
     as_root dnf install -y \
         gcc make cmake ninja-build flex bison pkgconf-pkg-config git-core diffutils findutils \
         libyaml-devel jansson-devel libcmocka-devel libmd-devel protobuf-c-devel \
-        protobuf-c-compiler
+        protobuf-c-compiler xxhash-devel
 else
     echo "$0: found neither apt-get nor dnf. Install a C compiler, Make, CMake, Ninja, flex," \
-        "bison, pkg-config, git, libyaml, Jansson, cmocka, libmd and protobuf-c." >&2
+        "bison, pkg-config, git, libyaml, Jansson, xxHash, cmocka, libmd and protobuf-c." >&2
     exit 1
 fi

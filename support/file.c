@@ -102,6 +102,28 @@ int file_write_at(int fd, const void *data, size_t size, int64_t offset)
     return 0;
 }
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+/* A writer can set the time of modification back, but not that of the last change of status. */
+struct file_stamp file_stamp(const char *path)
+{
+    struct stat s;
+    if (stat(path, &s) != 0 || !S_ISREG(s.st_mode))
+        return (struct file_stamp){.path = path};
+    return (struct file_stamp){path,
+                               {(int64_t)s.st_ino, s.st_size, s.st_mtim.tv_sec, s.st_mtim.tv_nsec,
+                                s.st_ctim.tv_sec, s.st_ctim.tv_nsec}};
+}
+
+bool file_has_changed(const struct file_stamp *stamp)
+{
+    struct file_stamp now = file_stamp(stamp->path);
+    return memcmp(now.marks, stamp->marks, sizeof now.marks) != 0;
+}
+
 int file_named_descriptor(const char *path)
 {
     static const char folder[] = "/dev/fd/";
@@ -241,8 +263,8 @@ static int send_spool(struct output *output)
  * system from finding them a page at a time. */
 bool output_reserve(struct output *output, int64_t size, struct diag *diag)
 {
-    if (output->stream < 0 && !output->temporary)
-        return true; /* a device has no size */
+    if (output_is_device(output))
+        return true;
     if (output->fd < 0 && !create_spool(output, diag))
         return false;
 #if defined(_POSIX_ADVISORY_INFO) && _POSIX_ADVISORY_INFO > 0

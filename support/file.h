@@ -18,6 +18,15 @@ char *file_read(struct arena *arena, const char *path, size_t limit, size_t *siz
 int file_read_at(int fd, void *data, size_t size, int64_t offset);
 int file_write_at(int fd, const void *data, size_t size, int64_t offset);
 
+/* Tells whether a file is written or replaced later on. */
+struct file_stamp {
+    const char *path;
+    int64_t marks[6];
+};
+
+struct file_stamp file_stamp(const char *path);
+bool file_has_changed(const struct file_stamp *stamp);
+
 /* The open descriptor that /dev/stdout, /dev/stderr or /dev/fd/N names; otherwise -1. */
 int file_named_descriptor(const char *path);
 
@@ -37,6 +46,11 @@ struct output {
 struct output *output_open(struct arena *arena, const char *path, struct diag *diag);
 bool output_write(struct output *output, const void *data, size_t size, int64_t offset,
                   struct diag *diag);
+/* Such as /dev/null: it has no size, and nothing can be read back from it. */
+static inline bool output_is_device(const struct output *output)
+{
+    return output->stream < 0 && !output->temporary;
+}
 /* Makes the file `size` zeros, to be written over in any order. */
 bool output_reserve(struct output *output, int64_t size, struct diag *diag);
 bool output_commit(struct output *output, struct diag *diag);

@@ -50,6 +50,8 @@ struct destination {
 static bool put_in_file(void *context, const void *data, int64_t size, int64_t offset)
 {
     const struct destination *to = context;
+    if (to->run->options->checksum)
+        checksum_add(to->run->options->checksum, data, size, to->blob_offset + offset);
     to->worker->write_error =
         file_write_at(to->run->output->fd, data, (size_t)size, to->blob_offset + offset);
     to->run->bytes_done += size;
@@ -135,5 +137,11 @@ bool write_blobs(struct arena *arena, const struct blob *blobs, size_t count, st
         arena_destroy(batch);
     }
     arena_destroy(work);
+    /* After a failure too, of which this is then the likely cause. */
+    for (size_t i = 0; i < options->source_count; i++)
+        if (file_has_changed(&options->sources[i]))
+            return diag_error(
+                diag, IN_FILE(options->sources[i].path),
+                "the file changed during the compile; compile again once it is whole");
     return written;
 }

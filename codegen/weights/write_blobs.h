@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "codegen/weights/pool.h"
+#include "container/checksum.h"
 #include "support/file.h"
 
 struct write_options {
@@ -13,6 +14,10 @@ struct write_options {
     /* Called on the caller's thread; may be NULL. */
     void (*progress)(void *context, int64_t bytes_done, int64_t bytes_total);
     void *context;
+
+    const struct file_stamp *sources; /* the write fails if one of these files has changed */
+    size_t source_count;
+    struct checksum *checksum; /* gets all that is written; may be NULL */
 };
 
 /* Streams each blob to its `offset`, here a place in the file. */

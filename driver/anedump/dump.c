@@ -162,6 +162,9 @@ void dump_text(const struct dump *dump)
                 format_count(arena, (int64_t)entry->store_count, "store"));
     for (size_t i = 0; i < entry->program_count; i++)
         print_program(dump, i);
+    for (size_t i = 0; i < dump->hash_count; i++)
+        fprintf(dump->out, "%sweights of %s '%s': %s\n", i ? "" : "\n", dump->hashes[i].kind,
+                quote_plain(arena, dump->hashes[i].name), dump->hashes[i].digits);
 
     struct cost total = total_cost(dump);
     fprintf(dump->out, "\nestimate: %s on %s for %s, %s of weights and %s of activations\n",
@@ -282,6 +285,16 @@ void dump_json(const struct dump *dump)
         fputs(",\n  \"findings\": [", dump->out);
         for (size_t i = 0; i < dump->finding_count; i++)
             put_item(dump, i, 4, json_text(arena, json_name(arena, dump->findings[i])));
+        fputc(']', dump->out);
+    }
+    if (dump->hashed) {
+        fputs(",\n  \"hashes\": [", dump->out);
+        for (size_t i = 0; i < dump->hash_count; i++) {
+            const struct weight_hash *hash = &dump->hashes[i];
+            json_t *item = json_pack("{s: o, s: s}", hash->kind, json_name(arena, hash->name),
+                                     "hash", hash->digits);
+            put_item(dump, i, 4, json_text(arena, item));
+        }
         fputc(']', dump->out);
     }
     fputs(",\n  \"tensors\": [", dump->out);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "container/checksum.h"
 #include "driver/anedump/dump.h"
 #include "driver/format.h"
 #include "hw/rules.h"
@@ -17,30 +18,28 @@
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, KEEP_GOING = -1 };
 
 static const char usage[] =
-    "usage: anedump MODEL.hwx [--json] [--brief] [--check] [--extract DIR]\n";
+    "usage: anedump MODEL.hwx [--json] [--brief] [--hashes] [--check] [--extract DIR]\n";
 static const char options_help[] =
     "  --json         print JSON\n"
     "  --brief        one line for each task, without its registers\n"
-    "  --check        list broken hardware rules and weight streams in the DMA notch,\n"
-    "                 and exit 1 if there are any\n"
+    "  --hashes       add a hash of each layer's weights\n"
+    "  --check        list damage, broken hardware rules and weight streams in the DMA\n"
+    "                 notch, and exit 1 if there are any\n"
     "  --extract DIR  write each program of the file as DIR/NNN.hwx\n"
     "  -h, --help     print this\n"
     "  --version      print the version\n";
 
 static const struct option long_options[] = {
-    {"json", no_argument, NULL, 'J'},
-    {"brief", no_argument, NULL, 'B'},
-    {"check", no_argument, NULL, 'C'},
-    {"extract", required_argument, NULL, 'X'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    {NULL, 0, NULL, 0},
+    {"json", no_argument, NULL, 'J'},          {"brief", no_argument, NULL, 'B'},
+    {"hashes", no_argument, NULL, 'H'},        {"check", no_argument, NULL, 'C'},
+    {"extract", required_argument, NULL, 'X'}, {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'V'},       {NULL, 0, NULL, 0},
 };
 
 struct request {
     const char *path, *folder;
-    bool json, check;
-    int fd;
+    bool json, check, hashes;
+    struct input_file file;
     struct dump dump;
     struct diag diag;
 };
@@ -77,6 +76,9 @@ static int take_option(struct request *request, int letter, const char *value)
         return KEEP_GOING;
     case 'B':
         request->dump.brief = true;
+        return KEEP_GOING;
+    case 'H':
+        request->hashes = true;
         return KEEP_GOING;
     case 'C':
         request->check = true;
@@ -123,10 +125,10 @@ static int parse_arguments(struct request *request, int argc, char **argv)
     return EXIT_USAGE;
 }
 
-/* Collects the library's messages about one program as findings. */
+/* Collects the library's messages as findings. */
 struct inspection {
     struct dump *dump;
-    size_t program;
+    const char *label; /* goes before each */
 };
 
 static void add_finding(void *context, enum severity severity, const char *message)
@@ -139,7 +141,7 @@ static void add_finding(void *context, enum severity severity, const char *messa
     if (strncmp(message, prefix, strlen(prefix)) == 0)
         message += strlen(prefix);
     PUSH(dump->arena, dump->findings, dump->finding_count,
-         arena_printf(dump->arena, "program %zu: %s", inspection->program, message));
+         arena_printf(dump->arena, "%s%s", inspection->label, message));
 }
 
 static void check_program(struct dump *dump, size_t index, struct diag *findings)
@@ -174,8 +176,16 @@ static bool inspect(struct request *request)
     const struct entry *entry = model_main(model);
     dump->checked = request->check;
     dump->tasks = NEW_ARRAY(dump->arena, struct task *, entry->program_count);
+    struct inspection inspection = {dump, ""};
+    struct diag findings = {.sink = add_finding, .context = &inspection};
+    if (request->check) {
+        struct input_file file = request->file;
+        file.path = NULL; /* findings get their place when they are printed */
+        file.diag = &findings;
+        checksum_verify(&file, model, 0);
+    }
     for (size_t i = 0; i < entry->program_count; i++) {
-        struct diag findings = {.sink = add_finding, .context = &(struct inspection){dump, i}};
+        inspection.label = arena_printf(dump->arena, "program %zu: ", i);
         dump->tasks[i] =
             tasks_decode(dump->arena, model->target, &entry->programs[i].stream, &findings);
         if (!dump->tasks[i])
@@ -208,7 +218,7 @@ static bool copy_program(struct request *request, const struct program *program,
     bool copied = output != NULL;
     for (int64_t done = 0; copied && done < program->file_bytes; done += MIB) {
         size_t size = (size_t)min64(MIB, program->file_bytes - done);
-        int error = file_read_at(request->fd, block, size, program->file_offset + done);
+        int error = file_read_at(request->file.fd, block, size, program->file_offset + done);
         copied = error ? diag_error(&request->diag, IN_FILE(request->path), "%s", strerror(error))
                        : output_write(output, block, size, done, &request->diag);
         copied = copied && !interrupt_was_caught();
@@ -244,20 +254,22 @@ static bool run(void *context)
 {
     struct request *request = context;
     struct dump *dump = &request->dump;
-    int64_t size;
-    request->fd = file_open(dump->arena, request->path, &size, NULL, &request->diag);
-    if (request->fd < 0)
+    struct input_file *file = &request->file;
+    *file =
+        (struct input_file){.arena = dump->arena, .path = request->path, .diag = &request->diag};
+    file->fd = file_open(dump->arena, file->path, &file->bytes, NULL, file->diag);
+    if (file->fd < 0)
         return false;
-    dump->model = model_read(dump->arena, request->fd, size, request->path, &request->diag);
+    dump->model = model_read(dump->arena, file->fd, file->bytes, file->path, file->diag);
     if (!dump->model || (request->folder && !extract(request)))
         return false;
-    if (request->folder && !request->json && !request->check)
+    if (request->folder && !request->json && !request->check && !request->hashes)
         return true;
 
-    bool decoded = inspect(request);
+    bool decoded = inspect(request) && (!request->hashes || hash_weights(dump, file));
     if (decoded && request->json)
         dump_json(dump);
-    else if (decoded && !request->check)
+    else if (decoded && (!request->check || request->hashes))
         dump_text(dump);
     else if (decoded && dump->finding_count == 0)
         printf("%s: ok\n", request->path);

@@ -302,7 +302,8 @@ static void progress_is_told_and_a_write_can_be_cancelled(void **state)
     for (int64_t i = 0; i < COUNT; i++)
         blobs[i] = (struct blob){table, i * TABLE_BYTES};
     struct watcher watcher = {.cancel_from = INT64_MAX};
-    struct write_options options = {2, &watcher.cancel, watch, &watcher};
+    struct write_options options = {
+        .threads = 2, .cancel = &watcher.cancel, .progress = watch, .context = &watcher};
     assert_true(write_blobs(f->arena, blobs, COUNT, new_output(f), &options, &f->diag));
     assert_int_equal(watcher.done, COUNT * TABLE_BYTES);
     assert_int_equal(watcher.total, watcher.done);

@@ -1,17 +1,21 @@
 /* Any bytes as a compiled model: converted to .anec, then validated and run on the emulator. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "container/checksum.h"
 #include "driver/anecc.h"
 #include "runtime/ane_rt.h"
 #include "testsuite/fuzz/harness.h"
 
-/* A small file may rightly ask for gigabytes of buffers. With a narrow window it is refused. */
-#define WINDOW_BYTES (16 * MIB)
-
-static void ignore_warning(void *context, const char *message)
+/* Otherwise every mutant would stop at its checksum. */
+static bool seal(void *context)
 {
-    (void)context, (void)message;
+    const struct input_file *file = context;
+    const struct model *model =
+        model_read(file->arena, file->fd, file->bytes, file->path, file->diag);
+    return model && model->version >= 2 && checksum_store(checksum_create(file, model), 1) == 0;
 }
 
 static void convert(const char *path)
@@ -52,16 +56,16 @@ static bool run(ane_model *model)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const char *path = harness_write("model.hwx", data, size);
+    struct input_file file = {arena_create(), open(path, O_RDWR | O_CLOEXEC), (int64_t)size, path,
+                              &(struct diag){0}};
+    harness_expect(file.arena && file.fd >= 0, "the input to open");
+    arena_try(file.arena, file.diag, seal, &file);
+    arena_destroy(file.arena);
+    close(file.fd);
     convert(path);
 
-    ane_options options = ANE_OPTIONS_INIT;
-    options.device = "emulator";
-    options.threads = 1;
-    options.find_overflow = 1;
-    options.window_bytes = WINDOW_BYTES;
-    options.warn = ignore_warning;
     ane_model *model = NULL;
-    bool done = ane_open(path, &options, &model) == 0 && run(model);
+    bool done = harness_open(path, &model) == 0 && run(model);
     harness_expect(done || *ane_error(model), "a refusal to give its cause");
     ane_close(model);
     return 0;

@@ -1,9 +1,11 @@
 /* libane_rt on graphs. */
 #include "testsuite/common/running.h"
 
+#include <fcntl.h>
 #include <math.h>
+#include <unistd.h>
 
-#include "container/model.h"
+#include "container/checksum.h"
 #include "runtime/ane_rt.h"
 #include "support/file.h"
 #include "support/fp16.h"
@@ -144,7 +146,7 @@ static void options_may_come_from_a_later_header(void **state)
     ane_close(model);
 }
 
-/* The model, with its first task's first source changed. */
+/* The model, with its first task's first source changed, and a checksum to match. */
 static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t added_offset)
 {
     const char *path = compile_ang(f, "m", difference, "");
@@ -159,10 +161,12 @@ static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t
         tasks[0].ports[PORT_SOURCE1].dma.slot = tasks[0].ports[PORT_RESULT].dma.slot;
     assert_true(tasks_encode(f->arena, file->target, tasks, stream.task_count, &stream, &f->diag));
 
-    size_t size = 0;
-    char *bytes = file_read(f->arena, path, SIZE_MAX, &size, NULL, &f->diag);
-    memcpy(bytes + model_main(file)->programs[0].tasks_offset, stream.bytes, stream.size);
-    assert_true(file_replace(f->arena, path, bytes, size, &f->diag));
+    struct input_file broken = {f->arena, open(path, O_RDWR), file_bytes, path, &f->diag};
+    assert_int_equal(file_write_at(broken.fd, stream.bytes, stream.size,
+                                   model_main(file)->programs[0].tasks_offset),
+                     0);
+    assert_int_equal(checksum_store(checksum_create(&broken, file), 1), 0);
+    assert_int_equal(close(broken.fd), 0);
     return path;
 }
 

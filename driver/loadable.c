@@ -1,0 +1,83 @@
+/* Puts a plan through the loader's own checks, and words their refusals for the model's author. */
+#include "driver/loadable.h"
+
+#include <inttypes.h>
+
+#include "driver/format.h"
+#include "frontend/frontend.h"
+#include "passes/passes.h"
+#include "runtime/abi_submit.h"
+#include "runtime/window.h"
+
+enum { MOST_GUESSES = 6 };
+
+static struct window_need need_of(struct arena *arena, const struct model *model)
+{
+    /* Only its sizes are asked for, so it has no driver behind it. */
+    const struct submit_device *sizes =
+        submit_device_create(arena, (struct device){0}, model->target, NULL);
+    return window_need(&sizes->device, model);
+}
+
+/* Bytes past the window, or less than 1 if the decoder fits with that context. */
+static int64_t excess_at(struct arena *arena, const struct recipe *recipe, int64_t context)
+{
+    struct arena *work = arena_child(arena);
+    struct diag unheard = {0};
+    struct frontend_options reading = *recipe->reading;
+    reading.context = context;
+    struct frontend_result source = {0};
+    const struct graph *graph =
+        frontend_read(work, recipe->input, &reading, &source, &unheard)
+            ? passes_run(source.graph, recipe->passes, NULL, &(struct pass_log){0})
+            : NULL;
+    const struct plan *plan =
+        graph ? plan_create(graph, recipe->passes->target, recipe->serial) : NULL;
+    int64_t excess =
+        plan ? need_of(work, &plan->model).least - ADDRESS_WINDOW_BYTES : ADDRESS_WINDOW_BYTES;
+    arena_destroy(work);
+    return excess;
+}
+
+/* 0 if none fits. Every trial is a whole plan, but the need is nearly linear in the context, so
+ * interpolation takes few. Bisection finishes where it is not. */
+static int64_t largest_context(struct arena *arena, const struct recipe *recipe, int64_t high,
+                               int64_t high_excess)
+{
+    int64_t low = 1, low_excess = excess_at(arena, recipe, low);
+    if (low_excess > 0)
+        return 0;
+    for (int trial = 0; high - low > 1; trial++) {
+        int64_t step = trial < MOST_GUESSES
+                           ? (high - low) * -low_excess / (high_excess - low_excess)
+                           : (high - low) / 2;
+        int64_t context = low + max64(step, 1), excess = excess_at(arena, recipe, context);
+        *(excess > 0 ? &high : &low) = context;
+        *(excess > 0 ? &high_excess : &low_excess) = excess;
+    }
+    return low;
+}
+
+bool check_loadable(struct arena *arena, const struct plan *plan, const struct recipe *recipe,
+                    struct diag *diag)
+{
+    const struct model *model = &plan->model;
+    struct window_need need = need_of(arena, model);
+    if (need.least <= ADDRESS_WINDOW_BYTES)
+        return model_check_unwritten(arena, model, recipe->input, diag);
+
+    const char *sizes = arena_printf(
+        arena, "(%s) and its largest program (%s) exceed the device's address window of %s",
+        format_bytes(arena, (double)need.data), format_bytes(arena, (double)need.largest),
+        format_bytes(arena, (double)ADDRESS_WINDOW_BYTES));
+    int64_t fitting = model->context > 1 ? largest_context(arena, recipe, model->context,
+                                                           need.least - ADDRESS_WINDOW_BYTES)
+                                         : 0;
+    if (!fitting)
+        return diag_error(diag, IN_FILE(recipe->input), "the model could not run: its tensors %s",
+                          sizes);
+    return diag_error(diag, IN_FILE(recipe->input),
+                      "the largest context that fits is %" PRId64 ": at %" PRId64
+                      ", the model's cache and tensors %s",
+                      fitting, model->context, sizes);
+}

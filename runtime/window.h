@@ -1,0 +1,17 @@
+/* How much of a device's address window a model takes. The loader and the compiler both ask. */
+#ifndef RUNTIME_WINDOW_H
+#define RUNTIME_WINDOW_H
+
+#include "runtime/device.h"
+
+struct window_need {
+    int64_t scratch_bytes; /* the buffer that all programs share */
+    int64_t data;          /* room for that and the surfaces, which stay for good */
+    int64_t programs;      /* room for every program at once */
+    int64_t largest;       /* room for any one of them */
+    int64_t least;         /* the model does not load in a smaller window */
+};
+
+struct window_need window_need(const struct device *device, const struct model *model);
+
+#endif
