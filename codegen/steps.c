@@ -1,5 +1,7 @@
 #include "codegen/steps.h"
 
+#include "hw/access.h"
+
 void step_init_copy(struct step *step, struct operand from, struct operand to)
 {
     *step = (struct step){.operands = {[PORT_SOURCE1] = from, [PORT_RESULT] = to}};
@@ -33,7 +35,7 @@ int64_t step_port_bytes(const struct chip *target, const struct step *step, enum
     if (port == PORT_RESULT)
         return result_is_buffered(task)
                    ? streamed_rows(task, extent.height) * buffered_strides(task, extent).row
-                   : unbuffered_result_bytes(task);
+                   : max64(unbuffered_result_bytes(task), direct_result_room(target, task));
     bool parked = step_port_is_parked(target, step, port);
     struct strides strides = streamed_strides(task, extent, parked || task->ports[port].transposed);
     if (!parked) /* the second source may start a line later */

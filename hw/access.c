@@ -219,6 +219,29 @@ struct region port_l2_region(const struct task *task, enum port_index port)
     return strided_region(task, p->l2.base, run, shape, &p->l2.strides);
 }
 
+/* github.com/aurora-silicon/vane, Vane/Pe.lean, reserves a tile of up to four channels, with rows
+ * of a patch or a line, and at least 2 KiB. On older chips that much would call for waits that
+ * Apple's programs lack. */
+int64_t direct_result_room(const struct chip *target, const struct task *task)
+{
+    enum { CHANNELS = 4, LEAST_BYTES = 2048 };
+    if (!target->ordering.needs_finished_tasks || task->type == TASK_NE)
+        return 0;
+    int64_t width = task_reduces(task) ? 1 : task->out_width;
+    int64_t row = min64(align_up(2 * width, L2_ALIGNMENT),
+                        max64(2 * power_of_two(task->pe.patch_width_log2), DMA_ALIGNMENT));
+    int64_t bytes = min64(task->out_channels, CHANNELS) * product(row, task->tile_height);
+    return align_up(max64(bytes, LEAST_BYTES), DMA_ALIGNMENT);
+}
+
+struct region port_l2_room(const struct chip *target, const struct task *task, enum port_index port)
+{
+    struct region region = port_l2_region(task, port);
+    if (port == PORT_RESULT && task->ports[port].l2.unbuffered)
+        region.run = max64(region.run, direct_result_room(target, task));
+    return region;
+}
+
 struct region port_memory_region(const struct task *task, enum port_index port)
 {
     const struct port *p = &task->ports[port];

@@ -34,9 +34,20 @@ bool regions_overlap(const struct region *a, const struct region *b);
  * of an unbuffered result, so that one is an estimate, which 256 KiB of free L2 always satisfies.
  */
 struct region port_l2_region(const struct task *task, enum port_index port);
+/* What an unbuffered result takes on a chip where that is more than the estimate; else 0. */
+int64_t direct_result_room(const struct chip *target, const struct task *task);
+/* What other tasks must keep clear of: the larger of those two. */
+struct region port_l2_room(const struct chip *target, const struct task *task,
+                           enum port_index port);
 /* From the slot's base, in whole 64-byte lines. */
 struct region port_memory_region(const struct task *task, enum port_index port);
 /* From the first to the last byte of the cores' streams; a run of 0 if there are none. */
 struct region kernel_region(const struct task *task);
+
+/* Whether it has weights or a table. Successive NE tasks that both do finish in order. */
+static inline bool task_reads_kernel(const struct task *task)
+{
+    return task->type == TASK_NE && (task->kernel.cores[0].enabled || task->kernel.table_enabled);
+}
 
 #endif

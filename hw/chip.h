@@ -47,6 +47,10 @@ struct chip_ordering {
     bool sources_share_waits;
     /* A result can wait for one task, among the last few, to have read its memory. */
     bool names_reader;
+    /* Only waits for results, in a source's word, are relied on; each fetch of what a task wrote
+     * has a wait of its own; and a direct result of the PE takes more of L2. This is what
+     * github.com/aurora-silicon/vane does, which is tested on later chips. */
+    bool needs_finished_tasks;
     enum switch_marks switches;
 };
 

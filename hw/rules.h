@@ -7,7 +7,7 @@
 
 /* Checks known modes, limits, settings known to hang, and that every access lies inside L2 or
  * inside its slot (size 0: not bound). Reports "task N: register: sentence [rule]" and returns
- * false. Whether the waits suffice is not checked here. */
+ * false. Whether the waits suffice is for tasks_check_order. */
 bool tasks_check(const struct chip *target, const struct task *tasks, size_t count,
                  const int64_t slot_bytes[SLOT_COUNT], struct diag *diag);
 

@@ -83,6 +83,7 @@ const struct chip h13_chip = {
         {
             .sources_share_waits = true,
             .names_reader = true,
+            .needs_finished_tasks = false,
             .switches = SWITCH_AT_POINTS,
         },
     .launch =

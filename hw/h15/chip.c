@@ -73,6 +73,7 @@ const struct chip h15_chip = {
         {
             .sources_share_waits = false,
             .names_reader = false,
+            .needs_finished_tasks = true, /* inferred: its bits are those of H16 */
             .switches = SWITCH_KEEPS_LIVE_L2,
         },
     .launch =

@@ -4,7 +4,7 @@
 
 #include "codegen/schedule/order.h"
 #include "hw/codec.h"
-#include "hw/rules.h"
+#include "hw/order_rules.h"
 #include "testsuite/common/sample_tasks.h"
 #include "testsuite/common/testing.h"
 
@@ -174,6 +174,59 @@ static struct task through_memory(enum task_type type, uint32_t place, uint32_t 
     return task;
 }
 
+/* Few pieces of scratch serve all tasks, as sources, weights and results. */
+static void reuse_scratch(uint64_t *seed, struct task *tasks, size_t count)
+{
+    enum { PIECES = 9 };
+    for (struct task *t = tasks; t < tasks + count; t++) {
+        uint64_t piece = random_next(seed);
+        for (enum port_index p = 0; p < PORT_COUNT; p++)
+            if (t->ports[p].dma.enabled)
+                t->ports[p].dma.offset = (uint32_t)((piece + p) % PIECES) * SAMPLE_BYTES;
+        if (t->type != TASK_NE || random_next(seed) % 3 == 0)
+            continue;
+        struct task layer = sample_convolution(random_next(seed) % 2 ? SLOT_SCRATCH : INPUT,
+                                               (uint32_t)((piece + 3) % PIECES) * SAMPLE_BYTES);
+        t->ne = layer.ne;
+        t->kernel = layer.kernel;
+    }
+}
+
+static void programs_that_reuse_scratch_keep_the_rules(void **state)
+{
+    struct fixture *f = *state;
+    uint64_t seed = 5;
+    for (int round = 0; round < 400; round++) {
+        const struct chip *chip = chip_at((size_t)round % chip_count());
+        struct task tasks[4 * TASKS];
+        random_program(&seed, tasks, COUNT_OF(tasks));
+        reuse_scratch(&seed, tasks, COUNT_OF(tasks));
+        assert_true(tasks_order(f->arena, chip, tasks, COUNT_OF(tasks), round % 7 == 0, &f->diag));
+        if (!tasks_check_order(f->arena, chip, tasks, COUNT_OF(tasks), &f->diag))
+            fail_msg("round %d: %s", round, f->messages);
+    }
+}
+
+static void a_copy_does_not_finish_in_its_turn(void **state)
+{
+    for (size_t i = 0; i < 2 * chip_count(); i++) {
+        struct task tasks[10];
+        bool has_copy = i % 2;
+        for (uint32_t j = 0; j < COUNT_OF(tasks); j++) {
+            tasks[j] =
+                through_memory(TASK_NE, j, j ? INPUT : OUTPUT, SLOT_SCRATCH, j * SAMPLE_BYTES);
+            if (!has_copy || j != 5)
+                tasks[j].kernel = sample_convolution(SLOT_CONSTANTS, 0).kernel;
+        }
+        tasks[9].ports[PORT_RESULT].dma.slot = OUTPUT;
+        tasks[9].ports[PORT_RESULT].dma.offset = 0;
+        order(*state, chip_at(i / 2), tasks, COUNT_OF(tasks));
+        /* On some chips a switch point has set the wait in any case. */
+        assert_int_equal(tasks[9].ports[PORT_SOURCE1].l2.wait_ne_result,
+                         has_copy || tasks[9].switches.resumes);
+    }
+}
+
 static void weights_from_both_engines_wait_for_both(void **state)
 {
     for (size_t c = 0; c < chip_count(); c++) {
@@ -186,7 +239,7 @@ static void weights_from_both_engines_wait_for_both(void **state)
         order(*state, chip, tasks, COUNT_OF(tasks));
         assert_true(tasks[2].kernel.wait_producer);
         assert_int_equal(tasks[2].kernel.producer, 1);
-        assert_true(tasks[1].ports[PORT_RESULT].l2.wait_pe_result);
+        assert_true(tasks[1].ports[PORT_SOURCE1].l2.wait_pe_result);
     }
 }
 
@@ -205,7 +258,7 @@ static void an_overwrite_waits_for_its_reader_at_any_distance(void **state)
             bool named = chip->ordering.names_reader && distance <= 7;
             assert_int_equal(result->dma.wait_reader, named ? READER_TILE : READER_NONE);
             assert_int_equal(result->dma.reader_distance, named ? distance - 1 : 0);
-            assert_int_equal(result->l2.wait_pe_result, !named);
+            assert_int_equal(tasks[distance].ports[PORT_SOURCE1].l2.wait_pe_result, !named);
         }
     }
 }
@@ -263,6 +316,7 @@ static void the_longest_program_is_ordered_encoded_and_decoded(void **state)
     assert_true(tasks_encode(f->arena, target, tasks, MAX_TASKS, &stream, &f->diag));
     tasks = tasks_decode(f->arena, target, &stream, &f->diag);
     assert_non_null(tasks);
+    assert_true(tasks_check_order(f->arena, target, tasks, MAX_TASKS, &f->diag));
     assert_int_equal(tasks[MAX_TASKS - 1].header.index, MAX_TASKS - 1);
 }
 
@@ -270,6 +324,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(random_programs_have_no_race),
+        TEST(programs_that_reuse_scratch_keep_the_rules),
+        TEST(a_copy_does_not_finish_in_its_turn),
         TEST(weights_from_both_engines_wait_for_both),
         TEST(an_overwrite_waits_for_its_reader_at_any_distance),
         TEST(other_columns_of_the_same_rows_are_no_overwrite),

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "codegen/schedule/order.h"
-#include "hw/rules.h"
+#include "hw/order_rules.h"
 #include "testsuite/common/record.h"
 #include "testsuite/common/testing.h"
 
@@ -37,7 +37,10 @@ static struct task *decode(struct fixture *f, const char *name, const struct chi
 static void check(struct fixture *f, const char *name, const struct chip *target,
                   const struct task *tasks, size_t count, const int64_t *slot_bytes)
 {
-    if (!tasks_check(target, tasks, count, slot_bytes, &f->diag))
+    /* One stream, of an old compiler, overwrites weights with no wait. Today's compiler waits. */
+    bool races = strstr(name, "m1n1_matmul3d") != NULL;
+    if (!tasks_check(target, tasks, count, slot_bytes, &f->diag) ||
+        tasks_check_order(f->arena, target, tasks, count, &f->diag) == races)
         fail_msg("%s: %s", name, f->messages);
 }
 
