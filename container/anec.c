@@ -1,6 +1,7 @@
 /* Writes .anec, the input of libane (eiln/ane): a header of sizes and shapes in one 4 KiB page,
  * then one program's tasks and constants. The format has no names and no roles. libane takes
- * the outputs to lie from slot 4 and the inputs after them, so other slots are renumbered. */
+ * the outputs to lie from slot 4 and the inputs after them, so other slots are renumbered.
+ * Every libane must then number the inputs as the model does. */
 #include "container/anec.h"
 
 #include <string.h>
@@ -53,29 +54,82 @@ static void renumber(uint32_t *slot, const uint32_t new_slots[SLOT_COUNT])
         *slot = new_slots[*slot];
 }
 
-/* Encoding a task again could order its packets otherwise than its compiler did. So only the bits
- * of its header that differ between two encodings, with the old slots and the new, are changed. */
-static bool renumber_tasks(struct arena *arena, const struct chip *target,
-                           struct task_stream *stream, const uint32_t new_slots[SLOT_COUNT],
-                           struct diag *diag)
+/* The libane of joshuaswarren/omarchy-ane numbers first the inputs that a task names as a source
+ * (libane/ane_bind.h), and only then those read as a kernel or not at all. Returns the inputs that
+ * it would put out of order, a bit for each slot. */
+static uint32_t find_overtaken_inputs(const struct model *model, const struct program *program,
+                                      const struct task *tasks)
 {
-    struct task *tasks = tasks_decode(arena, target, stream, diag);
+    uint32_t sources = 0, unnamed = 0, overtaken = 0;
+    for (size_t i = 0; i < program->stream.task_count; i++)
+        for (int port = PORT_SOURCE1; port <= PORT_SOURCE2; port++)
+            sources |= tasks[i].ports[port].dma.enabled << tasks[i].ports[port].dma.slot;
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        if (program->slots[slot] == NO_SURFACE ||
+            model->surfaces[program->slots[slot]].role != ROLE_INPUT)
+            continue;
+        if (sources >> slot & 1)
+            overtaken = unnamed;
+        else
+            unnamed |= UINT32_C(1) << slot;
+    }
+    return overtaken;
+}
+
+/* That libane takes a source as named unless its cache hints are the idle ones. The chip has its
+ * own bits for a second source, and those stay off. */
+static bool name_in_idle_source(struct task *task, uint32_t slot)
+{
+    struct port *idle = &task->ports[PORT_SOURCE2];
+    if (task_uses_port(task, PORT_SOURCE2) || idle->dma.enabled || idle->dma.bound)
+        return false;
+    idle->dma.slot = slot;
+    idle->dma.no_reuse_hint = HINT_LAST_READ;
+    return true;
+}
+
+/* Encoding a task again could order its packets otherwise than its compiler did. So only the bits
+ * that differ between two encodings, of the old task and the new, are changed; and past its header
+ * only if the old one is what the file has. */
+static bool rewrite_tasks(struct arena *arena, const struct model *model, struct program *program,
+                          const uint32_t new_slots[SLOT_COUNT], struct diag *diag)
+{
+    struct task_stream *stream = &program->stream;
+    struct task *tasks = tasks_decode(arena, model->target, stream, diag);
     if (!tasks)
         return false;
+    struct task *moved = arena_copy(arena, tasks, stream->task_count * sizeof *tasks);
+    for (struct task *task = moved; task < moved + stream->task_count; task++) {
+        for (int port = 0; port < PORT_COUNT; port++)
+            renumber(&task->ports[port].dma.slot, new_slots);
+        renumber(&task->kernel.slot, new_slots);
+    }
+    uint32_t overtaken = find_overtaken_inputs(model, program, moved);
     uint8_t *bytes = arena_copy(arena, stream->bytes, stream->size);
     stream->bytes = bytes;
     for (size_t i = 0, offset = 0; i < stream->task_count; offset = tasks[i++].header.next_offset) {
-        struct task moved = tasks[i];
-        for (int port = 0; port < PORT_COUNT; port++)
-            renumber(&moved.ports[port].dma.slot, new_slots);
-        renumber(&moved.kernel.slot, new_slots);
+        if (!overtaken && memcmp(&tasks[i], &moved[i], sizeof *tasks) == 0)
+            continue;
         struct task_stream before, after;
-        if (!tasks_encode(arena, target, &tasks[i], 1, &before, diag) ||
-            !tasks_encode(arena, target, &moved, 1, &after, diag))
+        if (!tasks_encode(arena, model->target, &tasks[i], 1, &before, diag))
             return false;
-        for (size_t at = 0; at < TASK_HEADER_BYTES; at++)
+        size_t reach = TASK_HEADER_BYTES;
+        if (overtaken && before.size <= stream->size - offset &&
+            memcmp(before.bytes + reach, bytes + offset + reach, before.size - reach) == 0 &&
+            name_in_idle_source(&moved[i], (uint32_t)__builtin_ctz(overtaken))) {
+            overtaken &= overtaken - 1;
+            reach = before.size;
+        }
+        if (!tasks_encode(arena, model->target, &moved[i], 1, &after, diag))
+            return false;
+        for (size_t at = 0; at < reach; at++)
             bytes[offset + at] ^= before.bytes[at] ^ after.bytes[at];
     }
+    if (overtaken)
+        diag_warning(diag, NULL,
+                     "omarchy-ane's libane will number the inputs out of order: it puts last those "
+                     "that are unused or read only as weights, such as the one in slot %d",
+                     __builtin_ctz(overtaken));
     return true;
 }
 
@@ -85,7 +139,6 @@ static bool put_outputs_first(struct arena *arena, const struct model *model,
 {
     const struct program *old = model_main(model)->programs;
     uint32_t new_slots[SLOT_COUNT] = {0}, next = model->target->first_surface_slot;
-    bool moved = false;
     *program = *old;
     for (int slot = 0; slot < SLOT_COUNT; slot++)
         program->slots[slot] = NO_SURFACE;
@@ -93,12 +146,11 @@ static bool put_outputs_first(struct arena *arena, const struct model *model,
         for (uint32_t slot = 0; slot < SLOT_COUNT; slot++) {
             if (old->slots[slot] == NO_SURFACE || model->surfaces[old->slots[slot]].role != role)
                 continue;
-            moved |= slot != next;
             new_slots[slot] = next;
             program->slots[next++] = old->slots[slot];
         }
     }
-    return !moved || renumber_tasks(arena, model->target, &program->stream, new_slots, diag);
+    return rewrite_tasks(arena, model, program, new_slots, diag);
 }
 
 static void describe_slots(uint8_t *header, const struct model *model,
@@ -130,15 +182,16 @@ int64_t anec_write_head(struct arena *arena, const struct model *model, const st
     if (!check_fits(model, loc, diag) || !put_outputs_first(arena, model, &program, diag))
         return 0;
     const struct task_stream *stream = &program.stream;
-    int64_t task_bytes = (int64_t)stream->size, gap = align_up(task_bytes, DMA_ALIGNMENT);
+    int64_t task_bytes = (int64_t)stream->size, gap = driver_task_bytes(stream);
     int64_t payload_bytes = gap + constants_section_bytes(&program);
 
     uint8_t header[ANEC_PAYLOAD] = {0};
     store64(header + ANEC_PAYLOAD_BYTES, payload_bytes);
     store32(header + ANEC_FIRST_TASK_BYTES, (int64_t)stream->first_task_size);
     store32(header + ANEC_TASK_COUNT, (int64_t)stream->task_count);
-    store64(header + ANEC_TASK_BYTES,
-            align_up(task_bytes, DRIVER_ALIGNMENT) == gap ? task_bytes : gap);
+    bool is_enough = align_up(task_bytes, DRIVER_ALIGNMENT) == gap &&
+                     stream->size >= stream->task_count * stream->first_task_size;
+    store64(header + ANEC_TASK_BYTES, is_enough ? task_bytes : gap);
     store64(header + ANEC_CONSTANT_BYTES, constants_section_bytes(&program));
     store32(header + ANEC_SLOT_PAGES + 4 * SLOT_TASKS, ceil_div(payload_bytes, PAGE_BYTES));
     store32(header + ANEC_SLOT_PAGES + 4 * SLOT_SCRATCH,

@@ -86,6 +86,13 @@ static void a_hang_is_told_with_the_drivers_own_remedy(void **state)
     assert_contains(f->messages, "/reset), or else reboot");
 }
 
+static const uint8_t *read_anec(struct fixture *f)
+{
+    size_t size;
+    return (uint8_t *)file_read(f->arena, fixture_path(f, "m.anec"), SIZE_MAX, &size, NULL,
+                                &f->diag);
+}
+
 /* A task with a kernel is longer than the room that each later one takes. */
 static void the_tasks_get_the_room_that_the_in_tree_driver_wants(void **state)
 {
@@ -95,6 +102,30 @@ static void the_tasks_get_the_room_that_the_in_tree_driver_wants(void **state)
                 "for i in 0..6 {\n h = maximum(h, x) + h\n}\noutput y = h\n",
                 "");
     assert_run(f, 0, "512 of 512 values identical", RUN "--compare");
+    assert_run(f, 0, "", "anecc m.hwx -o m.anec");
+    const uint8_t *anec = read_anec(f);
+    uint32_t wanted = load32(anec + 8) * load32(anec + 12), given = load32(anec + 16);
+    assert_in_range(given, wanted, wanted + 63);
+    assert_int_equal(load32(anec), given + load32(anec + 24));
+}
+
+/* omarchy-ane's libane counts an input as read if a source names it and has not the idle word
+ * 0x8880, and numbers the others after those. */
+static void libane_finds_an_input_that_is_read_as_a_kernel(void **state)
+{
+    struct fixture *f = *state;
+    compile_ang(f, "m", "input a: [2, 16, 64]\ninput b: [2, 64, 32]\noutput y = matmul(a, b)\n",
+                "");
+    assert_run(f, 0, "", "anecc m.hwx -o m.anec");
+    assert_null(strstr(f->messages, "warning"));
+    const uint8_t *anec = read_anec(f), *task = anec + 0x1000;
+    assert_int_equal(load32(anec + 0xa8 + 5 * 48 + 16), 16);      /* the rows of `a` */
+    assert_int_equal(load32(task + 36) & 63, 32 + 5);             /* the kernel */
+    assert_int_equal(load32(task + 32) & 0xfff, 5 << 6 | 32 | 6); /* the second is not bound */
+    size_t at = 40;
+    while ((load32(task + at) & 0x3ffffff) != 0x13800)
+        at += 8 + 4 * (load32(task + at) >> 26);
+    assert_int_equal(load32(task + at + 8), 0x30880);
 }
 
 static void the_fake_answers_to_each_name_of_open(void **state)
@@ -205,6 +236,7 @@ int main(void)
         TEST(failures_leak_nothing_and_write_nothing),
         TEST(a_hang_is_told_with_the_drivers_own_remedy),
         TEST(the_tasks_get_the_room_that_the_in_tree_driver_wants),
+        TEST(libane_finds_an_input_that_is_read_as_a_kernel),
         TEST(the_fake_answers_to_each_name_of_open),
         TEST(a_comparison_takes_seeds_and_tokens),
         TEST(an_engine_that_does_not_fit_is_refused_or_passed_over),
