@@ -1,12 +1,13 @@
 #!/bin/sh
-# Installs what building and testing anecc needs, on Debian, Ubuntu or Fedora. Does nothing, and
-# asks for no password, if it is all there.
+# Installs what building and testing anecc needs, on Debian, Ubuntu, Fedora, or macOS with Homebrew.
+# Does nothing, and asks for no password, if it is all there.
 set -eu
 
 is_complete() {
-    for program in cc make cmake ninja flex bison pkg-config protoc-c git; do
+    for program in cc make cmake ninja flex bison pkg-config git; do
         command -v "$program" >/dev/null || return 1
     done
+    command -v protoc-c >/dev/null || command -v protoc-gen-c >/dev/null || return 1
     pkg-config --exists yaml-0.1 jansson libxxhash cmocka libmd libprotobuf-c || return 1
     if command -v dpkg >/dev/null; then # for the .deb
         command -v dpkg-shlibdeps >/dev/null && command -v file >/dev/null || return 1
@@ -18,7 +19,19 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
-if is_complete; then
+# Apple's own bison would pass for one, but is too old. CMake finds those that are off the path.
+install_with_homebrew() {
+    command -v brew >/dev/null || {
+        echo "$0: on macOS this needs Homebrew, which also installs Apple's compiler." >&2
+        exit 1
+    }
+    brew list --formula --versions "$@" >/dev/null || brew install --formula "$@"
+}
+
+if [ "$(uname -s)" = Darwin ]; then
+    install_with_homebrew cmake ninja flex bison pkgconf libyaml jansson xxhash cmocka libmd \
+        protobuf-c
+elif is_complete; then
     exit 0
 elif command -v apt-get >/dev/null; then
     as_root apt-get update -q
