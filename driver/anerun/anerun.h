@@ -9,9 +9,10 @@
 struct request {
     const char *model_path;
     ane_options options;
-    const char **inputs, **outputs; /* [NAME=]FILE */
-    size_t input_count, output_count;
-    int64_t seed; /* of random inputs */
+    const char **inputs, **outputs, **expected; /* [NAME=]FILE */
+    size_t input_count, output_count, expected_count;
+    double tolerance_percent; /* of the largest expected value */
+    int64_t seed;             /* of random inputs */
     bool list, random_inputs, compare, quiet, verbose;
 
     int64_t *tokens;
@@ -54,9 +55,31 @@ void begin_running(const struct session *s);
 /* A file that a signal from now on does not leave behind; NULL after an error. */
 struct output *open_output(struct session *s, const char *path);
 
+/* expect.c */
+
+struct gap {
+    size_t identical, worst; /* a count, and a place */
+    double difference;       /* at the worst place; infinite if one side is not a number */
+    double largest;          /* of the finite expected values */
+};
+
+struct gap measure_gap(const float *got, const float *expected, size_t count);
+bool gap_is_tolerated(const struct session *s, struct gap gap);
+
+/* What --expect says of one output. */
+struct expectation {
+    const char *name, *path;
+    const float *values;
+    size_t count;
+};
+
+bool check_expected(struct session *s, const struct expectation *e, const uint16_t *halves);
+
 /* graph.c */
 
 void list_tensors(struct session *s);
+/* One for each --expect; NULL after an error. A decoder's may have a row for each token. */
+struct expectation *load_expectations(struct session *s);
 bool run_graph(struct session *s);
 
 /* decoder.c */

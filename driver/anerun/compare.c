@@ -1,15 +1,10 @@
 /* A real engine against the emulator, on the same program and inputs. */
 #include "driver/anerun/anerun.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "driver/format.h"
-
-/* A share of the largest value. The order of a chip's additions is not published, so the last
- * bits may differ; a wrong descriptor is off by far more. */
-#define TOLERANCE 0.01
 
 static float *read_values(struct session *s, ane_model *model, size_t index)
 {
@@ -38,34 +33,20 @@ static bool compare_output(struct session *s, ane_model *emulated, size_t index)
     if (!got || !expected)
         return false;
 
-    size_t identical = 0;
-    size_t worst = 0;
-    double largest = 0;
-    double difference = 0;
-    for (size_t i = 0; i < tensor->count; i++) {
-        if (isfinite(expected[i]))
-            largest = fmax(largest, fabsf(expected[i]));
-        if (got[i] == expected[i] || (isnan(got[i]) && isnan(expected[i]))) {
-            identical++;
-            continue;
-        }
-        double gap = fabs((double)got[i] - expected[i]);
-        if (isnan(gap) || gap > difference) {
-            difference = isnan(gap) ? INFINITY : gap;
-            worst = i;
-        }
-    }
-    printf("%s: %zu of %zu values identical", quote_plain(s->arena, tensor->name), identical,
+    /* The order of a chip's additions is not published, so the last bits may differ; a wrong
+     * descriptor is off by far more. */
+    struct gap gap = measure_gap(got, expected, tensor->count);
+    printf("%s: %zu of %zu values identical", quote_plain(s->arena, tensor->name), gap.identical,
            tensor->count);
-    if (identical < tensor->count)
-        printf("; worst at %zu: engine %.5g, emulator %.5g, largest value %.5g", worst, got[worst],
-               expected[worst], largest);
+    if (gap.identical < tensor->count)
+        printf("; worst at %zu: engine %.5g, emulator %.5g, largest value %.5g", gap.worst,
+               got[gap.worst], expected[gap.worst], gap.largest);
     printf("\n");
     return flush_results(s) &&
-           (difference <= TOLERANCE * largest ||
+           (gap_is_tolerated(s, gap) ||
             diag_error(&s->diag, NULL,
                        "'%s' differs from the emulator's by more than %g%% of its largest value",
-                       tensor->name, 100 * TOLERANCE));
+                       tensor->name, s->request.tolerance_percent));
 }
 
 static ane_model *open_emulator(struct session *s)

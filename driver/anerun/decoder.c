@@ -105,12 +105,13 @@ static bool generate(struct session *s)
 bool run_decoder(struct session *s)
 {
     const char *path = s->request.logits_path;
-    if (!check_tokens(s) || (path && !check_output(s, path)))
+    const struct expectation *expected = check_tokens(s) ? load_expectations(s) : NULL;
+    if (!expected || (path && !check_output(s, path)))
         return false;
     begin_running(s);
     if (s->request.compare)
         return decode_and_compare(s);
-    size_t rows = path ? s->request.token_count : 1;
+    size_t rows = path || s->request.expected_count ? s->request.token_count : 1;
     uint16_t *logits = NEW_ARRAY(s->arena, uint16_t, rows * ane_vocabulary(s->model));
     double start = seconds_now();
     if (!take_prompt(s, logits, rows) || !generate(s))
@@ -118,5 +119,9 @@ bool run_decoder(struct session *s)
     report_speed(s, ane_position(s->model), "step", seconds_now() - start);
     if (s->request.options.find_overflow)
         diag_note(&s->diag, NULL, "no layer overflows");
-    return !path || save_logits(s, logits);
+    bool met = !path || save_logits(s, logits);
+    const uint16_t *end = logits + rows * ane_vocabulary(s->model);
+    for (size_t i = 0; met && i < s->request.expected_count; i++)
+        met = check_expected(s, &expected[i], end - expected[i].count);
+    return met;
 }

@@ -74,15 +74,16 @@ static bool parse_binding(struct session *s, const char *word, ane_role role,
                                     kind, word, word, names.data);
 }
 
+/* `dash` is the path that "-" stands for. */
 static struct binding *parse_bindings(struct session *s, const char **words, size_t count,
-                                      ane_role role)
+                                      ane_role role, const char *dash)
 {
     struct binding *bindings = NEW_ARRAY(s->arena, struct binding, count);
     for (size_t i = 0; i < count; i++) {
         if (!parse_binding(s, words[i], role, &bindings[i]))
             return NULL;
         if (strcmp(bindings[i].path, "-") == 0)
-            bindings[i].path = role == ANE_INPUT ? "/dev/stdin" : "/dev/stdout";
+            bindings[i].path = dash;
     }
     return bindings;
 }
@@ -120,6 +121,38 @@ static bool load_input(struct session *s, struct arena *arena, const struct bind
             values[i] = values[i] != 0 ? 0 : (float)-FP16_MAX;
     return ane_write_float(s->model, tensor, values, tensor->count) == 0 ||
            model_failed(s, s->model);
+}
+
+static bool load_expectation(struct session *s, const struct binding *given, struct expectation *e)
+{
+    const struct request *request = &s->request;
+    const struct npy *npy = npy_open(s->arena, given->path, NULL, &s->diag);
+    if (!npy || (request->logits_path && !check_not_input(s, request->logits_path, given->path)))
+        return false;
+    ane_tensor wanted = *given->tensor;
+    if (request->token_count > 0 && !shape_fits(npy, &wanted)) {
+        wanted.shape[0] = (int64_t)request->token_count;
+        wanted.count *= request->token_count;
+    }
+    if (!shape_fits(npy, &wanted))
+        return diag_error(&s->diag, NULL, "output '%s' has shape %s, but '%s' has shape %s",
+                          wanted.name, shape_text(s->arena, wanted.rank, wanted.shape), given->path,
+                          shape_text(s->arena, npy->rank, npy->shape));
+    *e = (struct expectation){wanted.name, given->path, npy_read(s->arena, npy, NULL, &s->diag),
+                              wanted.count};
+    return e->values != NULL;
+}
+
+struct expectation *load_expectations(struct session *s)
+{
+    size_t count = s->request.expected_count;
+    const struct binding *given =
+        parse_bindings(s, s->request.expected, count, ANE_OUTPUT, "/dev/stdin");
+    struct expectation *expected = NEW_ARRAY(s->arena, struct expectation, count);
+    for (size_t i = 0; given && i < count; i++)
+        if (!load_expectation(s, &given[i], &expected[i]))
+            return NULL;
+    return given ? expected : NULL;
 }
 
 static bool invent_input(struct session *s, struct arena *arena, const ane_tensor *tensor,
@@ -170,9 +203,12 @@ static bool same_destination(struct arena *arena, const struct output *a, const 
 }
 
 static bool check_outputs(struct session *s, const struct binding *outputs,
-                          const struct binding *inputs)
+                          const struct binding *inputs, const struct expectation *expected)
 {
     for (size_t i = 0; i < s->request.output_count; i++) {
+        for (size_t j = 0; j < s->request.expected_count; j++)
+            if (!check_not_input(s, outputs[i].path, expected[j].path))
+                return false;
         for (size_t j = 0; j < s->request.input_count; j++)
             if (!check_not_input(s, outputs[i].path, inputs[j].path))
                 return false;
@@ -253,20 +289,32 @@ static bool run_once(struct session *s)
         return false;
     if (s->request.options.find_overflow)
         diag_note(&s->diag, NULL, "no layer overflows");
-    return s->request.output_count > 0 || show_outputs(s);
+    return s->request.output_count + s->request.expected_count > 0 || show_outputs(s);
+}
+
+static bool check_expectations(struct session *s, const struct expectation *expected)
+{
+    bool met = true;
+    for (size_t i = 0; i < s->request.expected_count; i++) {
+        const uint16_t *halves = read_output(s, ane_find_output(s->model, expected[i].name));
+        met = halves && check_expected(s, &expected[i], halves) && met;
+    }
+    return met;
 }
 
 bool run_graph(struct session *s)
 {
     const struct request *request = &s->request;
-    struct binding *inputs = parse_bindings(s, request->inputs, request->input_count, ANE_INPUT);
+    struct binding *inputs =
+        parse_bindings(s, request->inputs, request->input_count, ANE_INPUT, "/dev/stdin");
     struct binding *outputs =
-        parse_bindings(s, request->outputs, request->output_count, ANE_OUTPUT);
-    if (!inputs || !outputs || !check_outputs(s, outputs, inputs))
+        parse_bindings(s, request->outputs, request->output_count, ANE_OUTPUT, "/dev/stdout");
+    const struct expectation *expected = inputs && outputs ? load_expectations(s) : NULL;
+    if (!expected || !check_outputs(s, outputs, inputs, expected))
         return false;
     begin_running(s);
     if (!fill_inputs(s, inputs) || interrupt_was_caught())
         return false;
     return (request->compare ? run_and_compare(s) : run_once(s)) && open_outputs(s, outputs) &&
-           save_outputs(s, outputs);
+           save_outputs(s, outputs) && check_expectations(s, expected);
 }

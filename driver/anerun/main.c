@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 
 #include "support/text.h"
 
-enum { EXIT_USAGE = 2, MOST_THREADS = 1024 };
+enum { EXIT_USAGE = 2, MOST_THREADS = 1024, DEFAULT_TOLERANCE_PERCENT = 1 };
 
 static const char help[] =
     "usage: anerun MODEL.hwx --input [NAME=]X.npy ... --output [NAME=]Y.npy ... [options]\n"
@@ -21,6 +22,8 @@ static const char help[] =
     "\n"
     "  -i, --input [NAME=]FILE   a .npy file of any real, integer or bool type\n"
     "  -o, --output [NAME=]FILE  written as float16; with none, a few values are shown\n"
+    "      --expect [NAME=]FILE  fail if that output, or a decoder's logits, differ\n"
+    "      --tolerance PERCENT   of the largest expected value (default 1)\n"
     "      --random-inputs       fill the other inputs with seeded values in -1..1\n"
     "      --seed N              other such values (default 0)\n"
     "      --list                print the device, inputs and outputs; run nothing\n"
@@ -40,7 +43,7 @@ static const char help[] =
     "  -h, --help                print this text\n"
     "      --version             print the version\n"
     "\n"
-    "Exit status: 0 done, 1 bad input or a failed run, 2 bad usage.\n";
+    "Exit status: 0 done, 1 bad input, a failed run or other values, 2 bad usage.\n";
 
 /* clang-format off */
 static const struct option long_options[] = {
@@ -53,6 +56,7 @@ static const struct option long_options[] = {
     {"seed", required_argument, NULL, 'N'},
     {"help", no_argument, NULL, 'h'},           {"version", no_argument, NULL, 'V'},
     {"quiet", no_argument, NULL, 'q'},          {"verbose", no_argument, NULL, 'v'},
+    {"expect", required_argument, NULL, 'X'},   {"tolerance", required_argument, NULL, 'O'},
     {"jobs", required_argument, NULL, 'j'},     {NULL, 0, NULL, 0},
 };
 /* clang-format on */
@@ -93,6 +97,14 @@ static bool parse_window(struct session *s, const char *text)
         return diag_error(&s->diag, NULL, "--window takes a size such as 512M, not '%s'", text);
     s->request.options.window_bytes = (uint64_t)bytes;
     return true;
+}
+
+static bool parse_tolerance(struct session *s, const char *text)
+{
+    char *end = NULL;
+    double percent = s->request.tolerance_percent = strtod(text, &end);
+    return (end != text && !end[*end == '%'] && percent >= 0 && isfinite(percent)) ||
+           diag_error(&s->diag, NULL, "--tolerance takes a percentage such as 0.5, not '%s'", text);
 }
 
 /* Whether a token is in range is for the model to say. */
@@ -140,6 +152,11 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
     case 'o':
         PUSH(s->arena, request->outputs, request->output_count, value);
         return true;
+    case 'X':
+        PUSH(s->arena, request->expected, request->expected_count, value);
+        return true;
+    case 'O':
+        return parse_tolerance(s, value);
     case 'T':
         return parse_tokens(s, value);
     case 'G':
@@ -187,6 +204,8 @@ static bool check_request(struct session *s)
                           "--compare does not go with --generate, --logits or --ignore-eos");
     if (request->seed && !request->random_inputs)
         return diag_error(&s->diag, NULL, "--seed needs --random-inputs");
+    if (request->list && request->expected_count)
+        return diag_error(&s->diag, NULL, "--list runs nothing, so it does not go with --expect");
     if (request->compare && request->options.find_overflow)
         return diag_error(&s->diag, NULL, "--compare does not go with --find-overflow");
     return true;
@@ -256,7 +275,9 @@ int main(int argc, char **argv)
     *s = (struct session){
         .arena = arena_create(),
         .diag = {.sink = print_message, .context = s},
-        .request = {.options = ANE_OPTIONS_INIT, .generate = -1},
+        .request = {.options = ANE_OPTIONS_INIT,
+                    .generate = -1,
+                    .tolerance_percent = DEFAULT_TOLERANCE_PERCENT},
     };
     if (!s->arena) {
         diag_error(&s->diag, NULL, "out of memory");

@@ -1,8 +1,9 @@
-# anecc_add_model and anecc_add_golden_test. docs/guide/build-systems.md is their manual.
+# anecc_add_model, anecc_add_output_test and anecc_add_golden_test.
+# docs/guide/build-systems.md is their manual.
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.20)
 
-# A cross build names programs for the build machine in ANECC_EXECUTABLE and ANEDUMP_EXECUTABLE.
+# A cross build names programs for the build machine in ANECC_EXECUTABLE and the like.
 function(_anecc_program result name)
   string(TOUPPER "${name}_EXECUTABLE" override)
   if(${override})
@@ -112,23 +113,50 @@ function(anecc_add_model name)
   set_target_properties(${name} PROPERTIES ANECC_OUTPUT "${arg_OUTPUT}")
 endfunction()
 
-function(anecc_add_golden_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;GOLDEN" "")
-  _anecc_check_arguments(anecc_add_golden_test MODEL GOLDEN)
-  if(TARGET "${arg_MODEL}")
-    get_target_property(model ${arg_MODEL} ANECC_OUTPUT)
-    if(NOT model)
-      message(FATAL_ERROR "anecc_add_golden_test(${name}): ${arg_MODEL} is not from anecc_add_model")
+# The file behind MODEL, which is a target of anecc_add_model or a path.
+function(_anecc_model_file result caller model)
+  if(TARGET "${model}")
+    get_target_property(file ${model} ANECC_OUTPUT)
+    if(NOT file)
+      message(FATAL_ERROR "${caller}: ${model} is not from anecc_add_model")
     endif()
   else()
-    cmake_path(ABSOLUTE_PATH arg_MODEL BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
-               OUTPUT_VARIABLE model)
+    cmake_path(ABSOLUTE_PATH model BASE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
+               OUTPUT_VARIABLE file)
   endif()
+  set(${result} "${file}" PARENT_SCOPE)
+endfunction()
+
+function(anecc_add_output_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "MODEL;TOLERANCE;DEVICE" "INPUTS;TOKENS;EXPECT;OPTIONS")
+  _anecc_check_arguments(anecc_add_output_test MODEL EXPECT)
+  _anecc_model_file(model "anecc_add_output_test(${name})" "${arg_MODEL}")
+  list(TRANSFORM arg_INPUTS PREPEND --input=)
+  list(TRANSFORM arg_EXPECT PREPEND --expect=)
+  foreach(keyword TOLERANCE DEVICE TOKENS)
+    if(DEFINED arg_${keyword})
+      string(TOLOWER "--${keyword}" option)
+      list(JOIN arg_${keyword} , value)
+      list(APPEND arg_OPTIONS ${option} "${value}")
+    endif()
+  endforeach()
+  _anecc_program(runner anerun)
+  add_test(NAME ${name} COMMAND "${runner}" "${model}" ${arg_INPUTS} ${arg_EXPECT} ${arg_OPTIONS}
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+endfunction()
+
+function(anecc_add_golden_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg HASHES "MODEL;GOLDEN" "")
+  _anecc_check_arguments(anecc_add_golden_test MODEL GOLDEN)
+  _anecc_model_file(model "anecc_add_golden_test(${name})" "${arg_MODEL}")
   cmake_path(ABSOLUTE_PATH arg_GOLDEN BASE_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
 
   _anecc_program(dumper anedump)
   set(command "${CMAKE_COMMAND}" "-DNAME=${name}" "-DANEDUMP=${dumper}" "-DMODEL=${model}"
       "-DGOLDEN=${arg_GOLDEN}" "-DACTUAL=${CMAKE_CURRENT_BINARY_DIR}/${name}.actual")
+  if(arg_HASHES)
+    list(APPEND command -DOPTION=--hashes)
+  endif()
   set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/anecc-golden.cmake")
   add_test(NAME ${name} COMMAND ${command} -P "${script}")
   add_custom_target(bless-${name} COMMAND ${command} -DBLESS=ON -P "${script}" VERBATIM)

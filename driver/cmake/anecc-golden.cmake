@@ -5,7 +5,7 @@ cmake_minimum_required(VERSION 3.20)
 # From the model's own folder, so that the dump cannot depend on where the build is.
 cmake_path(GET MODEL PARENT_PATH folder)
 cmake_path(GET MODEL FILENAME file)
-execute_process(COMMAND "${ANEDUMP}" "./${file}" WORKING_DIRECTORY "${folder}"
+execute_process(COMMAND "${ANEDUMP}" "./${file}" ${OPTION} WORKING_DIRECTORY "${folder}"
                 OUTPUT_FILE "${ACTUAL}" RESULT_VARIABLE status)
 if(NOT status EQUAL 0)
   message(FATAL_ERROR "anedump failed on ${MODEL}: ${status}")
@@ -24,5 +24,5 @@ execute_process(COMMAND "${CMAKE_COMMAND}" -E compare_files --ignore-eol "${GOLD
                 RESULT_VARIABLE status)
 if(NOT status EQUAL 0)
   execute_process(COMMAND diff -u "${GOLDEN}" "${ACTUAL}" COMMAND head -n 80)
-  message(FATAL_ERROR "The descriptors differ from ${GOLDEN}. If that is intended:\n  ${remedy}")
+  message(FATAL_ERROR "The listing differs from ${GOLDEN}. If that is intended:\n  ${remedy}")
 endif()

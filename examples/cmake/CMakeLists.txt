@@ -1,4 +1,4 @@
-# Compiles a model as part of a build, and pins its descriptors.
+# Compiles a model as part of a build, and pins its descriptors and weights.
 #
 #     cmake -S examples/cmake -B model-build -DCMAKE_PREFIX_PATH=WHERE_ANECC_IS_INSTALLED
 #     cmake --build model-build
@@ -10,4 +10,4 @@ anecc_add_model(mlp SOURCE ../mlp.yaml TARGET m3 REPORT mlp.html)
 
 # Build the target bless-mlp-descriptors once to write mlp.golden; ctest then compares with it.
 enable_testing()
-anecc_add_golden_test(mlp-descriptors MODEL mlp GOLDEN mlp.golden)
+anecc_add_golden_test(mlp-descriptors MODEL mlp GOLDEN mlp.golden HASHES)
