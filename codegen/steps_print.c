@@ -135,6 +135,24 @@ static char *source_text(struct arena *arena, const struct step *step, enum port
                 operand_text(arena, step, port));
 }
 
+static void print_window(struct text *text, const struct task *task)
+{
+    if (task->stride_y * task->stride_x > 1)
+        text_printf(text, ", stride %" PRIu32 "x%" PRIu32, task->stride_y, task->stride_x);
+    if (task->pad_top || task->pad_left)
+        text_printf(text, ", padding %" PRIu32 "x%" PRIu32, task->pad_top, task->pad_left);
+}
+
+static char *pool_text(struct arena *arena, const struct task *task, const char *x)
+{
+    struct text text = {.arena = arena};
+    text_printf(&text, "max_pool(%s, window %" PRIu32 "x%" PRIu32, x, task->kernel_height,
+                task->kernel_width);
+    print_window(&text, task);
+    text_printf(&text, ")");
+    return text.data;
+}
+
 static char *convolution_text(struct arena *arena, const struct step *step, const char *x)
 {
     const struct task *task = &step->task;
@@ -148,10 +166,7 @@ static char *convolution_text(struct arena *arena, const struct step *step, cons
                                   task->kernel.cores[0].offset / ELEMENT_BYTES));
     if (task->ne.unicast)
         text_printf(&text, ", depthwise");
-    if (task->stride_y * task->stride_x > 1)
-        text_printf(&text, ", stride %" PRIu32 "x%" PRIu32, task->stride_y, task->stride_x);
-    if (task->pad_top || task->pad_left)
-        text_printf(&text, ", padding %" PRIu32 "x%" PRIu32, task->pad_top, task->pad_left);
+    print_window(&text, task);
     text_printf(&text, ")");
     return text.data;
 }
@@ -194,6 +209,8 @@ static char *planar_text(struct arena *arena, const struct step *step)
                                            [PE_FINISH_SQRT] = "sqrt"};
     const struct pe_config *pe = &step->task.pe;
     char *x = source_text(arena, step, PORT_SOURCE1);
+    if (step->task.type == TASK_PE_POOL)
+        return pool_text(arena, &step->task, x);
     if (task_uses_port(&step->task, PORT_SOURCE2))
         x = pair_text(arena, step, x);
     x = call(arena, pe->operation == PE_SQUARED_SUM, "square", x);

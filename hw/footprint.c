@@ -26,6 +26,7 @@ enum {
 
     /* The planar engine's patch, in elements. */
     NARROWEST_PATCH_LOG2 = 4,
+    NARROWEST_POOL_LOG2 = 5, /* as aurora-silicon/vane has it */
     USUAL_PATCH_AREA_LOG2 = 8,
     DIRECT_PE_CHANNELS = 4, /* of a tile, which aurora-silicon/vane leaves free for a result */
     WIDEST_PADDED_PATCH_LOG2 = 5, /* rows in L2 are padded only for patches up to a line wide */
@@ -213,19 +214,20 @@ static bool takes_single_lines(const struct task *task)
     for (int port = 0; port < PORT_COUNT; port++)
         if (task->ports[port].transposed)
             return false;
-    return !task_reduces(task) && has_ragged_rows(task);
+    return !task_reduces(task) && task->type != TASK_PE_POOL && has_ragged_rows(task);
 }
 
 static void divide_planar(const struct chip *target, struct task *task)
 {
-    int64_t width_log2 = min64(max64(ceil_log2(task->in_width), NARROWEST_PATCH_LOG2),
-                               target->choices.patch_area_log2);
+    int64_t least_log2 = task->type == TASK_PE_POOL ? NARROWEST_POOL_LOG2 : NARROWEST_PATCH_LOG2;
+    int64_t width_log2 =
+        min64(max64(ceil_log2(task->out_width), least_log2), target->choices.patch_area_log2);
     if (takes_single_lines(task))
         width_log2 = ceil_log2(DMA_ALIGNMENT / 2);
     /* A patch goes beyond 256 elements only as one row, or where it is narrowest. */
     int64_t area_log2 = width_log2 == NARROWEST_PATCH_LOG2 ? target->choices.patch_area_log2
                                                            : USUAL_PATCH_AREA_LOG2;
-    int64_t height_log2 = min64(max64(area_log2 - width_log2, 0), ceil_log2(task->in_height));
+    int64_t height_log2 = min64(max64(area_log2 - width_log2, 0), ceil_log2(task->out_height));
     task->pe.patch_width_log2 = (uint32_t)width_log2;
     task->pe.patch_height_log2 = (uint32_t)height_log2;
 }
@@ -320,8 +322,8 @@ struct strides streamed_strides(const struct task *task, struct extent extent, b
 {
     bool planar = task->type != TASK_NE;
     int64_t channel = align_up(2 * extent.width, L2_ALIGNMENT);
-    /* A transposed source is stored whole: its width is not the patch's. */
-    bool in_patches = !whole && extent.width == task->in_width;
+    /* A transposed source is stored whole: its width is not the patch's. So is a pool's. */
+    bool in_patches = !whole && task->type != TASK_PE_POOL && extent.width == task->in_width;
     if (in_patches && planar)
         channel = min64(channel, 2 << task->pe.patch_width_log2);
     else if (in_patches && task_is_pointwise_in_width(task))

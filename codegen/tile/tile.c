@@ -22,11 +22,12 @@ static void finish_step(const struct chip *target, struct step *step)
     const struct operand *source = &step->operands[PORT_SOURCE1];
     const struct operand *result = &step->operands[PORT_RESULT];
     struct operand in = *source;
-    if (task->type != TASK_NE && task->type != TASK_PE_GAIN_OFFSET)
+    bool has_window = task->type == TASK_NE || task->type == TASK_PE_POOL;
+    if (!has_window && task->type != TASK_PE_GAIN_OFFSET)
         for (int axis = 0; axis < OPERAND_RANK; axis++)
             in.dim[axis] = max64(max64(in.dim[axis], step->operands[PORT_SOURCE2].dim[axis]),
                                  result->dim[axis]);
-    const struct operand *out = task->type == TASK_NE ? result : &in;
+    const struct operand *out = has_window ? result : &in;
 
     task->groups = (uint32_t)in.dim[AXIS_N];
     task->in_channels = (uint32_t)in.dim[AXIS_C];
@@ -231,7 +232,7 @@ static struct step convolution_tile(const struct chip *target, const struct step
         operand_narrow(in, AXIS_W, x, columns);
         operand_narrow(out, AXIS_W, x, columns);
     }
-    if (task->stride_x > 1) {
+    if (task->stride_x > 1 && task->type == TASK_NE) {
         task->out_height = (uint32_t)out->dim[AXIS_H];
         task->out_width = (uint32_t)out->dim[AXIS_W];
         operand_narrow(in, AXIS_H, 0, min64(in->dim[AXIS_H], rows_reached(task)));
@@ -288,6 +289,34 @@ static bool tile_convolution(struct tiler *t, const struct step *whole)
     return true;
 }
 
+static struct step pool_channels(const struct step *whole, int64_t first, int64_t count)
+{
+    struct step part = *whole;
+    count = min64(count, step_dim(whole, AXIS_C) - first);
+    operand_narrow(&part.operands[PORT_SOURCE1], AXIS_C, first, count);
+    operand_narrow(&part.operands[PORT_RESULT], AXIS_C, first, count);
+    return part;
+}
+
+/* Channels are cut before rows, since no window spans two of them. */
+static bool tile_pool(struct tiler *t, const struct step *whole)
+{
+    const int64_t *out = whole->operands[PORT_RESULT].dim;
+    int64_t rows = min64(out[AXIS_H], MAX_EXTENT / 4); /* whose windows one task can read */
+    int64_t channels = min64(out[AXIS_C], MAX_CHANNELS);
+    for (; channels > 1; channels = ceil_div(channels, 2)) {
+        struct step part = pool_channels(whole, 0, channels);
+        if (convolution_fits(t->list->target, &part, rows, out[AXIS_W]))
+            break;
+    }
+    for (int64_t first = 0; first < out[AXIS_C]; first += channels) {
+        struct step part = pool_channels(whole, first, channels);
+        if (!tile_convolution(t, &part))
+            return false;
+    }
+    return true;
+}
+
 bool tile_steps(struct step_list *list)
 {
     struct step **wholes = list->steps;
@@ -297,7 +326,10 @@ bool tile_steps(struct step_list *list)
     for (size_t i = 0; i < count; i++) {
         struct tiler t = {list, wholes[i]};
         struct step whole = *wholes[i];
-        if (!(step_has_weights(&whole) ? tile_convolution : tile_elementwise)(&t, &whole))
+        bool tiled = whole.task.type == TASK_PE_POOL ? tile_pool(&t, &whole)
+                     : step_has_weights(&whole)      ? tile_convolution(&t, &whole)
+                                                     : tile_elementwise(&t, &whole);
+        if (!tiled)
             return false;
     }
     return true;

@@ -163,7 +163,8 @@ static bool is_in_place(const struct placed_task *placed, enum port_index source
     const struct task *task = placed->task;
     const struct placed_port *from = &placed->ports[source];
     const struct placed_port *to = &placed->ports[PORT_RESULT];
-    bool by_element = task->type == TASK_NE ? task->ne.implicit_kernel : !task_reduces(task);
+    bool by_element = task->type == TASK_NE ? task->ne.implicit_kernel
+                                            : !task_reduces(task) && task->type != TASK_PE_POOL;
     return by_element && task_uses_port(task, source) && port_stays_in_l2(&task->ports[source]) &&
            from->grid.base == to->grid.base &&
            memcmp(from->extent, to->extent, sizeof to->extent) == 0 &&
