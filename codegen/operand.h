@@ -54,7 +54,6 @@ struct buffer {
 
     /* Written by schedule/scratch.c, for a temporary that is not resident. */
     struct {
-        bool placed;
         int64_t offset;
         uint32_t interleave; /* lines stored side by side; 0 for none */
     } scratch;

@@ -19,6 +19,7 @@ static const struct step_list *plan_up_to_steps(struct plan *plan, const struct 
         model->vocabulary = shape_elements(graph->outputs[0].node->shape);
     model_add_entry(graph->arena, model, MAIN_ENTRY);
     plan->weights = weight_pool_create(graph->arena);
+    plan->weights->merges = true;
 
     struct selection *selection = select_steps(graph, model, plan->weights);
     if (!selection || !tile_steps(&selection->list) || !steps_verify(&selection->list))

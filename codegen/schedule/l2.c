@@ -4,15 +4,16 @@
 
 #include <stdlib.h>
 
+#include "codegen/schedule/first_fit.h"
+
 /* Apple's longest run without a switch point is 61 tasks, in ResNet-50. */
 enum { STRETCH_STEPS = 61 };
 
 struct allocator {
     const struct step_list *list;
     struct step_range range;
-    struct buffer **buffers; /* the candidates, by their first step */
+    struct buffer **buffers; /* the candidates */
     size_t buffer_count;
-    struct buffer **neighbours;
 };
 
 static int64_t l2_bytes(const struct buffer *buffer)
@@ -130,34 +131,6 @@ static int compare(int64_t a, int64_t b)
     return (a > b) - (a < b);
 }
 
-static int by_address(const void *a, const void *b)
-{
-    return compare((*(struct buffer *const *)a)->l2.address,
-                   (*(struct buffer *const *)b)->l2.address);
-}
-
-static int64_t lowest_free_address(struct allocator *a, const struct buffer *buffer)
-{
-    size_t low = 0; /* the first candidate that can still be alive */
-    for (size_t high = a->buffer_count; low < high;) {
-        size_t middle = (low + high) / 2;
-        if (a->buffers[middle]->life.first + LONGEST_STAY_STEPS < buffer->life.first)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    size_t count = 0;
-    for (size_t i = low; i < a->buffer_count && a->buffers[i]->life.first <= buffer->life.last; i++)
-        if (a->buffers[i]->l2.resident && a->buffers[i]->life.last >= buffer->life.first)
-            a->neighbours[count++] = a->buffers[i];
-    qsort(a->neighbours, count, sizeof(struct buffer *), by_address);
-
-    int64_t address = 0;
-    for (size_t i = 0; i < count && a->neighbours[i]->l2.address < address + l2_bytes(buffer); i++)
-        address = max64(address, a->neighbours[i]->l2.address + l2_bytes(a->neighbours[i]));
-    return address;
-}
-
 static int64_t stream_bytes_of(const struct chip *target, const struct step *step)
 {
     int64_t bytes = 0;
@@ -241,18 +214,20 @@ void l2_allocate(const struct step_list *list, struct step_range range)
 {
     struct allocator a = {.list = list, .range = range};
     find_candidates(&a);
-    a.neighbours = NEW_ARRAY(list->arena, struct buffer *, a.buffer_count);
-    struct buffer **ranked =
-        arena_copy(list->arena, a.buffers, a.buffer_count * sizeof(struct buffer *));
-    qsort(ranked, a.buffer_count, sizeof(struct buffer *), by_worth);
+    if (a.buffer_count)
+        qsort(a.buffers, a.buffer_count, sizeof(struct buffer *), by_worth);
+    struct arena *arena = arena_child(list->arena);
+    struct first_fit *fit = first_fit_create(arena, range);
     for (size_t i = 0; i < a.buffer_count; i++) {
-        struct buffer *buffer = ranked[i];
-        buffer->l2.address = lowest_free_address(&a, buffer);
+        struct buffer *buffer = a.buffers[i];
+        buffer->l2.address = first_fit_find(fit, buffer, l2_bytes(buffer));
         buffer->l2.resident = true; /* so that its own streams are not counted */
-        if (!claim(&a, buffer->life.first, buffer->life.last,
-                   buffer->l2.address + l2_bytes(buffer)))
+        if (claim(&a, buffer->life.first, buffer->life.last, buffer->l2.address + l2_bytes(buffer)))
+            first_fit_take(fit, buffer, buffer->l2.address, l2_bytes(buffer));
+        else
             buffer->l2.resident = false;
     }
+    arena_destroy(arena);
     for (size_t i = range.first; i < range.end; i++)
         i = keep_source(&a, i);
 }

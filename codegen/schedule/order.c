@@ -342,9 +342,9 @@ static void order_fetches(struct orderer *o, size_t index)
             continue;
         task->ports[p].dma.wait_writes = 1;
         if (task_engine(task) == ENGINE_NE)
-            bar_writers(o, index, p, stamp - 1);
+            bar_writers(o, index, (int)p, stamp - 1);
         else if (p == PORT_SOURCE1)
-            bar_writers(o, index, p, stamp);
+            bar_writers(o, index, (int)p, stamp);
         else
             await(o, stamp, p, writers, o->barriers[stamp].own.in_memory);
     }

@@ -1,9 +1,11 @@
 /* A program takes steps, in order, until one more would pass a limit. */
 #include "codegen/schedule/partition.h"
 
-/* A program, its scratch and its caches must fit the address window together. */
+/* A program, its scratch and its caches must fit the address window together. So the constants
+ * get less where they and the most temporaries that are alive at once would leave too little. */
 #define PROGRAM_CONSTANT_BYTES (3 * GIB / 2)
-#define PROGRAM_TEMPORARY_BYTES GIB
+#define CONSTANT_AND_TEMPORARY_BYTES (5 * GIB / 2)
+#define LEAST_CONSTANT_BYTES (64 * MIB)
 /* A step is at most three tasks: itself, and a copy that parks each source. */
 enum { PROGRAM_STEPS = MAX_TASKS / 3 };
 
@@ -19,7 +21,7 @@ static const double slowest_task_seconds = 5e-6;
 struct load {
     size_t number;      /* the program's, from 1 */
     size_t *counted_in; /* for each weight, the number of the last program that counted it */
-    int64_t constant_bytes, temporary_bytes;
+    int64_t constant_bytes;
     double seconds;
     /* In rising order, with room for the ports and the kernel of one step too many. */
     size_t surfaces[SLOT_COUNT + PORT_COUNT + 1];
@@ -46,18 +48,16 @@ static void add_weight(struct load *load, const struct packed_weight *weight)
     }
 }
 
-static void add_buffer(struct load *load, const struct buffer *buffer, size_t step)
+static void add_buffer(struct load *load, const struct buffer *buffer)
 {
     if (!buffer)
         return;
     if (buffer_is_in_surface(buffer))
         add_surface(load, buffer->surface.index);
     add_weight(load, buffer->weight);
-    if (buffer->kind == BUFFER_TEMPORARY && buffer->life.first == step)
-        load->temporary_bytes += buffer_bytes(buffer);
 }
 
-static void add_step(struct load *load, const struct step *step, size_t index)
+static void add_step(struct load *load, const struct step *step)
 {
     const struct task *task = &step->task;
     double bytes = 0;
@@ -65,11 +65,11 @@ static void add_step(struct load *load, const struct step *step, size_t index)
         const struct operand *operand = &step->operands[port];
         if (!operand->buffer)
             continue;
-        add_buffer(load, operand->buffer, index);
+        add_buffer(load, operand->buffer);
         int64_t rows = operand_elements(operand) / operand->dim[AXIS_W];
         bytes += (double)(rows * align_up(ELEMENT_BYTES * operand->dim[AXIS_W], DMA_ALIGNMENT));
     }
-    add_buffer(load, step->kernel_buffer, index);
+    add_buffer(load, step->kernel_buffer);
     add_weight(load, step->kernel);
     add_weight(load, step->table);
 
@@ -87,11 +87,28 @@ static size_t surface_slots(const struct chip *target)
     return SLOT_COUNT - target->first_surface_slot;
 }
 
-static bool fits(const struct chip *target, const struct load *load)
+static int64_t most_constant_bytes(const struct step_list *list)
 {
-    return load->surface_count <= surface_slots(target) &&
-           load->constant_bytes <= PROGRAM_CONSTANT_BYTES &&
-           load->temporary_bytes <= PROGRAM_TEMPORARY_BYTES && load->seconds <= program_seconds;
+    int64_t *ending = NEW_ARRAY(list->arena, int64_t, list->step_count);
+    int64_t alive = 0;
+    int64_t peak = 0;
+    for (size_t i = 0; i < list->step_count; i++) {
+        const struct buffer *result = list->steps[i]->operands[PORT_RESULT].buffer;
+        if (result->kind == BUFFER_TEMPORARY && result->life.first == i) {
+            alive += buffer_bytes(result);
+            ending[result->life.last] += buffer_bytes(result);
+        }
+        peak = max64(peak, alive);
+        alive -= ending[i];
+    }
+    return min64(PROGRAM_CONSTANT_BYTES,
+                 max64(CONSTANT_AND_TEMPORARY_BYTES - peak, LEAST_CONSTANT_BYTES));
+}
+
+static bool fits(const struct chip *target, const struct load *load, int64_t most_constants)
+{
+    return load->surface_count <= surface_slots(target) && load->constant_bytes <= most_constants &&
+           load->seconds <= program_seconds;
 }
 
 /* If there are slots for all, an input that nothing reads is still a port of the first program. */
@@ -117,6 +134,7 @@ static void add_program(struct arena *arena, struct model *model, const struct l
 struct step_range *partition_steps(const struct step_list *list, struct model *model)
 {
     size_t *counted_in = NEW_ARRAY(list->arena, size_t, list->weights->count);
+    int64_t most_constants = most_constant_bytes(list);
     struct step_range *ranges = NULL;
     size_t count = 0;
     for (size_t end = 0; end < list->step_count;) {
@@ -126,8 +144,8 @@ struct step_range *partition_steps(const struct step_list *list, struct model *m
             add_all_tensors(&load, model);
         for (; end < list->step_count && end - first < PROGRAM_STEPS; end++) {
             struct load more = load;
-            add_step(&more, list->steps[end], end);
-            if (end > first && !fits(list->target, &more))
+            add_step(&more, list->steps[end]);
+            if (end > first && !fits(list->target, &more, most_constants))
                 break;
             load = more;
         }

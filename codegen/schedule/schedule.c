@@ -42,14 +42,16 @@ struct program_plan *schedule_steps(const struct step_list *list, struct model *
     struct entry *entry = model_main(model);
     find_lives(list);
     const struct step_range *ranges = partition_steps(list, model);
-    int64_t carried_bytes = scratch_place_carried(list, ranges);
+    for (size_t i = 0; i < entry->program_count; i++)
+        l2_allocate(list, ranges[i]);
+    scratch_allocate(list);
+    int64_t carried_bytes = scratch_carried_end(list, ranges);
 
     struct program_plan *plans = NEW_ARRAY(list->arena, struct program_plan, entry->program_count);
     struct binder *binder = binder_create(list);
     for (size_t i = 0; i < entry->program_count; i++) {
         struct program *program = &entry->programs[i];
-        l2_allocate(list, ranges[i]);
-        program->scratch_bytes = scratch_allocate(list, ranges[i], carried_bytes);
+        program->scratch_bytes = scratch_end(list, ranges[i]);
         size_t count = 0;
         struct step **steps = park_sources(list, ranges[i], &count);
         plans[i] = bind_program(binder, steps, count, program);

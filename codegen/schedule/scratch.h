@@ -1,16 +1,16 @@
-/* Places the temporaries that are not resident in scratch, the memory that all programs share:
- *
- *     | values carried from one program to another | those of the program that is running |
- */
+/* Places the temporaries that are not resident in scratch, the memory that all programs share. */
 #ifndef CODEGEN_SCHEDULE_SCRATCH_H
 #define CODEGEN_SCHEDULE_SCRATCH_H
 
 #include "codegen/steps.h"
 
-/* `programs` covers every step. Returns the end of the carried values. */
-int64_t scratch_place_carried(const struct step_list *list, const struct step_range *programs);
+/* Call it once L2 is allocated for every program. */
+void scratch_allocate(const struct step_list *list);
 
-/* Places a program's own values from `start` on. Returns the end of all that it touches. */
-int64_t scratch_allocate(const struct step_list *list, struct step_range range, int64_t start);
+/* The end of all that the steps touch in scratch. */
+int64_t scratch_end(const struct step_list *list, struct step_range range);
+
+/* The end of the values that one program leaves for another. `programs` covers every step. */
+int64_t scratch_carried_end(const struct step_list *list, const struct step_range *programs);
 
 #endif

@@ -1,13 +1,16 @@
 #include "codegen/weights/pool.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+#include "container/hash.h"
 #include "ir/graph.h"
 #include "ir/schema.h"
 
 enum {
-    MOST_SHARED_TABLES = 256,   /* bounds the search for an equal table */
+    MOST_RELATIVES = 256, /* of one hash; bounds the search for an equal weight */
+    MOST_VALUES_HASHED = 16,
     MOST_NODES_COMPARED = 1024, /* constants that take more to compute count as unequal */
 };
 
@@ -32,7 +35,7 @@ int64_t weight_key_bytes(const struct weight_key *key)
     return bytes;
 }
 
-static bool same_source(const struct source *a, const struct source *b)
+static bool same_source(const struct source *a, const struct source *b, int64_t elements)
 {
     if (a->kind != b->kind || a->dtype != b->dtype)
         return false;
@@ -42,7 +45,8 @@ static bool same_source(const struct source *a, const struct source *b)
         return strcmp(a->path, b->path) == 0 && a->offset == b->offset &&
                (a->fd >= 0 || strcmp(a->name, b->name) == 0);
     case SOURCE_VALUES:
-        return a->values == b->values;
+        return a->values == b->values || memcmp((const void *)a->values, (const void *)b->values,
+                                                (size_t)elements * sizeof *a->values) == 0;
     case SOURCE_FILL:
         return a->fill == b->fill && !signbit(a->fill) == !signbit(b->fill);
     case SOURCE_RANDOM:
@@ -59,7 +63,7 @@ static bool same_constant(const struct node *a, const struct node *b, int *budge
         !shape_equal(a->shape, b->shape))
         return false;
     if (a->op == OP_CONSTANT)
-        return same_source(a->source, b->source);
+        return same_source(a->source, b->source, shape_elements(a->shape));
     struct attr_fields fields = attr_fields(a->op);
     for (const struct attr_spec *field = fields.at; field->name; field++)
         if (!attr_equal(field, &a->attrs, &b->attrs))
@@ -91,24 +95,63 @@ bool weight_key_equal(const struct weight_key *a, const struct weight_key *b)
 struct weight_pool *weight_pool_create(struct arena *arena)
 {
     struct weight_pool *pool = NEW(arena, struct weight_pool);
-    pool->arena = pool->by_tensor.arena = arena;
+    pool->arena = pool->by_hash.arena = arena;
     return pool;
 }
+
+static uint64_t mix(uint64_t hash, int64_t value)
+{
+    return XXH64(&value, sizeof value, hash);
+}
+
+static uint64_t hash_source(uint64_t hash, const struct source *source, int64_t elements)
+{
+    switch (source->kind) {
+    case SOURCE_FILE:
+        return source->fd >= 0 ? mix(hash, source->offset)
+                               : XXH64(source->name, strlen(source->name), hash);
+    case SOURCE_VALUES:
+        return XXH64(source->values,
+                     (size_t)min64(elements, MOST_VALUES_HASHED) * sizeof *source->values, hash);
+    case SOURCE_FILL:
+        return XXH64(&source->fill, sizeof source->fill, hash);
+    case SOURCE_RANDOM:
+        break;
+    }
+    return mix(hash, (int64_t)source->seed);
+}
+
+/* Of enough to tell tensors, and the slices of one, apart. */
+static uint64_t hash_constant(uint64_t hash, const struct node *node, int *budget)
+{
+    if (!node || --*budget < 0)
+        return hash;
+    hash = mix(mix(hash, node->op), shape_elements(node->shape));
+    if (node->op == OP_CONSTANT)
+        return hash_source(hash, node->source, shape_elements(node->shape));
+    if (node->op == OP_SLICE)
+        hash = mix(hash, node->attrs.slice.start);
+    for (size_t i = 0; i < node->input_count; i++)
+        hash = hash_constant(hash, node->inputs[i], budget);
+    return hash;
+}
+
+struct weight_list {
+    const struct packed_weight **weights;
+    size_t count;
+};
 
 /* The weights among which one with an equal key would be; NULL if it is not to be shared. */
 static struct weight_list *find_relatives(struct weight_pool *pool, const struct weight_key *key)
 {
-    if (key->kind == WEIGHT_TABLE)
-        return &pool->tables;
-    if (!pool->merges)
+    if (key->kind != WEIGHT_TABLE && !pool->merges)
         return NULL;
-    const struct node *root = key->values;
-    while (root->input_count)
-        root = root->inputs[0];
-    const char *tensor = root->source->name;
-    if (tensor && !names_get(&pool->by_tensor, tensor))
-        names_set(&pool->by_tensor, tensor, NEW(pool->arena, struct weight_list));
-    return tensor ? names_get(&pool->by_tensor, tensor) : NULL;
+    int budget = MOST_NODES_COMPARED;
+    uint64_t hash = hash_constant(XXH64(key->table, TABLE_BYTES, 0), key->values, &budget);
+    const char *name = arena_printf(pool->arena, "%" PRIx64, hash);
+    if (!names_get(&pool->by_hash, name))
+        names_set(&pool->by_hash, name, NEW(pool->arena, struct weight_list));
+    return names_get(&pool->by_hash, name);
 }
 
 const struct packed_weight *weight_pool_get(struct weight_pool *pool, const struct weight_key *key)
@@ -120,7 +163,7 @@ const struct packed_weight *weight_pool_get(struct weight_pool *pool, const stru
     struct packed_weight *weight = NEW(pool->arena, struct packed_weight);
     *weight = (struct packed_weight){*key, pool->count, weight_key_bytes(key)};
     PUSH(pool->arena, pool->weights, pool->count, weight);
-    if (relatives && (key->kind != WEIGHT_TABLE || relatives->count < MOST_SHARED_TABLES))
+    if (relatives && relatives->count < MOST_RELATIVES)
         PUSH(pool->arena, relatives->weights, relatives->count, weight);
     return weight;
 }

@@ -26,8 +26,9 @@ struct weight_key {
 };
 
 int64_t weight_key_bytes(const struct weight_key *key);
-/* True only if they pack to the same bytes. Constants are compared by where they are stored and by
- * what is done to them, so the two may come from different graphs. */
+/* True only if they pack to the same bytes. Constants are compared by where they are stored, or
+ * by their values if those are in memory, and by what is done to them, so the two may come from
+ * different graphs. */
 bool weight_key_equal(const struct weight_key *a, const struct weight_key *b);
 /* Elements from one row of an image to the next. */
 int64_t weight_image_pitch(const struct weight_key *key);
@@ -42,14 +43,10 @@ struct weight_pool {
     struct arena *arena;
     const struct packed_weight **weights;
     size_t count;
-    bool merges; /* equal keys that lead back to a named tensor give one weight; at first false */
+    bool merges; /* equal keys give one weight; at first false */
 
     /* The rest is private. */
-    struct weight_list {
-        const struct packed_weight **weights;
-        size_t count;
-    } tables;
-    struct names by_tensor; /* a list for each */
+    struct names by_hash; /* a list of weights for each */
 };
 
 struct weight_pool *weight_pool_create(struct arena *arena);

@@ -29,6 +29,58 @@ static void values_stay_in_l2_only_if_they_fit(void **state)
     trial_check(large, 0.001);
 }
 
+static int64_t scratch_bytes(const struct plan *plan)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < model_main(&plan->model)->program_count; i++)
+        bytes = max64(bytes, model_main(&plan->model)->programs[i].scratch_bytes);
+    return bytes;
+}
+
+/* Each step needs its source and its result, and no more. */
+static void a_chain_takes_two_places_in_scratch(void **state)
+{
+    struct trial *run = chain(*state, SHAPE(8, 400, 384), 6);
+    struct trial *deep = chain(*state, SHAPE(64, 512, 1024), 120);
+    for (size_t c = 0; c < chip_count(); c++) {
+        assert_int_equal(scratch_bytes(plan_for(run, chip_at(c))), 2 * 8 * 400 * 384 * 2);
+        const struct plan *plan = plan_for(deep, chip_at(c));
+        assert_true(model_main(&plan->model)->program_count > 1);
+        assert_int_equal(scratch_bytes(plan), 2 * 64 * MIB);
+    }
+    trial_check(run, 0.001);
+}
+
+static void many_values_do_not_cut_a_program(void **state)
+{
+    struct trial *t = chain(*state, SHAPE(64, 512, 1024), 24); /* 1.5 GiB in all */
+    assert_int_equal(model_main(&plan_for(t, chip_default())->model)->program_count, 1);
+}
+
+static const struct plan *plan_causal_layers(struct fixture *f, const struct chip *chip, int depth)
+{
+    struct trial *t = trial_begin(f, 1);
+    struct node *x = graph_input(t->graph, SHAPE(1, 4, 640, 64));
+    struct attrs attrs = attrs_default(OP_ATTENTION);
+    attrs.attention.is_causal = true;
+    for (int i = 0; i < depth; i++)
+        x = graph_add(t->graph, OP_ATTENTION, (struct node *[]){x, x, x}, 3, &attrs);
+    trial_output(t, x);
+    return plan_for(t, chip);
+}
+
+static void depth_adds_neither_scratch_nor_masks(void **state)
+{
+    for (size_t c = 0; c < chip_count(); c++) {
+        const struct plan *shallow = plan_causal_layers(*state, chip_at(c), 4);
+        const struct plan *deep = plan_causal_layers(*state, chip_at(c), 16);
+        /* Which small values stay in L2 can differ. */
+        assert_in_range(scratch_bytes(deep), 1, scratch_bytes(shallow) + L2_BYTES);
+        assert_int_equal(model_main(&deep->model)->programs->constant_bytes,
+                         model_main(&shallow->model)->programs->constant_bytes);
+    }
+}
+
 static void a_chain_of_layers_is_staged_once(void **state)
 {
     struct trial *t = trial_begin(*state, 1);
@@ -126,6 +178,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(values_stay_in_l2_only_if_they_fit),
+        TEST(a_chain_takes_two_places_in_scratch),
+        TEST(many_values_do_not_cut_a_program),
+        TEST(depth_adds_neither_scratch_nor_masks),
         TEST(a_chain_of_layers_is_staged_once),
         TEST(batch_norm_folds_into_the_layer_before),
         TEST(more_tensors_than_slots_take_more_programs),

@@ -157,7 +157,7 @@ static void programs_share_buffers_and_take_turns_in_a_small_window(void **state
     for (int i = 0; i < TERMS; i++) {
         text_printf(&inputs, "  x%d: [1, %d]\n", i, WIDTH);
         text_printf(&constants, "  w%d: {shape: [%d, %d], fill: %g}\n", i, WIDTH, WIDTH,
-                    (double)(i % 7) / WIDTH);
+                    (i - TERMS / 2.0) / WIDTH);
         text_printf(&nodes, "- {name: t%d, op: linear, inputs: [x%d, w%d]}\n", i, i, i);
         text_printf(&nodes, "- {name: s%d, op: add, inputs: [t%d, %s]}\n", i, i,
                     i ? arena_printf(f->arena, "s%d", i - 1) : "x0");
@@ -172,7 +172,7 @@ static void programs_share_buffers_and_take_turns_in_a_small_window(void **state
     int expected = 1;
     struct text command = {.arena = f->arena};
     for (int i = 0; i < TERMS; i++) {
-        expected += i % 7;
+        expected += i - TERMS / 2;
         text_printf(&command, "--input x%d=x.npy ", i);
     }
     for (int kib = 4608; kib >= 2560; kib -= 512) { /* it needs a little over 4 MiB */
