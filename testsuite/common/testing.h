@@ -7,6 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* cmocka 2 deprecates assertions whose replacements cmocka 1 lacks. The spelling is 2.0.1's. */
+#define CMOCKA_DISABLE_DEPRECTATION_WARNINGS
+#define CMOCKA_DISABLE_DEPRECATION_WARNINGS
 #include <cmocka.h>
 
 #ifdef __clang_analyzer__ /* cmocka does not say that a failed assertion ends the test */

@@ -6,7 +6,7 @@
 . "$(dirname "$0")/common.sh"
 need dpkg-query nm ninja
 mkdir -p "$2"
-native=$1 build=$(cd "$2" && pwd) zig=$3
+native=$(cd "$1" && pwd) build=$(cd "$2" && pwd) zig=$3
 stubs=$build/stubs
 mkdir -p "$stubs"/{bin,include,lib/pkgconfig}
 
@@ -50,8 +50,8 @@ PKG_CONFIG_LIBDIR=$stubs/lib/pkgconfig cmake -S "$source_dir" -B "$build" -G Nin
     -DCMAKE_AR="$stubs/bin/ar" -DCMAKE_RANLIB="$stubs/bin/ranlib" -DCMAKE_INSTALL_NAME_TOOL=false \
     -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS="-O0 -g0 -fno-sanitize=undefined" \
     -DCMAKE_PREFIX_PATH="$stubs" -DIconv_INCLUDE_DIR="$stubs/include" \
-    -DANECC_WERROR=ON
-cmake --build "$build"
+    -DANECC_EXECUTABLE="$native/bin/anecc" -DANECC_WERROR=ON
+cmake --build "$build" -- -k 0
 
 for file in bin/{anecc,anerun,anedump} driver/libanecc.dylib runtime/libane_rt.dylib; do
     # The magic number of a 64-bit Mach-O file, and the processor type of arm64.
