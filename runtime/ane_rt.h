@@ -28,7 +28,7 @@ typedef struct ane_options {
      * there is one that fits the model, else the emulator. */
     const char *device;
     int threads;       /* of the emulator; 0: one for each processor */
-    int find_overflow; /* watch for ane_first_overflow(); needs the emulator */
+    int find_overflow; /* insists on the emulator, and leaves overflows to ane_first_overflow() */
     /* The most device memory to hold at once; 0: the driver's 3.5 GiB. */
     uint64_t window_bytes;
     /* Gets each warning. NULL prints them on standard error. */
@@ -96,8 +96,9 @@ ANE_API uint16_t *ane_map(ane_model *model, const ane_tensor *tensor);
 /* Runs the model once and waits for it. Every input must have been written or mapped. */
 ANE_API int ane_run(ane_model *model);
 
-/* With find_overflow: the first layer of the last run or step that made an infinity out of
- * finite values, or NULL if none did. */
+/* On the emulator: the first layer of the last run or step that made an infinity out of
+ * finite values, or NULL if none did. Without find_overflow, a model's first also draws a warning.
+ */
 ANE_API const char *ane_first_overflow(const ane_model *model);
 
 /* Decoders, which take one token a step and keep a key-value cache on the device. */

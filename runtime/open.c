@@ -80,7 +80,7 @@ static struct device *open_device(ane_model *model)
         .target = target,
         .threads = model->options.threads,
         .window_bytes = (int64_t)model->options.window_bytes,
-        .watcher = model->options.find_overflow ? programs_note_overflow : NULL,
+        .watcher = programs_note_overflow,
         .context = model,
     };
     struct submit_device *emulator = emulator_open(model->arena, &options, &model->diag);

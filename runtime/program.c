@@ -131,6 +131,18 @@ static bool run_program(ane_model *model, const struct program *program, struct 
            model->device->run(model->device, home, &bindings, &model->diag) == 0;
 }
 
+/* Once for a model: a decoder would say it at every step. */
+static void warn_of_overflow(ane_model *model)
+{
+    if (!model->first_overflow || model->warned_of_overflow || model->options.find_overflow)
+        return;
+    model->warned_of_overflow = true;
+    diag_warning(&model->diag, NULL,
+                 "'%s' is the first layer that overflows, so results may be wrong even where they "
+                 "are finite",
+                 model->first_overflow);
+}
+
 bool programs_run(ane_model *model)
 {
     model->has_results = false;
@@ -139,6 +151,7 @@ bool programs_run(ane_model *model)
         if (!run_program(model, &model_main(model->file)->programs[i], model->homes[i]))
             return blame(model, i);
     model->has_results = true;
+    warn_of_overflow(model);
     return true;
 }
 

@@ -28,6 +28,7 @@ struct ane_model {
 
     const struct program *running;
     const char *first_overflow;
+    bool warned_of_overflow;
     char overflow_task[32]; /* the name, in a file that has no layers */
 
     const ane_tensor *logits;

@@ -38,7 +38,7 @@ ane_model *open_model(struct session *s, const char *device)
 bool check_overflow(struct session *s, const char *when)
 {
     const char *layer = ane_first_overflow(s->model);
-    return !layer ||
+    return !layer || !s->request.options.find_overflow ||
            diag_error(&s->diag, NULL, "the first layer that overflows%s is '%s'", when, layer);
 }
 
@@ -48,10 +48,11 @@ void warn_of_infinities(struct session *s, const char *name, const uint16_t *hal
     for (size_t i = 0; i < count; i++)
         infinite += !fp16_is_finite(halves[i]);
     if (infinite)
-        diag_warning(&s->diag, NULL,
-                     "'%s' is not finite in %zu of %zu values; --find-overflow names the first "
-                     "layer that overflows",
-                     name, infinite, count);
+        diag_warning(&s->diag, NULL, "'%s' is not finite in %zu of %zu values%s", name, infinite,
+                     count,
+                     strcmp(ane_device(s->model), "emulator") == 0
+                         ? ""
+                         : "; --find-overflow names the first layer that overflows");
 }
 
 bool flush_results(struct session *s)

@@ -85,7 +85,7 @@ void run_watch(struct run *run, const float *values, const float *a, const float
 {
     /* Nearly every line ends at this first loop, which the compiler makes vector code of. */
     int large = 0;
-    for (int64_t i = 0; run->watching && i < count; i++)
+    for (int64_t i = 0; i < count; i++)
         large |= fabsf(values[i]) >= FP16_OVERFLOW;
     for (int64_t i = 0; large && !run->overflowed && i < count; i++)
         if (fabsf(values[i]) >= FP16_OVERFLOW && !(a && isinf(a[i])) && !(b && isinf(b[i])))

@@ -45,8 +45,7 @@ struct run {
     const struct placed_task *placed;
     const struct task *task;
 
-    bool watching;          /* for overflow, which costs time */
-    atomic_bool overflowed; /* only when watching */
+    atomic_bool overflowed;
 };
 
 /* Moves the task's data and computes it. Returns false after a fault. */

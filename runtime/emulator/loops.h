@@ -63,8 +63,6 @@ struct loops {
     void (*read_sums)(float *to, const struct sums *sums);
 };
 
-#define widen_operands(to, from, count, scale, ceiling) widen(to, from, count)
-
 const struct loops *loops_plain(void);
 /* The fastest that this processor runs. */
 const struct loops *loops_best(void);

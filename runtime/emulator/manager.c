@@ -214,8 +214,7 @@ static bool run_order(void *context)
                           .loops = manager->machine->loops,
                           .job = job,
                           .placed = &job->placed[i],
-                          .task = &job->tasks[i],
-                          .watching = manager->options.watcher != NULL};
+                          .task = &job->tasks[i]};
         if (!run_task(&run))
             return false;
         if (run.overflowed && manager->options.watcher)

@@ -161,8 +161,8 @@ static bool read_batch(struct neural *ne, int64_t core, struct core_batch *batch
         const uint8_t *row = take(ne, core, 2 * batch->lanes);
         if (!row)
             return false;
-        ne->run->loops->widen_operands(filters->biases + batch->first_channel * task->outputs_x,
-                                       row, batch->lanes, 1, INFINITY);
+        ne->run->loops->widen(filters->biases + batch->first_channel * task->outputs_x, row,
+                              batch->lanes);
     }
     if (task->ne.sparse) {
         if (!read_sparse(ne, core, batch, expanded))

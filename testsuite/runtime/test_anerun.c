@@ -144,7 +144,8 @@ static void the_first_layer_that_overflows_is_named(void **state)
                   "- {name: last, op: mul, inputs: [culprit, first]}\n");
     npy_save(f, "x.npy", "|u1", "(1, 2)", (uint8_t[]){1, 100}, 2);
     assert_run(f, 0, "", "anecc m.yaml -o m.hwx");
-    assert_run(f, 0, "not finite in 1 of 2 values; --find-overflow", RUN "--input x.npy");
+    assert_run(f, 0, "not finite in 1 of 2 values", RUN "--input x.npy");
+    assert_run(f, 0, "warning: 'culprit' is the first layer that overflows", RUN "--input x.npy");
     assert_run(f, 1, "overflows is 'culprit'", RUN "--input x.npy --find-overflow");
 }
 
