@@ -154,6 +154,64 @@ static void narrow_strided_batches_have_apples_hashes(void **state)
     }
 }
 
+/* What the records called "indexed" have after the blob's header: a linear congruential sequence
+ * gives each weight's sign, exponent and mantissa, so that no other order has the same hash. */
+static void fill_distinct(uint16_t *halves, int64_t count)
+{
+    uint32_t x = 3991;
+    for (int64_t i = 0; i < count; i++) {
+        x = x * 1664525 + 1013904223;
+        halves[i] = (uint16_t)((x >> 31) << 15 | ((x >> 26) % 7 + 8) << 10 | (x >> 11) % 1024);
+    }
+}
+
+/* From the same place. The first two end in an uneven round. The third is two tasks of 16 channels
+ * a core, of which the last channels' comes first. */
+static void dense_layers_of_distinct_weights_have_apples_hashes(void **state)
+{
+    static const struct {
+        const char *name, *hash;
+        int64_t piece[4], pieces, side;
+    } layers[] = {
+        {"layer_conv_indexed_k1_c96_n24_s16_st1_g1_bias0_same",
+         "750a1b2a99a525b01df916545568ff2aaa590b0a58520d98cb1f55bf9b469740",
+         {24, 96, 1, 1},
+         1,
+         16},
+        {"layer_conv_indexed_k5_c16_n24_s16_st1_g1_bias0_same",
+         "5b1ad43481f6649c9b35771588a7a187e4dc9d486a79d25045b979bc8efa18ba",
+         {24, 16, 5, 5},
+         1,
+         16},
+        {"layer_conv_indexed_k3_c128_n512_s35_st1_g1_bias0_same",
+         "b24b570aefd57eb52b4338cdea52ad2324c3961c709e5491933fe354d9956d1e",
+         {256, 128, 3, 3},
+         2,
+         35},
+    };
+    struct fixture *f = *state;
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        const int64_t *dim = layers[i].piece;
+        int64_t count = dim[0] * dim[1] * dim[2] * dim[3];
+        int64_t all = count * layers[i].pieces;
+        uint16_t *weights = fill_halves(f->arena, FILL_HEADER, all, 0, 2 * all);
+        fill_distinct(weights + 64, all - 64);
+        struct convolution c = convolution_of_weight(dim, 4, 1, 1);
+        c.out_height = c.out_width = layers[i].side;
+        struct text packed = {.arena = f->arena};
+        for (int64_t piece = layers[i].pieces - 1; piece >= 0; piece--) {
+            struct weight_key key = {
+                .kind = WEIGHT_KERNEL,
+                .values = halves_constant(f, "weights", weights + piece * count, count),
+                .layout = convolution_layout(chip_find("m1"), &c)};
+            text_append(&packed, (const char *)weight_pack(f->arena, &key, &f->diag),
+                        (size_t)weight_key_bytes(&key));
+        }
+        if (strcmp(sha256_hex(f->arena, packed.data, packed.length), layers[i].hash) != 0)
+            fail_msg("%s has another hash", layers[i].name);
+    }
+}
+
 /* The sizes of layer_conv_indexed_k1_c96_n24_s16_st1_g1_bias1_same, from the same place, and of the
  * last layer of ResNet-50, in its plugins/H13/H13ResNet50Facts.inc. */
 static void an_uneven_last_round_has_apples_sizes(void **state)
@@ -258,6 +316,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(constants_have_apples_hashes),
         TEST(narrow_strided_batches_have_apples_hashes),
+        TEST(dense_layers_of_distinct_weights_have_apples_hashes),
         TEST(an_uneven_last_round_has_apples_sizes),
         TEST(apples_programs_read_and_are_written_back_alike),
         TEST(anec_files_have_the_published_hashes),
