@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 char *format_shape(struct arena *arena, const int64_t *dims, size_t rank)
 {
@@ -73,11 +74,11 @@ struct node *reader_constant(struct graph_reader *r, const struct source *source
 static struct node *stand_in(struct graph_reader *r, enum op op, struct node *const *inputs,
                              size_t index)
 {
-    bool over_last_axis = (op == OP_LAYER_NORM || op == OP_RMS_NORM) && index == 1;
-    if (over_last_axis || (op == OP_BATCH_NORM && index == 3)) {
-        struct shape like = inputs[over_last_axis ? 0 : 1]->shape;
-        return graph_fill(r->graph, (struct shape){1, {like.dim[like.rank - 1]}}, 1);
-    }
+    const char *const *names = op_def(op)->inputs;
+    bool is_norm = op_def(op)->min_inputs <= index && index + 1 < op_def(op)->max_inputs &&
+                   index < MAX_NAMED_INPUTS && names[index] && strcmp(names[index], "weight") == 0;
+    if (is_norm)
+        return graph_fill(r->graph, inputs[index + 1]->shape, 1);
     diag_error(r->diag, r->graph->layer->loc, "input %zu of '%s' cannot be left out", index + 1,
                op_name(op));
     return NULL;

@@ -27,6 +27,17 @@ struct node *make_number(struct graph *g, double value)
     return graph_fill(g, (struct shape){1, {1}}, value);
 }
 
+struct node *make_with(struct graph *g, enum op op, struct node *x, double value)
+{
+    return x ? make_binary(g, op, x, make_number(g, value)) : NULL;
+}
+
+struct node *make_bools(struct graph *g, struct shape shape, bool value)
+{
+    struct source source = {.kind = SOURCE_FILL, .dtype = DTYPE_BOOL, .fd = -1, .fill = value};
+    return graph_constant(g, shape, &source);
+}
+
 struct node *make_values(struct graph *g, struct shape shape, const float *values)
 {
     struct source source = {.kind = SOURCE_VALUES, .dtype = DTYPE_F32, .fd = -1, .values = values};
@@ -77,14 +88,29 @@ struct node *make_permute(struct graph *g, struct node *x, struct int_list order
     return graph_add(g, OP_PERMUTE, &x, 1, &attrs);
 }
 
+struct node *make_swapped(struct graph *g, struct node *x, int axis, int other)
+{
+    if (!x || axis == other)
+        return x;
+    struct int_list order = {.count = x->shape.rank};
+    for (int i = 0; i < order.count; i++)
+        order.at[i] = i == axis ? other : i == other ? axis : i;
+    return make_permute(g, x, order);
+}
+
 struct node *make_transpose(struct graph *g, struct node *x)
 {
-    if (!x)
-        return NULL;
-    struct int_list order = {x->shape.rank, {0, 1, 2, 3}};
-    order.at[last_axis(x)]--;
-    order.at[last_axis(x) - 1]++;
-    return make_permute(g, x, order);
+    return x ? make_swapped(g, x, last_axis(x) - 1, last_axis(x)) : NULL;
+}
+
+struct node *make_expanded(struct graph *g, struct node *x, struct shape shape)
+{
+    if (!x || shape_elements(x->shape) == shape_elements(shape))
+        return make_reshape(g, x, shape);
+    struct shape copies = shape_with_rank(x->shape, shape.rank);
+    for (int axis = 0; axis < shape.rank; axis++)
+        copies.dim[axis] = shape.dim[axis] / copies.dim[axis];
+    return make_binary(g, OP_MUL, x, make_bools(g, copies, true));
 }
 
 struct node *make_slice(struct graph *g, struct node *x, int axis, int64_t start, int64_t count)
@@ -155,6 +181,7 @@ struct node *make_per_channel(struct graph *g, struct node *vector, int trailing
 {
     if (!vector)
         return NULL;
-    return make_reshape(g, vector,
-                        (struct shape){1 + trailing, {shape_elements(vector->shape), 1, 1, 1}});
+    struct shape shape = shape_with_rank((struct shape){0}, 1 + trailing);
+    shape.dim[0] = shape_elements(vector->shape);
+    return make_reshape(g, vector, shape);
 }

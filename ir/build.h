@@ -10,6 +10,9 @@ struct node *make_binary(struct graph *g, enum op op, struct node *a, struct nod
 /* The same with a factor on the result. Also makes a matmul. */
 struct node *make_scaled(struct graph *g, enum op op, struct node *a, struct node *b, double scale);
 struct node *make_number(struct graph *g, double value);
+/* The operation on x and a number. */
+struct node *make_with(struct graph *g, enum op op, struct node *x, double value);
+struct node *make_bools(struct graph *g, struct shape shape, bool value);
 struct node *make_values(struct graph *g, struct shape shape, const float *values);
 /* x * factor, in two steps or more if fp16 cannot hold the factor well. */
 struct node *make_multiple(struct graph *g, struct node *x, double factor);
@@ -19,8 +22,11 @@ struct node *make_accurate(struct graph *g, struct node *node);
 
 struct node *make_reshape(struct graph *g, struct node *x, struct shape shape);
 struct node *make_permute(struct graph *g, struct node *x, struct int_list order);
+struct node *make_swapped(struct graph *g, struct node *x, int axis, int other);
 /* Exchanges the last two axes. */
 struct node *make_transpose(struct graph *g, struct node *x);
+/* Broadcasts x to a shape. */
+struct node *make_expanded(struct graph *g, struct node *x, struct shape shape);
 struct node *make_slice(struct graph *g, struct node *x, int axis, int64_t start, int64_t count);
 struct node *make_strided(struct graph *g, struct node *x, int axis, int64_t start, int64_t count,
                           int64_t step);

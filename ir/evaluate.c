@@ -32,6 +32,20 @@ const float *evaluate_constant(struct arena *arena, const struct node *node, str
     return done ? values : NULL;
 }
 
+bool constant_number(struct arena *arena, const struct node *node, double *number)
+{
+    if (!node || !node->constant || shape_elements(node->shape) > 1)
+        return false;
+    if (node_is_number(node)) {
+        *number = node->source->fill;
+        return true;
+    }
+    const float *value = evaluate_constant(arena, node, &(struct diag){0});
+    if (value)
+        *number = *value;
+    return value != NULL;
+}
+
 struct evaluator {
     const struct graph *graph;
     struct arena *arena;

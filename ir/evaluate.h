@@ -11,6 +11,8 @@
 
 /* The elements of a constant node, row-major. NULL after an error. */
 const float *evaluate_constant(struct arena *arena, const struct node *node, struct diag *diag);
+/* Whether the node is a constant of one value that can be read, and that value. */
+bool constant_number(struct arena *arena, const struct node *node, double *number);
 
 struct evaluator;
 struct evaluator *evaluator_create(struct arena *arena, const struct graph *graph);

@@ -44,15 +44,22 @@ static struct node *append(struct graph *graph, struct node *draft)
     return node;
 }
 
-struct node *graph_append(struct graph *graph, enum op op, struct node *const *inputs,
-                          size_t input_count, const struct attrs *attrs)
+static struct node draft_of(struct graph *graph, enum op op, struct node *const *inputs,
+                            size_t input_count, const struct attrs *attrs)
 {
-    struct node draft = {
+    return (struct node){
         .op = op,
         .inputs = arena_copy(graph->arena, inputs, input_count * sizeof(struct node *)),
         .input_count = input_count,
         .attrs = attrs ? *attrs : attrs_default(op),
+        .layer = graph->layer,
     };
+}
+
+struct node *graph_append(struct graph *graph, enum op op, struct node *const *inputs,
+                          size_t input_count, const struct attrs *attrs)
+{
+    struct node draft = draft_of(graph, op, inputs, input_count, attrs);
     return append(graph, &draft);
 }
 
@@ -65,7 +72,10 @@ struct node *graph_add(struct graph *graph, enum op op, struct node *const *inpu
     const struct op_def *def = op_def(op);
     if (def->adapt && input_count >= def->min_inputs)
         return def->adapt(graph, inputs, input_count, attrs);
-    return graph_append(graph, op, inputs, input_count, attrs);
+    if (!def->expand)
+        return graph_append(graph, op, inputs, input_count, attrs);
+    struct node draft = draft_of(graph, op, inputs, input_count, attrs);
+    return infer(graph, &draft) ? def->expand(graph, &draft) : NULL;
 }
 
 struct node *graph_input(struct graph *graph, struct shape shape)

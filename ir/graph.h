@@ -1,4 +1,4 @@
-/* The graph: operations on tensors of rank 1 to 4, with weights left on disk.
+/* The graph: operations on tensors of rank 1 to 6, with weights left on disk.
  *
  * Nodes stand in an order in which they can run. A node whose inputs are all constant is
  * itself constant: it is never given to the chip, but computed when weights are written. */
@@ -37,10 +37,11 @@ void graph_begin_layer(struct graph *graph, const char *name, const struct loc *
 
 /* Checks the operation, works out its shape, brings the attributes to their normal form and
  * appends the node. `attrs` may be NULL for the defaults. Reports at the layer's place and
- * returns NULL on an error; returns NULL silently if an input is NULL. */
+ * returns NULL on an error; returns NULL silently if an input is NULL. For a composition it
+ * appends the operations that make it up, and returns the last, or an input. */
 struct node *graph_add(struct graph *graph, enum op op, struct node *const *inputs,
                        size_t input_count, const struct attrs *attrs);
-/* The same without the operation's `adapt`, which calls this. No input may be NULL. */
+/* The same without the operation's `adapt` or `expand`, which call this. No input may be NULL. */
 struct node *graph_append(struct graph *graph, enum op op, struct node *const *inputs,
                           size_t input_count, const struct attrs *attrs);
 struct node *graph_input(struct graph *graph, struct shape shape);

@@ -14,6 +14,8 @@ enum op {
     OP_LINEAR,
     OP_CONV1D,
     OP_CONV2D,
+    OP_CONV_TRANSPOSE1D,
+    OP_CONV_TRANSPOSE2D,
     OP_MATMUL,
 
     OP_ADD,
@@ -22,6 +24,22 @@ enum op {
     OP_DIV,
     OP_MAXIMUM,
     OP_MINIMUM,
+    OP_POW,
+
+    OP_GT,
+    OP_GE,
+    OP_LT,
+    OP_LE,
+    OP_EQ,
+    OP_NE,
+    OP_LOGICAL_AND,
+    OP_LOGICAL_OR,
+    OP_LOGICAL_XOR,
+    OP_LOGICAL_NOT,
+    OP_ISNAN,
+    OP_WHERE,
+    OP_MASKED_FILL,
+    OP_TO,
 
     OP_RELU,
     OP_RELU6,
@@ -39,22 +57,66 @@ enum op {
     OP_LEAKY_RELU,
     OP_ELU,
     OP_CLAMP,
+    OP_SELU,
+    OP_CELU,
+    OP_PRELU,
+    OP_HARDSIGMOID,
+    OP_HARDSWISH,
+    OP_MISH,
+    OP_SOFTSIGN,
+    OP_ERF,
+    OP_SIN,
+    OP_COS,
+    OP_NEG,
+    OP_SQUARE,
+    OP_SIGN,
+    OP_FLOOR,
+    OP_CEIL,
+    OP_TRUNC,
 
     OP_SUM,
     OP_MEAN,
     OP_AMAX,
+    OP_AMIN,
+    OP_PROD,
+    OP_LOGSUMEXP,
+    OP_VECTOR_NORM,
     OP_SOFTMAX,
+    OP_LOG_SOFTMAX,
+    OP_NORMALIZE,
     OP_LAYER_NORM,
     OP_RMS_NORM,
     OP_BATCH_NORM,
     OP_MAX_POOL2D,
     OP_AVG_POOL2D,
+    OP_INSTANCE_NORM,
+    OP_GROUP_NORM,
+    OP_MAX_POOL1D,
+    OP_AVG_POOL1D,
+    OP_ADAPTIVE_AVG_POOL1D,
+    OP_ADAPTIVE_AVG_POOL2D,
+    OP_INTERPOLATE,
+    OP_PIXEL_SHUFFLE,
+    OP_PIXEL_UNSHUFFLE,
 
     OP_PAD,
     OP_RESHAPE,
     OP_PERMUTE,
     OP_SLICE,
     OP_CAT,
+    OP_TRANSPOSE,
+    OP_FLATTEN,
+    OP_SQUEEZE,
+    OP_UNSQUEEZE,
+    OP_EXPAND,
+    OP_TILE,
+    OP_REPEAT,
+    OP_SPLIT,
+    OP_CHUNK,
+    OP_FLIP,
+    OP_ROLL,
+    OP_INDEX_SELECT,
+    OP_GATHER,
     OP_ATTENTION, /* scaled_dot_product_attention */
 
     /* Decoders only. */
@@ -64,6 +126,7 @@ enum op {
 
     /* The rest are made by passes; users cannot name them. */
     OP_COPY,
+    OP_NEAR_SINE, /* sin(x), for x within half a turn or so of zero */
     OP_EXP2,
     OP_LOG2,
     OP_GELU_GATE,     /* gelu(x) / x, exact or `approximate` */
@@ -90,6 +153,13 @@ enum reduce_element {
 };
 enum reduce_finish { FINISH_NONE, FINISH_RECIPROCAL, FINISH_RSQRT };
 enum rope_scaling { ROPE_PLAIN, ROPE_LINEAR, ROPE_LLAMA3 };
+enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_REPLICATE, PAD_CIRCULAR };
+enum cast_type { CAST_FLOAT, CAST_BOOL, CAST_INT };
+
+struct float_list {
+    int count;
+    double at[MAX_RANK];
+};
 
 struct int_list {
     int count;
@@ -105,12 +175,57 @@ struct window_attrs {
     struct int_list padding; /* top, left, bottom, right; conv1d: left, right */
     bool same_padding;       /* asks graph_add to work out `padding`; false in normal form */
     int64_t groups;
+    struct int_list output_padding; /* of a transposed convolution */
+    /* graph_add composes what these ask for, and a node has them at their defaults. */
+    enum pad_mode padding_mode;
+    bool ceil_mode, count_include_pad;
+    int64_t divisor_override; /* 0 for none */
+};
+
+enum resize_mode {
+    RESIZE_NEAREST,
+    RESIZE_NEAREST_EXACT,
+    RESIZE_LINEAR,
+    RESIZE_BILINEAR, /* the same: either works on any number of axes */
+    RESIZE_BICUBIC,
+    RESIZE_AREA,
+};
+/* Where an output falls in the input, and how a nearest one is chosen, in ONNX's words. */
+enum resize_coordinates {
+    COORDINATES_DEFAULT, /* PyTorch's, by the mode and `align_corners` */
+    COORDINATES_HALF_PIXEL,
+    COORDINATES_HALF_PIXEL_SYMMETRIC,
+    COORDINATES_PYTORCH_HALF_PIXEL,
+    COORDINATES_ALIGN_CORNERS,
+    COORDINATES_ASYMMETRIC,
+    COORDINATES_TF_HALF_PIXEL_FOR_NN,
+};
+enum resize_rounding { ROUND_FLOOR, ROUND_CEIL, ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL };
+
+/* interpolate, and the adaptive pools. A list is for the last axes. */
+struct resize_attrs {
+    struct int_list size;
+    struct float_list scale_factor;
+    enum resize_mode mode;
+    bool align_corners, recompute_scale_factor, antialias;
+    enum resize_coordinates coordinates;
+    enum resize_rounding rounding;
+    double cubic_coeff_a;
+    bool exclude_outside; /* taps beyond the edge are dropped, not moved to it */
+};
+
+/* The compositions that only rearrange. */
+struct arrange_attrs {
+    int64_t dim, other_dim;
+    struct int_list dims, sizes;
+    int64_t count, index;
 };
 
 /* Every operation of one input that works on each element alone. */
 struct activation_attrs {
     double eps;
     double negative_slope, alpha;
+    double beta;     /* hardsigmoid: clamp(alpha * x + beta, 0, 1) */
     double min, max; /* infinite where absent */
     bool approximate;
 };
@@ -118,6 +233,7 @@ struct activation_attrs {
 struct reduce_attrs {
     struct int_list dims; /* rising, from 0 */
     bool keepdim;
+    double ord; /* vector_norm and normalize, which has `eps` too */
     /* OP_REDUCE alone: finish(reduction(element(x, y?)) * scale + eps) */
     bool maximum; /* the largest, not the sum */
     enum reduce_element element;
@@ -127,6 +243,8 @@ struct reduce_attrs {
 
 struct norm_attrs {
     double eps;
+    struct int_list normalized_shape; /* empty: the last axis */
+    int64_t num_groups;
 };
 
 struct slice_attrs {
@@ -175,11 +293,18 @@ struct attrs {
         struct attention_attrs attention;
         struct rope_attrs rope;
         struct lookup_attrs lookup;
+        struct resize_attrs resize;
+        struct arrange_attrs arrange;
         struct int_list shape; /* reshape: without -1 */
         struct int_list order; /* permute: the input's axes, from 0 */
-        struct int_list pad;   /* pad: PyTorch's order, last axis first, a pair for every axis */
-        int64_t dim;           /* softmax, cat: from 0 */
-        int64_t slots;         /* cache: the earlier positions that it keeps */
+        struct {
+            struct int_list pad;    /* PyTorch's order, last axis first, a pair for every axis */
+            enum pad_mode pad_mode; /* constant */
+            double pad_value;       /* 0 */
+        };
+        enum cast_type dtype; /* to */
+        int64_t dim;          /* softmax, cat: from 0 */
+        int64_t slots;        /* cache: the earlier positions that it keeps */
     };
 
     /* The rest can be read on any node, and is set by passes. */

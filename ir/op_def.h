@@ -14,6 +14,8 @@ enum op_trait {
     TRAIT_WEIGHTED = 1 << 4,    /* a product whose inputs are x, a weight and perhaps a bias */
     TRAIT_REARRANGES = 1 << 5,  /* each result is an element of its one input */
     TRAIT_KEEPS_BOOLS = 1 << 6, /* gives bools from bools, in PyTorch */
+    TRAIT_GIVES_BOOLS = 1 << 7,
+    TRAIT_ATTR_SECOND = 1 << 8, /* in PyTorch, its first attribute stands before its second input */
 };
 
 /* How far the passes have come. */
@@ -28,6 +30,7 @@ enum attr_type {
     ATTR_FLOAT,
     ATTR_BOOL,
     ATTR_LIST,        /* integers; one may stand alone */
+    ATTR_FLOATS,      /* the same of numbers */
     ATTR_PADDING,     /* a list, "same" or "valid" */
     ATTR_APPROXIMATE, /* "none", "tanh" or a bool */
     ATTR_CHOICE,      /* one of `choices`, stored as an enum */
@@ -47,6 +50,7 @@ struct attr_spec {
 struct idle_attr {
     const char *name, *only;
 };
+#define ANY_NUMBER "a number" /* for `only` */
 
 enum curve_kind {
     CURVE_NONE,
@@ -88,6 +92,10 @@ struct op_def {
      * which starts as the first input's. */
     bool (*infer)(const struct check *c, struct shape *shape);
     void (*evaluate)(struct evaluation *e);
+    /* A composition has this instead of `evaluate`, and may lack `infer`: graph_add checks the
+     * node, and then calls it for the same value from other operations. With both, it composes
+     * some forms and appends the others. */
+    struct node *(*expand)(struct graph *g, const struct node *node);
 
     /* The rest is optional. Each list ends with a NULL name. */
     const struct attr_spec *attrs;  /* those that users may set, in positional order */
@@ -100,6 +108,9 @@ struct op_def {
     /* Takes graph_add's place, to accept more of PyTorch's forms than a node may have. */
     struct node *(*adapt)(struct graph *g, struct node *const *inputs, size_t input_count,
                           const struct attrs *attrs);
+
+    /* Steps that hold in fp16 alone, which replace a node as it passes its last stage. */
+    struct node *(*lower)(struct graph *g, const struct node *node);
 
     /* The exact value, for an operation that works on each element alone. */
     double (*unary)(const struct activation_attrs *attrs, double x);
@@ -138,7 +149,9 @@ double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t 
 
 /* The families, each by operation, with no name where an operation is another's. */
 extern const struct op_def elementwise_ops[OP_COUNT], layout_ops[OP_COUNT], product_ops[OP_COUNT],
-    window_ops[OP_COUNT], reduce_ops[OP_COUNT], attention_ops[OP_COUNT], decoder_ops[OP_COUNT];
+    window_ops[OP_COUNT], reduce_ops[OP_COUNT], attention_ops[OP_COUNT], decoder_ops[OP_COUNT],
+    logic_ops[OP_COUNT], function_ops[OP_COUNT], statistics_ops[OP_COUNT], select_ops[OP_COUNT],
+    resize_ops[OP_COUNT], arrange_ops[OP_COUNT];
 /* Every member of struct activation_attrs, which an epilogue has too. */
 extern const struct attr_spec activation_fields[];
 extern const struct attrs activation_defaults;

@@ -147,6 +147,19 @@ static bool read_list(const struct attr_value *value, struct int_list *list)
     return true;
 }
 
+static bool read_floats(const struct attr_value *value, struct float_list *list)
+{
+    bool alone = value->kind != ATTR_VALUE_LIST;
+    size_t count = alone ? 1 : value->count;
+    if (count > COUNT_OF(list->at))
+        return false;
+    *list = (struct float_list){.count = (int)count};
+    for (size_t i = 0; i < count; i++)
+        if (!read_float(alone ? value : &value->items[i], &list->at[i]))
+            return false;
+    return true;
+}
+
 static bool read_choice(const struct attr_spec *spec, const struct attr_value *value, void *member)
 {
     bool is_op = spec->type == ATTR_OP;
@@ -171,6 +184,8 @@ static bool store(const struct attr_spec *spec, const struct attr_value *value, 
         return read_bool(value, member);
     case ATTR_LIST:
         return read_list(value, member);
+    case ATTR_FLOATS:
+        return read_floats(value, member);
     case ATTR_PADDING:
         attrs->window.same_padding = spells(value, "same");
         return attrs->window.same_padding || spells(value, "valid") || read_list(value, member);
@@ -188,7 +203,8 @@ static const char *expected_text(struct arena *arena, const struct attr_spec *sp
         [ATTR_INT] = "an integer",
         [ATTR_FLOAT] = "a number",
         [ATTR_BOOL] = "true or false",
-        [ATTR_LIST] = "an integer or a list of at most 8 integers",
+        [ATTR_LIST] = "an integer or a list of at most 12 integers",
+        [ATTR_FLOATS] = "a number or a list of at most 6 numbers",
         [ATTR_PADDING] = "an integer, a list of integers, \"same\" or \"valid\"",
         [ATTR_APPROXIMATE] = "\"none\" or \"tanh\"",
         [ATTR_OP] = "the name of an operation",
@@ -229,6 +245,8 @@ static bool changes_nothing(const struct idle_attr *idle, const struct attr_valu
     if (read_bool(&only, &wanted))
         return read_bool(value, &truth) && truth == wanted;
     double number, wanted_number;
+    if (strcmp(idle->only, ANY_NUMBER) == 0)
+        return read_float(value, &number);
     return read_float(&only, &wanted_number) ? read_float(value, &number) && number == wanted_number
                                              : spells(value, idle->only);
 }

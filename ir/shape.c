@@ -35,6 +35,15 @@ struct shape shape_with_rank(struct shape shape, int rank)
     return raised;
 }
 
+struct shape shape_merged(struct shape shape, int from, int to)
+{
+    struct shape merged = {.rank = shape.rank - (to - from - 1)};
+    for (int axis = 0; axis < merged.rank; axis++)
+        merged.dim[axis] = shape.dim[axis < from ? axis : axis + to - from - 1];
+    merged.dim[from] = shape_span(shape, from, to);
+    return merged;
+}
+
 void shape_strides(struct shape shape, int64_t strides[MAX_RANK])
 {
     for (int axis = 0; axis < MAX_RANK; axis++) {

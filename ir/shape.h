@@ -5,7 +5,7 @@
 #include "support/arena.h"
 
 enum {
-    MAX_RANK = 4,    /* of a tensor in the IR */
+    MAX_RANK = 6,    /* of a tensor in the IR */
     IMAGE_RANK = 4,  /* [batch, channels, height, width] */
     DEVICE_RANK = 4, /* of a tensor that a back end is given */
     NO_AXIS = -1,
@@ -27,6 +27,8 @@ bool shape_equal(struct shape a, struct shape b);
 int64_t shape_span(struct shape shape, int from, int to);
 /* The same with leading axes of 1, up to `rank`. */
 struct shape shape_with_rank(struct shape shape, int rank);
+/* The same with the axes from `from` up to, but without, `to` as one. */
+struct shape shape_merged(struct shape shape, int from, int to);
 /* Row-major strides in elements. An axis of 1 gets 0, which is how broadcasting reads it. */
 void shape_strides(struct shape shape, int64_t strides[MAX_RANK]);
 /* The size of an axis counted from the end: 1 is the last. */

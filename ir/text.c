@@ -85,6 +85,8 @@ static void print_attr(struct text *out, const struct attr_spec *field, const st
         list = member;
         print_integers(out, list->at, (size_t)list->count);
         break;
+    case ATTR_FLOATS: /* only compositions have one, and no node is one */
+        break;
     case ATTR_CHOICE:
     case ATTR_OP:
         memcpy(&choice, member, sizeof choice);

@@ -133,6 +133,8 @@ static rewrite_rule *const rules[OP_COUNT] = {
 
 static struct node *decompose_node(struct rewriter *r, struct node *node)
 {
+    if (op_def(node->op)->lower && op_def(node->op)->last_stage == STAGE_SOURCE)
+        return op_def(node->op)->lower(r->graph, node);
     if (op_is_unary(node->op))
         return r->options->table_activations ? node : make_accurate(r->graph, node);
     if (op_is_binary(node->op))

@@ -52,6 +52,8 @@ static rewrite_rule *const rules[OP_COUNT] = {
 
 static struct node *legalize_node(struct rewriter *r, struct node *node)
 {
+    if (op_def(node->op)->lower)
+        return op_def(node->op)->lower(r->graph, node);
     return rules[node->op] ? rules[node->op](r, node) : node;
 }
 

@@ -581,6 +581,10 @@ static const struct translation translations[OP_COUNT] = {
     [OP_EXP2] = {.type = "exp2"},
     [OP_SQRT] = {.type = "sqrt"},
     [OP_ABS] = {.type = "abs"},
+    [OP_ERF] = {.type = "erf"},
+    [OP_SIN] = {.type = "sin"},
+    [OP_COS] = {.type = "cos"},
+    [OP_FLOOR] = {.type = "floor"},
     [OP_COPY] = {.activation = identity},
     [OP_LOG] = {.activation = natural_log},
     [OP_LOG2] = {.activation = binary_log},
@@ -608,6 +612,7 @@ static const struct translation translations[OP_COUNT] = {
     [OP_LOOKUP] = {.never_computed = true},
     [OP_CONSTANT] = {.never_computed = true},
     /* These two are made by the pass "legalize", which Core ML does without. */
+    [OP_NEAR_SINE] = {.never_computed = true},
     [OP_DIAGONAL] = {.never_computed = true},
     [OP_CACHE] = {.never_computed = true},
 };

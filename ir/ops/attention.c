@@ -33,7 +33,7 @@ static struct node *adapt_attention(struct graph *graph, struct node *const *inp
         if (!in[i])
             return NULL;
     }
-    struct shape copies = {rank, {1, 1, 1, 1}};
+    struct shape copies = shape_with_rank((struct shape){0}, rank);
     for (int axis = 0; axis < min64(in[0]->shape.rank, in[1]->shape.rank) - 2; axis++)
         copies.dim[axis] = in[0]->shape.dim[axis] == 1 ? in[1]->shape.dim[axis] : 1;
     if (shape_elements(copies) > 1)

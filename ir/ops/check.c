@@ -174,9 +174,10 @@ bool check_node(const struct check *c)
         node->constant = node->constant && node->inputs[i]->constant;
         node->holds_bools = node->holds_bools && node->inputs[i]->holds_bools;
     }
+    node->holds_bools |= (def->traits & TRAIT_GIVES_BOOLS) != 0;
     if (node->input_count > 0) {
         node->shape = node->inputs[0]->shape;
-        if (!def->infer(c, &node->shape) || !check_epilogue(c))
+        if ((def->infer && !def->infer(c, &node->shape)) || !check_epilogue(c))
             return false;
         if (node->shape.rank == 0)
             node->shape = (struct shape){1, {1}};

@@ -16,8 +16,9 @@
 #define ATTR(family, member, type, fallback) NAMED_ATTR(#member, family.member, type, fallback)
 #define NAMED_ATTR(name, member, type, fallback) \
     {name, ATTR_##type, offsetof(struct attrs, member), fallback, NULL}
-#define CHOICE(family, member, choices) \
-    {#member, ATTR_CHOICE, offsetof(struct attrs, family.member), "default", choices}
+#define CHOICE(family, member, choices) NAMED_CHOICE(#member, family.member, "default", choices)
+#define NAMED_CHOICE(name, member, fallback, choices) \
+    {name, ATTR_CHOICE, offsetof(struct attrs, member), fallback, choices}
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define REQUIRED NULL
 

@@ -2,8 +2,7 @@
  *
  * An activation is its exact function and its curve. From those come constant folding, the
  * reference, the chip's table and, with TRAIT_FUSES, fusion into a product. */
-#include "ir/build.h"
-#include "ir/ops/define.h"
+#include "ir/ops/compose.h"
 
 /* Two inputs, which broadcast. */
 
@@ -37,13 +36,13 @@ static double minimum(double a, double b)
     return a < b || isnan(a) ? a : b;
 }
 
-static bool infer_binary(const struct check *c, struct shape *shape)
+bool infer_binary(const struct check *c, struct shape *shape)
 {
     return shape_broadcast(c->in[0]->shape, c->in[1]->shape, shape) ||
            cannot_pair(c, "broadcast", 1, "");
 }
 
-static void evaluate_binary(struct evaluation *e)
+void evaluate_binary(struct evaluation *e)
 {
     const struct node *node = e->node;
     double (*function)(double, double) = op_def(node->op)->binary;
@@ -93,14 +92,14 @@ const struct attr_spec activation_fields[] = {
     {0},
 };
 
-static bool infer_unary(const struct check *c, struct shape *shape)
+bool infer_unary(const struct check *c, struct shape *shape)
 {
     (void)shape;
     return expect_finite(c, "negative_slope", c->attrs->activation.negative_slope) &&
            expect_finite(c, "alpha", c->attrs->activation.alpha);
 }
 
-static void evaluate_unary(struct evaluation *e)
+void evaluate_unary(struct evaluation *e)
 {
     const struct op_def *def = op_def(e->node->op);
     for (int64_t i = 0, end = shape_elements(e->node->shape); i < end; i++)
@@ -113,14 +112,6 @@ static double clamp(double x, double low, double high)
     double raised = x < low ? low : x;
     return raised > high ? high : raised;
 }
-
-/* Defines exact_NAME, the value of an expression in `x` and `attrs`. */
-#define EXACT(name, expression)                                                                    \
-    static double exact_##name(const struct activation_attrs *attrs, double x)                     \
-    {                                                                                              \
-        (void)attrs;                                                                               \
-        return expression;                                                                         \
-    }
 
 /* clang-format off */
 EXACT(copy, x)
@@ -207,12 +198,6 @@ static struct node *accurate_elu(struct graph *g, const struct node *node)
         make_multiple(g, make_binary(g, OP_MUL, half_tanh, sum), node->attrs.activation.alpha);
     return make_binary(g, OP_ADD, make_unary(g, OP_RELU, node->inputs[0]), tail);
 }
-
-#define BINARY(function) INPUTS(2, 2, "a", "b"), infer_binary, evaluate_binary, .binary = function
-#define UNARY(name)                                                                                \
-    INPUTS(1, 1, "x"), infer_unary, evaluate_unary,                                                \
-        .fields = activation_fields, .defaults = &activation_defaults, .unary = exact_##name
-#define INPLACE IDLE({"inplace", NULL})
 
 enum { ACTIVATION = TRAIT_PUBLIC | TRAIT_FUSES, LOGICAL = TRAIT_PUBLIC | TRAIT_KEEPS_BOOLS };
 

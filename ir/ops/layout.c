@@ -1,7 +1,7 @@
 /* The operations that move elements and compute nothing. */
 #include <string.h>
 
-#include "ir/ops/define.h"
+#include "ir/ops/compose.h"
 
 /* Takes each result from the input at the index that `source` gives, or zero outside it. */
 static void gather(struct evaluation *e, struct index (*source)(const struct node *, struct index))
@@ -30,7 +30,8 @@ static bool infer_pad(const struct check *c, struct shape *shape)
         if (!expect_between(c, "pad", pad->at[i], -size, MAX_DIMENSION) ||
             !expect_between(c, "pad", pad->at[i + 1], -size, MAX_DIMENSION))
             return false;
-        if (size + min64(pad->at[i], 0) + min64(pad->at[i + 1], 0) < 1)
+        int64_t kept = size + min64(pad->at[i], 0) + min64(pad->at[i + 1], 0);
+        if (kept < (c->attrs->pad_mode != PAD_CONSTANT) || size + pad->at[i] + pad->at[i + 1] < 1)
             return REFUSE(c, "crops away all of axis %d of '%s', of shape %s", axis,
                           node_name(c->in[0]), check_text(c, c->in[0]->shape));
         shape->dim[axis] += pad->at[i] + pad->at[i + 1];
@@ -193,13 +194,17 @@ static void evaluate_diagonal(struct evaluation *e)
     gather(e, diagonal_source);
 }
 
+static const char *const pad_modes[] = {"constant", "reflect", "replicate", "circular", NULL};
+
 enum { MOVES = TRAIT_PUBLIC | TRAIT_KEEPS_BOOLS, REARRANGES = MOVES | TRAIT_REARRANGES };
 
 /* clang-format off */
 const struct op_def layout_ops[OP_COUNT] = {
     [OP_PAD]      = {"pad", MOVES, STAGE_DECOMPOSED, INPUTS(1, 1, "x"), infer_pad, evaluate_pad,
-                     ATTRS(NAMED_ATTR("pad", pad, LIST, REQUIRED)),
-                     IDLE({"mode", "constant"}, {"value", "0"})},
+                     ATTRS(NAMED_ATTR("pad", pad, LIST, REQUIRED),
+                           NAMED_CHOICE("mode", pad_mode, "\"constant\"", pad_modes),
+                           NAMED_ATTR("value", pad_value, FLOAT, "0")),
+                     .expand = expand_pad},
     [OP_RESHAPE]  = {"reshape", REARRANGES, STAGE_LEGAL, INPUTS(1, 1, "x"),
                      infer_reshape, evaluate_reshape,
                      ATTRS(NAMED_ATTR("shape", shape, LIST, REQUIRED))},

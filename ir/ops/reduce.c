@@ -1,7 +1,7 @@
 /* Reductions, and the operations that are made of them: softmax and the norms. */
-#include "ir/ops/define.h"
+#include "ir/ops/compose.h"
 
-static bool infer_reduction(const struct check *c, struct shape *shape)
+bool infer_reduction(const struct check *c, struct shape *shape)
 {
     struct reduce_attrs *attrs = &c->attrs->reduce;
     struct shape x = c->in[0]->shape;
@@ -70,7 +70,7 @@ static void evaluate_reduction(struct evaluation *e)
     }
 }
 
-static bool infer_softmax(const struct check *c, struct shape *shape)
+bool infer_softmax(const struct check *c, struct shape *shape)
 {
     (void)shape;
     return expect_axis(c, "dim", &c->attrs->dim);
@@ -95,13 +95,37 @@ static void evaluate_softmax(struct evaluation *e)
     }
 }
 
-static bool infer_norm(const struct check *c, struct shape *shape)
+bool expect_eps(const struct check *c, double eps)
 {
-    if (!(c->attrs->norm.eps >= 0) || isinf(c->attrs->norm.eps))
-        return REFUSE(c, "expects 'eps' to be finite and not negative, not %g", c->attrs->norm.eps);
-    if (c->node->op != OP_BATCH_NORM)
-        return expect_vectors(c, 1, shape_from_end(*shape, 1));
-    return expect_rank(c, 0, 2, MAX_RANK, "[batch, channels, ...]") &&
+    return (eps >= 0 && !isinf(eps)) ||
+           REFUSE(c, "expects 'eps' to be finite and not negative, not %g", eps);
+}
+
+/* Without `normalized_shape`, a weight of several axes stands for it. */
+static bool infer_row_norm(const struct check *c, struct shape *shape)
+{
+    struct int_list *stated = &c->attrs->norm.normalized_shape;
+    int axes = stated->count ? stated->count : c->node->input_count > 1 ? c->in[1]->shape.rank : 1;
+    struct shape row = {.rank = (int)min64(axes, shape->rank)};
+    bool fits = stated->count <= shape->rank;
+    for (int i = 0; i < row.rank; i++) {
+        row.dim[i] = shape_from_end(*shape, row.rank - i);
+        fits &= !stated->count || stated->at[i] == row.dim[i];
+        stated->at[i] = row.dim[i];
+    }
+    if (!fits)
+        return wrong_shape(c, 0, "a shape that ends with 'normalized_shape'");
+    stated->count = row.rank > 1 ? row.rank : 0;
+    for (size_t i = 1; i < c->node->input_count; i++)
+        if (!expect_shape(c, i, row))
+            return false;
+    return expect_eps(c, c->attrs->norm.eps);
+}
+
+static bool infer_batch_norm(const struct check *c, struct shape *shape)
+{
+    return expect_eps(c, c->attrs->norm.eps) &&
+           expect_rank(c, 0, 2, MAX_RANK, "[batch, channels, ...]") &&
            expect_vectors(c, 1, shape->dim[1]);
 }
 
@@ -147,7 +171,7 @@ static void evaluate_batch_norm(struct evaluation *e)
 static const char *const elements[] = {"plain", "abs", "square", "squared_difference", NULL};
 static const char *const finishes[] = {"none", "reciprocal", "rsqrt", NULL};
 
-static const struct attr_spec reduction_attrs[] = {
+const struct attr_spec reduction_attrs[] = {
     NAMED_ATTR("dim", reduce.dims, LIST, "all"),
     ATTR(reduce, keepdim, BOOL, "false"),
     {0},
@@ -162,8 +186,13 @@ static const struct attr_spec reduction_fields[] = {
 
 #define REDUCES                                                                                    \
     infer_reduction, evaluate_reduction, .fields = reduction_fields, DEFAULTS(.reduce.scale = 1)
-#define REDUCTION INPUTS(1, 1, "x"), REDUCES, .attrs = reduction_attrs
-#define EPS(value) ATTRS(ATTR(norm, eps, FLOAT, #value)), DEFAULTS(.norm.eps = (value))
+#define REDUCTION INPUTS(1, 1, "x"), REDUCES, .attrs = reduction_attrs, IDLE({"dtype", "none"})
+#define ROW_NORM(value)                                                                            \
+    infer_row_norm, evaluate_row_norm,                                                             \
+        .expand = expand_row_norm,                                                                 \
+        ATTRS(ATTR(norm, eps, FLOAT, #value),                                                      \
+              ATTR(norm, normalized_shape, LIST, "the weight's, or the last axis")),               \
+        DEFAULTS(.norm.eps = (value))
 
 /* clang-format off */
 const struct op_def reduce_ops[OP_COUNT] = {
@@ -174,15 +203,18 @@ const struct op_def reduce_ops[OP_COUNT] = {
 
     [OP_SOFTMAX]    = {"softmax", TRAIT_PUBLIC, STAGE_DECOMPOSED, INPUTS(1, 1, "x"),
                        infer_softmax, evaluate_softmax,
-                       ATTRS(NAMED_ATTR("dim", dim, INT, "-1")), DEFAULTS(.dim = -1)},
+                       ATTRS(NAMED_ATTR("dim", dim, INT, "-1")), DEFAULTS(.dim = -1),
+                       IDLE({"dtype", "none"})},
     [OP_LAYER_NORM] = {"layer_norm", TRAIT_PUBLIC, STAGE_SOURCE,
                        INPUTS(1, 3, "x", "weight", "bias"),
-                       infer_norm, evaluate_row_norm, EPS(1e-5)},
+                       ROW_NORM(1e-5)},
     [OP_RMS_NORM]   = {"rms_norm", TRAIT_PUBLIC, STAGE_SOURCE,
                        INPUTS(1, 3, "x", "weight", "bias"),
-                       infer_norm, evaluate_row_norm, EPS(1e-6)},
+                       ROW_NORM(1e-6)},
     [OP_BATCH_NORM] = {"batch_norm", TRAIT_PUBLIC, STAGE_SOURCE,
                        INPUTS(3, 5, "x", "running_mean", "running_var", "weight", "bias"),
-                       infer_norm, evaluate_batch_norm, EPS(1e-5), IDLE({"training", "false"})},
+                       infer_batch_norm, evaluate_batch_norm,
+                       ATTRS(ATTR(norm, eps, FLOAT, "1e-5")), DEFAULTS(.norm.eps = 1e-5),
+                       IDLE({"training", "false"}, {"momentum", ANY_NUMBER})},
 };
 /* clang-format on */

@@ -31,7 +31,7 @@ static int64_t size_up_to(struct maker *m, int64_t most)
 
 static struct shape any_shape(struct maker *m)
 {
-    struct shape shape = {.rank = 1 + (int)below(m, MAX_RANK)};
+    struct shape shape = {.rank = 1 + (int)below(m, DEVICE_RANK)};
     int64_t left = m->elements;
     int64_t first = below(m, shape.rank);
     for (int i = 0; i < shape.rank; i++) {
@@ -221,7 +221,7 @@ static struct node *norm(struct maker *m, enum op op, struct node *x)
         struct node *in[] = {x, operand(m, row), operand(m, row)};
         return graph_add(m->g, op, in, (size_t)(1 + below(m, 3)), &attrs);
     }
-    x = with_rank(m, x, 2, MAX_RANK);
+    x = with_rank(m, x, 2, DEVICE_RANK);
     struct shape row = SHAPE(x->shape.dim[1]);
     struct node *in[] = {x, operand(m, row), positive(m, operand(m, row)), operand(m, row),
                          operand(m, row)};
@@ -230,7 +230,7 @@ static struct node *norm(struct maker *m, enum op op, struct node *x)
 
 static struct shape refactored(struct maker *m, int64_t elements)
 {
-    struct shape shape = {1 + (int)below(m, MAX_RANK), {1, 1, 1, 1}};
+    struct shape shape = {1 + (int)below(m, DEVICE_RANK), {1, 1, 1, 1}};
     for (int64_t factor = 2; elements > 1; factor++)
         for (; elements % factor == 0; elements /= factor)
             shape.dim[below(m, shape.rank)] *= factor;
@@ -269,7 +269,7 @@ static struct node *rearrangement(struct maker *m, enum op op, struct node *x)
 
 static struct node *attention(struct maker *m, struct node *q)
 {
-    q = with_rank(m, q, 2, MAX_RANK);
+    q = with_rank(m, q, 2, DEVICE_RANK);
     int last = last_axis(q);
     int64_t rows = shape_span(q->shape, 0, last);
     struct shape keys = q->shape;
@@ -317,7 +317,7 @@ static struct node *operation(struct maker *m, enum op op, struct node *x)
         return norm(m, op, x);
     case OP_MAX_POOL2D:
     case OP_AVG_POOL2D:
-        x = with_rank(m, x, 3, MAX_RANK);
+        x = with_rank(m, x, 3, DEVICE_RANK);
         attrs = window(m, op, x, 2);
         return graph_add(m->g, op, &x, 1, &attrs);
     case OP_ATTENTION:
@@ -329,13 +329,22 @@ static struct node *operation(struct maker *m, enum op op, struct node *x)
     }
 }
 
+static const enum op drawn[] = {
+    OP_LINEAR, OP_CONV1D,   OP_CONV2D,     OP_MATMUL,   OP_ADD,        OP_SUB,        OP_MUL,
+    OP_DIV,    OP_MAXIMUM,  OP_MINIMUM,    OP_RELU,     OP_RELU6,      OP_SIGMOID,    OP_TANH,
+    OP_SILU,   OP_SOFTPLUS, OP_EXP,        OP_LOG,      OP_SQRT,       OP_RSQRT,      OP_RECIPROCAL,
+    OP_ABS,    OP_GELU,     OP_LEAKY_RELU, OP_ELU,      OP_CLAMP,      OP_SUM,        OP_MEAN,
+    OP_AMAX,   OP_SOFTMAX,  OP_LAYER_NORM, OP_RMS_NORM, OP_BATCH_NORM, OP_MAX_POOL2D, OP_AVG_POOL2D,
+    OP_PAD,    OP_RESHAPE,  OP_PERMUTE,    OP_SLICE,    OP_CAT,        OP_ATTENTION,
+};
+
 void random_graph(struct trial *t, int64_t elements)
 {
     struct maker m = {.t = t, .g = t->graph, .elements = elements};
     struct node *x = trial_input(t, any_shape(&m), -1, 1.5);
     for (int64_t length = 1 + below(&m, 6); m.count < length;) {
         /* The many functions of one input share a form, so they are drawn less often. */
-        enum op op = (enum op)(OP_LINEAR + below(&m, OP_ATTENTION - OP_LINEAR + 1));
+        enum op op = drawn[below(&m, COUNT_OF(drawn))];
         if (op_is_unary(op) && below(&m, 3))
             continue;
         m.made[m.count++] = x;

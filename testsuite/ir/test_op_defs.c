@@ -8,8 +8,9 @@ static void every_operation_is_defined_once(void **state)
 {
     (void)state;
     const struct op_def *const families[] = {
-        elementwise_ops, layout_ops,    product_ops, window_ops,
-        reduce_ops,      attention_ops, decoder_ops,
+        elementwise_ops, layout_ops,  product_ops, window_ops,   reduce_ops,
+        attention_ops,   decoder_ops, logic_ops,   function_ops, statistics_ops,
+        select_ops,      resize_ops,  arrange_ops,
     };
     for (enum op op = OP_NONE; op < OP_COUNT; op++) {
         const struct op_def *def = op_def(op);
@@ -21,7 +22,8 @@ static void every_operation_is_defined_once(void **state)
         for (size_t i = 0; i < COUNT_OF(families); i++)
             definitions += families[i][op].name != NULL;
         assert_int_equal(definitions, def->min_inputs > 0);
-        assert_true(!def->min_inputs || (def->infer && def->evaluate && def->inputs[0]));
+        assert_true(!def->min_inputs ||
+                    (def->inputs[0] && (def->evaluate ? !!def->infer : !!def->expand)));
         assert_true(!op_has(op, TRAIT_PUBLIC) || op_find(def->name) == op);
         assert_true(!op_has(op, TRAIT_FUSES) || op == OP_RELU || op_needs_table(op));
     }

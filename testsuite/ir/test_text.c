@@ -54,7 +54,7 @@ static void mistakes_are_refused_with_their_place(void **state)
         {X "%y = relu(%x) colour=1", "'colour'"},
         {X "output \"y %x", "the string does not end"},
         {X "relu(%x)", "2:1: error: expected a node"},
-        {"%x = input() -> [1, 1, 1, 1, 1]", "too many axes"},
+        {"%x = input() -> [1, 1, 1, 1, 1, 1, 1]", "too many axes"},
         {"%c = constant() values=[1, 2] -> [3]", "does not match the shape"},
         {"%c = constant() fill=one -> [3]", "expected a number"},
         {"%c = constant() dtype=f8 -> [3]", "cannot have dtype=f8"},

@@ -82,7 +82,7 @@ def of_x_and_y(function):
 UNARY = ("abs", "erf", "exp", "exp2", "relu", "sigmoid", "sign", "sqrt", "tanh")
 OPERATIONS = {
     **{f.__name__: f for f in (conv, max_pool, avg_pool, slice_update, concat, pad, gelu, matmul)},
-    **{name: of_x(getattr(torch, name)) for name in UNARY},
+    **{name: of_x(getattr(torch, name)) for name in (*UNARY, "cos", "floor", "sin")},
     **{name: of_x(getattr(F, name)) for name in ("relu6", "silu", "softplus")},
     **{n: of_x_and_y(getattr(torch, n)) for n in ("add", "sub", "mul", "maximum", "minimum")},
     "real_div": of_x_and_y(torch.div),
