@@ -1,5 +1,6 @@
 #include "ir/number.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,12 @@ bool parse_number(const char *text, double *number)
     plain[length] = '\0';
 
     char *end;
+    const char *digits = plain + (magnitude - text);
+    if (digits[0] == '0' && digits[1] == 'o' && is_digit(digits[2])) { /* YAML 1.2's octal */
+        errno = 0;
+        *number = (double)strtoull(digits + 2, &end, 8) * (*text == '-' ? -1 : 1);
+        return errno == 0 && end[strspn(end, " ")] == '\0';
+    }
     *number = strtod(plain, &end);
     return end > plain && end[strspn(end, " ")] == '\0';
 }

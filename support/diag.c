@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "support/character.h"
+
 enum { MESSAGE_BYTES = 8192, LONGEST_QUOTED_LINE = 240, MOST_CALLERS = 12 };
 
 /* Fixed in size, so that running out of memory can be reported. */
@@ -54,6 +56,25 @@ static void append_caret(struct message *m, const struct loc *loc)
     append(m, "^");
 }
 
+/* A name must not be able to drive the terminal, or to reverse the text around it. */
+static void append_escaped(struct message *m, const char *text)
+{
+    for (size_t length; *text; text += length) {
+        uint32_t code = 0;
+        length = utf8_decode(text, &code);
+        if (length == 0)
+            code = (unsigned char)*text, length = 1; /* as a terminal for Latin-1 would take it */
+        if (sets_direction(code))
+            append(m, "\\u%04x", code);
+        else if (is_control_character(code) && code >= 0x80)
+            append(m, "\\x%02x", code);
+        else if (is_control_character(code) && code != '\n' && code != '\t')
+            append(m, "?");
+        else
+            append(m, "%.*s", (int)length, text);
+    }
+}
+
 PRINTF_LIKE(4, 0)
 static void report(struct diag *diag, enum severity severity, const struct loc *loc,
                    const char *format, va_list arguments)
@@ -73,10 +94,10 @@ static void report(struct diag *diag, enum severity severity, const struct loc *
         append_place(&m, loc->caller);
         append(&m, "note: in '%s', called from here", loc->function ? loc->function : "?");
     }
-    for (char *c = m.text; *c; c++) /* a name must not be able to drive the terminal */
-        if (((unsigned char)*c < ' ' && *c != '\n' && *c != '\t') || *c == '\x7f')
-            *c = '?';
-    diag->sink(diag->context, severity, m.text);
+    struct message safe;
+    safe.length = 0;
+    append_escaped(&safe, m.text);
+    diag->sink(diag->context, severity, safe.text);
 }
 
 bool diag_error(struct diag *diag, const struct loc *loc, const char *format, ...)

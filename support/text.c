@@ -77,7 +77,11 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
 {
     int wanted_length = (int)strnlen(suggestion->wanted, LONGEST_COMPARED + 1);
     int length = (int)strnlen(candidate, LONGEST_COMPARED + 1);
-    int allowed = (int)min64(1 + wanted_length / 4, 4);
+    /* One slip in four letters. Shorter words differ by one too easily, so they must begin alike.
+     */
+    int allowed = (int)min64(max64(length, wanted_length) / 4, 4);
+    if (allowed == 0)
+        allowed = same_letter(*suggestion->wanted, *candidate);
     if (max64(length, wanted_length) > LONGEST_COMPARED || length > wanted_length + allowed ||
         wanted_length > length + allowed)
         return;

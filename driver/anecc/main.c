@@ -133,11 +133,11 @@ PRINTF_LIKE(1, 2) static bool complain(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    fputs("anecc: error: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputs("\n", stderr);
+    char text[1024];
+    vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    return false;
+    fputs("anecc: ", stderr);
+    return diag_error(&(struct diag){.sink = diag_to_stream, .context = stderr}, NULL, "%s", text);
 }
 
 /* NULL past the last. */

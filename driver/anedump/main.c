@@ -46,7 +46,10 @@ struct request {
 
 static int bad_usage(const char *problem, const char *argument, const char *hint)
 {
-    fprintf(stderr, "anedump: error: %s '%s'%s\n%s", problem, argument, hint, usage);
+    fputs("anedump: ", stderr);
+    diag_error(&(struct diag){.sink = diag_to_stream, .context = stderr}, NULL, "%s '%s'%s",
+               problem, argument, hint);
+    fputs(usage, stderr);
     return EXIT_USAGE;
 }
 
@@ -272,7 +275,7 @@ static bool run(void *context)
     else if (decoded && (!request->check || request->hashes))
         dump_text(dump);
     else if (decoded && dump->finding_count == 0)
-        printf("%s: ok\n", request->path);
+        printf("%s: ok\n", quote_plain(dump->arena, request->path));
     for (size_t i = 0; i < dump->finding_count; i++)
         diag_error(&request->diag, IN_FILE(request->path), "%s", dump->findings[i]);
     return decoded && dump->finding_count == 0;

@@ -204,6 +204,8 @@ static bool check_request(struct session *s)
                           "--compare does not go with --generate, --logits or --ignore-eos");
     if (request->seed && !request->random_inputs)
         return diag_error(&s->diag, NULL, "--seed needs --random-inputs");
+    if (request->compare && request->expected_count)
+        return diag_error(&s->diag, NULL, "--compare does not go with --expect");
     if (request->list && request->expected_count)
         return diag_error(&s->diag, NULL, "--list runs nothing, so it does not go with --expect");
     if (request->compare && request->options.find_overflow)

@@ -34,8 +34,9 @@ static const char *summarize(const struct artifact *a, const struct pass_log *lo
     if (shown < count)
         text_printf(&text, "  and %zu more (-v lists them)\n", count - shown);
     for (const struct package *p = plan->packages; p < plan->packages + plan->package_count; p++)
-        text_printf(&text, "%s: %zu Core ML operations, %.1f MB of weights\n", p->path,
-                    p->program->operation_count, (double)package_weight_bytes(p) / 1e6);
+        text_printf(&text, "%s: %zu Core ML operations, %.1f MB of weights\n",
+                    quote_plain(a->arena, p->path), p->program->operation_count,
+                    (double)package_weight_bytes(p) / 1e6);
     for (size_t i = 0; i < plan->note_count; i++)
         text_printf(&text, "%s\n", quote_plain(a->arena, plan->notes[i]));
     if (a->options->report)

@@ -7,6 +7,7 @@
 #include "frontend/nodes.h"
 #include "frontend/weights/npy.h"
 #include "frontend/weights/store.h"
+#include "ir/torch_names.h"
 #include "support/path.h"
 
 static struct value first(const struct call *call)
@@ -106,6 +107,41 @@ static struct value builtin_ignore(struct interpreter *in, const struct call *ca
         return fail(in, call->syntax, "'ignore' is called more than the limit of %d times",
                     MAX_IGNORED);
     PUSH(in->arena, in->ignored, in->ignored_count, first(call).text);
+    return NO_VALUE;
+}
+
+static void release_json(void *json)
+{
+    json_decref(json);
+}
+
+/* merge(a, b): the settings of both, and b's where both have a key. Either may be none. */
+static struct value builtin_merge(struct interpreter *in, const struct call *call)
+{
+    struct value a = first(call), b = call->arguments[1].value;
+    for (size_t i = 0; i < 2; i++)
+        if ((i ? b : a).kind != VALUE_SETTINGS && (i ? b : a).kind != VALUE_NONE)
+            return wrong_argument(in, call, i, "a group of settings");
+    if (a.kind == VALUE_NONE || b.kind == VALUE_NONE)
+        return a.kind == VALUE_NONE ? b : a;
+    if (!spend(in, call->syntax,
+               16 * (int64_t)(1 + json_object_size(a.object) + json_object_size(b.object))))
+        return FAILED;
+    json_t *merged = json_copy((json_t *)a.object);
+    arena_defer(in->arena, release_json, merged);
+    if (json_object_update(merged, (json_t *)b.object) != 0)
+        arena_exhausted(in->arena);
+    b.object = merged;
+    return b;
+}
+
+static struct value builtin_default_end_token(struct interpreter *in, const struct call *call)
+{
+    struct graph *graph = in->r->graph;
+    if (first(call).kind != VALUE_INTEGER || first(call).number < 0)
+        return wrong_argument(in, call, 0, "a token's number");
+    if (graph->end_token_count == 0)
+        PUSH(in->arena, graph->end_tokens, graph->end_token_count, (int64_t)first(call).number);
     return NO_VALUE;
 }
 
@@ -241,6 +277,8 @@ static const struct builtin {
     {"error", 1, MAX_ARGUMENTS, builtin_message},
     {"warning", 1, MAX_ARGUMENTS, builtin_message},
     {"ignore", 1, 1, builtin_ignore},
+    {"merge", 2, 2, builtin_merge},
+    {"default_end_token", 1, 1, builtin_default_end_token},
     {"tensor", 2, 2, builtin_tensor},
     {"fill", 2, 2, builtin_fill},
     {"random", 2, 2, builtin_random},
@@ -261,7 +299,7 @@ static struct value unknown_function(struct interpreter *in, const struct syntax
         if (in->functions.entries[i].name)
             reader_offer(in->r, &suggestion, in->functions.entries[i].name);
     return fail(in, s, "unknown operation or function '%s'%s", s->text,
-                suggestion_hint(&suggestion, in->arena));
+                operation_hint(&suggestion, in->arena));
 }
 
 struct value call_builtin(struct interpreter *in, const struct call *call)

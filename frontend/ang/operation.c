@@ -33,8 +33,14 @@ static struct stored_tensor *find_tensor(struct interpreter *in, const struct sy
                 ((struct stored_tensor *)names_get(&r->store->groups, name))->source.name;
         else if (!is_built_in_path(s->loc.file)) /* whose spelling is not in doubt */
             store_offer(r, &suggestion, false);
+        /* A wrapper may also stand in place of the name's first part. */
+        const char *rest = strchr(name, '.'), *hint = NULL;
+        if (in->config && !suggestion.best)
+            hint = store_prefix_hint(r, name);
+        if (in->config && !suggestion.best && !hint && rest && strchr(rest + 1, '.'))
+            hint = store_prefix_hint(r, rest + 1);
         fail(in, s, "tensor '%s' is missing from '%s'%s", name, r->store->path,
-             suggestion_hint(&suggestion, in->arena));
+             hint ? hint : suggestion_hint(&suggestion, in->arena));
     }
     return NULL;
 }

@@ -7,7 +7,9 @@
 #include "frontend/ang/ang.h"
 #include "frontend/families/families.h"
 #include "frontend/json.h"
+#include "frontend/weights/adapter.h"
 #include "frontend/weights/open.h"
+#include "frontend/weights/store.h"
 #include "support/path.h"
 
 static bool refuse_quantised(struct graph_reader *r, const struct document *config,
@@ -72,6 +74,17 @@ static bool read_settings(struct graph_reader *r, const struct document *config)
                                   add_end_tokens(r, &generation, generation.root, NULL));
 }
 
+/* Whether a family could describe it. */
+static bool looks_like_a_decoder(const json_t *config)
+{
+    const char *class = json_to_text(json_array_get(json_object_get(config, "architectures"), 0));
+    const json_t *text = json_object_get(config, "text_config");
+    if (json_is_true(json_object_get(config, "is_encoder_decoder")))
+        return false;
+    return (class && (strstr(class, "ForCausalLM") || strstr(class, "LMHeadModel"))) ||
+           json_object_get(text ? text : config, "num_key_value_heads");
+}
+
 static const char *choose_family(struct graph_reader *r, const struct document *config)
 {
     if (r->options->family)
@@ -89,11 +102,43 @@ static const char *choose_family(struct graph_reader *r, const struct document *
         if (file->is_family)
             text_printf(&known, "%s%s", known.length ? ", " : "", file->name);
     }
-    diag_error(r->diag, &loc,
-               "model_type '%s' is not a built-in family (%s); describe it in an .ang file and "
-               "give that to --family",
-               type, known.data);
+    diag_error(r->diag, &loc, "model_type '%s' is not a built-in family (%s); %s", type, known.data,
+               looks_like_a_decoder(config->root)
+                   ? "describe it in an .ang file and give that to --family"
+                   : "only decoders are read from checkpoints, so export it to ONNX and compile "
+                     "the .onnx file");
     return NULL;
+}
+
+/* The folder's weights and adapter, unless the user names other weights. */
+static bool open_weights(struct graph_reader *r, const struct document *config, const char *folder,
+                         const struct loc *loc)
+{
+    bool dry_run = r->options->dry_run;
+    if (r->store || r->options->weights) {
+        if (!r->store && !store_open(r, r->options->weights, dry_run, loc))
+            return false;
+        if (folder_has_adapter(r->arena, folder) &&
+            !path_same_file(r->arena, folder, r->store->path))
+            diag_warning(r->diag, IN_FILE(folder),
+                         "its adapter is not applied, since the weights are those of '%s'",
+                         r->store->path);
+        return true;
+    }
+    const struct setting key = {.key = "transformers_weights"};
+    const json_t *named = json_object_get(config->root, key.key);
+    if (!named || json_is_null(named))
+        return store_open(r, folder, dry_run, loc);
+    const char *name = json_to_text(named);
+    struct loc place = document_place(config, &key);
+    if (!name || *name == '/' || strstr(arena_printf(r->arena, "/%s", name), "/../") ||
+        (!ends_with(name, ".safetensors") && !ends_with(name, ".safetensors.index.json")))
+        return diag_error(r->diag, &place,
+                          "'%s' must name a .safetensors or .safetensors.index.json file inside "
+                          "the checkpoint's folder",
+                          key.key);
+    return store_open(r, path_join(r->arena, folder, name), dry_run, &place) &&
+           adapter_attach(r, folder);
 }
 
 bool read_checkpoint(struct graph_reader *r, const char *path, const struct loc *loc)
@@ -103,6 +148,10 @@ bool read_checkpoint(struct graph_reader *r, const char *path, const struct loc 
         path_is_folder(path) ? path_join(r->arena, path, "config.json") : path;
     const char *folder =
         path_base(config_path) == config_path ? "." : path_beside(r->arena, config_path, "");
+    if (folder_has_adapter(r->arena, folder) &&
+        (!path_exists(config_path) || ends_with(config_path, "adapter_config.json")) &&
+        !path_exists(path_join(r->arena, folder, "config.json")))
+        return adapter_is_alone(r, folder, loc);
     if (path_is_folder(path) && !path_exists(config_path)) {
         diag_error(r->diag, loc, "'%s' is not a checkpoint: it has no config.json", path);
         (void)store_open(r, path, false, loc); /* says so, if the folder holds GGUF instead */
@@ -111,10 +160,7 @@ bool read_checkpoint(struct graph_reader *r, const char *path, const struct loc 
     if (!document_read(r, r->arena, config_path, loc, config) || !read_settings(r, config))
         return false;
     const char *family = choose_family(r, config);
-    if (!family)
-        return false;
-    if (!r->store && !store_open(r, r->options->weights ? r->options->weights : folder,
-                                 r->options->dry_run, loc))
+    if (!family || !open_weights(r, config, folder, loc))
         return false;
     r->graph->context = r->context;
     return read_ang_program(r, family, config);

@@ -7,6 +7,7 @@
 
 #include "frontend/json.h"
 #include "frontend/nodes.h"
+#include "frontend/weights/adapter.h"
 #include "frontend/weights/safetensors_header.h"
 #include "frontend/weights/store.h"
 #include "support/path.h"
@@ -83,14 +84,15 @@ static void close_folder(void *folder)
     (void)closedir(folder);
 }
 
-/* The folder's files with that ending, hidden ones aside, in order of name. */
+/* The folder's files with that ending, hidden ones and an adapter's aside, in order of name. */
 static const char **list_files(struct arena *arena, DIR *folder, const char *suffix, size_t *count)
 {
     const char **names = NULL;
     *count = 0;
     rewinddir(folder);
     for (const struct dirent *entry; (entry = readdir(folder));) {
-        if (entry->d_name[0] == '.' || !path_has_suffix(entry->d_name, suffix))
+        if (entry->d_name[0] == '.' || !path_has_suffix(entry->d_name, suffix) ||
+            strcmp(entry->d_name, ADAPTER_WEIGHTS) == 0)
             continue;
         const char *name = arena_strdup(arena, entry->d_name);
         PUSH(arena, names, *count, name);
@@ -109,6 +111,9 @@ static bool explain_no_weights(struct graph_reader *r, const char *path, DIR *fo
         {".gguf", "GGUF and other quantised checkpoints are not supported"},
         {".bin", "PyTorch pickles must be saved as safetensors first"},
         {".pth", "PyTorch pickles must be saved as safetensors first"}};
+    if (folder_has_adapter(r->arena, path) &&
+        !path_exists(path_join(r->arena, path, "pytorch_model.bin")))
+        return adapter_is_alone(r, path, loc);
     for (size_t i = 0; i < COUNT_OF(others); i++) {
         size_t count;
         const char **names = list_files(r->arena, folder, others[i][0], &count);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ir/build.h"
+
 enum { MAX_TENSORS = 200000, MAX_PARTS = 32 };
 
 struct weight_store *store_create(struct arena *arena, const struct weight_source *source,
@@ -66,9 +68,32 @@ void store_offer(struct graph_reader *r, struct suggestion *suggestion, bool gro
             reader_offer(r, suggestion, store->groups.entries[i].name);
 }
 
+const char *store_prefix_hint(const struct graph_reader *r, const char *name)
+{
+    const char *ending = arena_printf(r->arena, ".%s", name);
+    for (size_t i = 0; i < r->store->count; i++) {
+        const char *stored = r->store->tensors[i]->source.name;
+        if (ends_with(stored, ending))
+            return arena_printf(r->arena,
+                                ", which has it under the prefix '%.*s'; save the model without "
+                                "its wrapper",
+                                (int)(strlen(stored) - strlen(name)), stored);
+    }
+    return NULL;
+}
+
 struct node *store_node(struct graph_reader *r, struct stored_tensor *tensor, const struct loc *loc)
 {
-    if (!tensor->node)
-        tensor->node = r->store->source->load(r, tensor, loc);
-    return tensor->node;
+    if (tensor->node)
+        return tensor->node;
+    struct node *update = NULL;
+    if (tensor->update.up) {
+        struct node *up = store_node(r, tensor->update.up, loc);
+        struct node *down = store_node(r, tensor->update.down, loc);
+        update = make_scaled(r->graph, OP_MATMUL, up, down, tensor->update.scale);
+        if (!update)
+            return NULL;
+    }
+    struct node *stored = r->store->source->load(r, tensor, loc);
+    return tensor->node = update ? make_binary(r->graph, OP_ADD, stored, update) : stored;
 }

@@ -11,6 +11,10 @@ struct stored_tensor {
     bool readable;    /* source.dtype stands for that type */
     int64_t *dims;
     size_t rank;
+    struct {
+        struct stored_tensor *up, *down; /* NULL unless an adapter adds scale * up @ down to it */
+        double scale;
+    } update;
     struct node *node; /* once it has been used */
 };
 
@@ -35,6 +39,8 @@ struct stored_tensor *store_find(const struct graph_reader *r, const char *name)
 /* Whether the name is a tensor's, or leads to one. */
 bool store_knows(const struct graph_reader *r, const char *name);
 void store_offer(struct graph_reader *r, struct suggestion *suggestion, bool groups);
+/* For a tensor that is missing: the end of a sentence if it is there under a prefix, else NULL. */
+const char *store_prefix_hint(const struct graph_reader *r, const char *name);
 
 /* The tensor's one node, which the first call adds. */
 struct node *store_node(struct graph_reader *r, struct stored_tensor *tensor,

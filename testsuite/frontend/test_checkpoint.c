@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "support/text.h"
+
 #define SIZES                                                                                      \
     "\"vocab_size\": 10, \"hidden_size\": 8, \"intermediate_size\": 6, "                           \
     "\"num_attention_heads\": 2, \"num_key_value_heads\": 1, \"head_dim\": 4"
@@ -92,7 +94,7 @@ static void both_spellings_of_rope_agree(void **state)
     old = dry_run(
         f, CONFIG("gemma3_text", 2,
                   "\"sliding_window\": 5, \"sliding_window_pattern\": 2, \"rope_theta\": 900,"
-                  "\"rope_local_base_freq\": 70, \"rope_scaling\": {\"type\": \"linear\", "
+                  "\"rope_local_base_freq\": 70, \"rope_scaling\": {\"rope_type\": \"linear\", "
                   "\"factor\": 8}"));
     a = attention(f, old, 0, "q.rope");
     assert_true(a->rope.scaling == ROPE_PLAIN && a->rope.theta == 70);
@@ -163,8 +165,18 @@ static void what_is_not_implemented_is_named(void **state)
         {"{}", "no 'model_type'"},
         {"{\"model_type\": \"decoder\"}",
          "1:2: error: model_type 'decoder' is not a built-in family"},
-        {"{\"model_type\": \"llama\", \"vocab_sise\": 1}",
-         "no 'vocab_size'; is 'vocab_sise' misspelt?"},
+        {LLAMA("\"rope_scaling\": {\"type\": \"linear\", \"factro\": 2}"),
+         "no 'factor'; is 'factro' misspelt?"},
+        {"{\"model_type\": \"bert\"}", "export it to ONNX"},
+        {"{\"model_type\": \"whisper\", \"architectures\": [\"WhisperForCausalLM\"], "
+         "\"is_encoder_decoder\": true}",
+         "export it to ONNX"},
+        {"{\"model_type\": \"gpt2\", \"architectures\": [\"GPT2LMHeadModel\"]}", "--family"},
+        {CONFIG("phi3", 1, ""), "--family"},
+        {LLAMA("\"transformers_weights\": \"../model.safetensors\""),
+         "2:1: error: 'transformers_weights' must"},
+        {LLAMA("\"transformers_weights\": \"model.bin\""), "'transformers_weights' must"},
+        {LLAMA("\"transformers_weights\": \"gone.safetensors\""), "gone.safetensors'"},
         {CONFIG("llama", 0, ""), "'num_hidden_layers' must be a positive integer, not 0"},
         {CONFIG("llama", 2, TIED), "tensor 'model.layers.1.input_layernorm.weight' is missing"},
         {CONFIG("qwen2", 1, TIED), "tensor 'model.layers.0.self_attn.q_proj.bias' is missing"},
@@ -202,6 +214,75 @@ static void what_is_not_implemented_is_named(void **state)
     assert_refusals(*state, "config.json", cases, COUNT_OF(cases));
 }
 
+static void absent_keys_have_the_defaults_of_transformers(void **state)
+{
+#define QWEN(more)                                                                                 \
+    "{\"model_type\": \"qwen2\", \"num_hidden_layers\": 1, \"num_attention_heads\": 64" more "}"
+    struct fixture *f = *state;
+    const char *key = "model.layers.0.self_attn.k_proj.weight";
+    assert_int_equal(layer_node(dry_run(f, QWEN("")), key)->shape.dim[0], 32 * 64);
+    assert_int_equal(
+        layer_node(dry_run(f, QWEN(", \"num_key_value_heads\": null")), key)->shape.dim[0],
+        64 * 64);
+    assert_int_equal(dry_run(f, LLAMA(""))->end_tokens[0], 2);
+    assert_int_equal(dry_run(f, CONFIG("gemma3_text", 1, ""))->end_tokens[0], 1);
+    assert_int_equal(dry_run(f, LLAMA("\"eos_token_id\": null"))->end_token_count, 0);
+}
+
+static void a_wrappers_prefix_is_read_or_named(void **state)
+{
+    static const char *const prefixes[] = {"_orig_mod.", "module._orig_mod.", "base_model.model.",
+                                           "student."};
+    struct fixture *f = *state;
+    fixture_write(f, "config.json", LLAMA(TIED));
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        struct text tensors = {.arena = f->arena};
+        for (const char *c = llama_tensors; *c; c++)
+            text_printf(&tensors, "%s%c", strncmp(c, "model.", 6) ? "" : prefixes[i], *c);
+        write_weights(f, "model.safetensors", tensors.data);
+        assert_int_equal(read_path(f, f->folder, NULL) != NULL, i + 1 < COUNT_OF(prefixes));
+    }
+    assert_contains(f->messages, "under the prefix 'student.'");
+}
+
+static void an_adapter_is_applied_or_named(void **state)
+{
+#define LORA(more) "{\"peft_type\": \"LORA\", \"r\": 2" more "}"
+#define UP "base_model.model.model.layers.0.mlp.up_proj."
+#define PAIR UP "lora_A.weight 2,8 " UP "lora_B.weight 6,2"
+    static const char *const cases[][3] = {
+        {LORA(", \"use_dora\": true"), PAIR, "'use_dora' is not supported"},
+        {LORA(", \"alpha_pattern\": {\"up_proj\": 1}"), PAIR, "'alpha_pattern' is not"},
+        {LORA(", \"init_lora_weights\": \"pissa\""), PAIR, "'init_lora_weights' of pissa"},
+        {LORA(", \"bias\": \"all\""), PAIR, "'bias' of all"},
+        {LORA(", \"invented_later\": 3"), PAIR, "'invented_later' is not"},
+        {"{\"peft_type\": \"IA3\"}", PAIR, "'peft_type' of IA3"},
+        {"{\"peft_type\": \"LORA\"}", PAIR, "an update of rank 8"},
+        {LORA(""), UP "lora_A.weight 2,8", "an update of rank 2"},
+        {LORA(""), PAIR " " UP "lora_magnitude_vector 6", "lora_magnitude_vector' is not"},
+        {LORA(""), "lm_head.lora_A.weight 2,8 lm_head.lora_B.weight 10,2", "no weight of its own"},
+    };
+    struct fixture *f = *state;
+    fixture_write(f, "adapter_config.json", LORA(", \"use_dora\": false, \"rank_pattern\": {}"));
+    write_weights(f, "adapter_model.safetensors", PAIR);
+    for (int i = 0; i < 2; i++) {
+        assert_null(read_path(f, f->folder, NULL));
+        assert_contains(f->messages, "holds only an adapter, such as a LoRA; merge");
+        fixture_write(f, "config.json", LLAMA(TIED));
+    }
+    write_llama(f, "");
+    assert_contains(graph_print(read_path(f, f->folder, NULL)), "up_proj.lora_B.weight");
+    const struct frontend_options other = {.weights = fixture_path(f, "model.safetensors")};
+    assert_non_null(read_path(f, f->folder, &other));
+    assert_contains(f->messages, "its adapter is not applied");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        fixture_write(f, "adapter_config.json", cases[i][0]);
+        write_weights(f, "adapter_model.safetensors", cases[i][1]);
+        assert_null(read_path(f, f->folder, NULL));
+        assert_contains(f->messages, cases[i][2]);
+    }
+}
+
 static void a_family_needs_no_c(void **state)
 {
     struct fixture *f = *state;
@@ -221,11 +302,18 @@ static void a_family_needs_no_c(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_checkpoint_becomes_a_decoder),         TEST(configs_are_read_as_people_save_them),
-        TEST(both_spellings_of_rope_agree),           TEST(qwen_slides_only_when_asked),
-        TEST(only_a_dry_run_goes_without_weights),    TEST(known_extras_pass_and_others_do_not),
-        TEST(what_is_not_implemented_is_named),       TEST(a_family_needs_no_c),
+        TEST(a_checkpoint_becomes_a_decoder),
+        TEST(configs_are_read_as_people_save_them),
+        TEST(both_spellings_of_rope_agree),
+        TEST(qwen_slides_only_when_asked),
+        TEST(only_a_dry_run_goes_without_weights),
+        TEST(known_extras_pass_and_others_do_not),
+        TEST(what_is_not_implemented_is_named),
+        TEST(a_family_needs_no_c),
         TEST(a_tied_table_may_be_stored_as_the_head),
+        TEST(absent_keys_have_the_defaults_of_transformers),
+        TEST(a_wrappers_prefix_is_read_or_named),
+        TEST(an_adapter_is_applied_or_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
