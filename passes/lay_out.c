@@ -75,7 +75,7 @@ static void wish_for_inputs(struct wishes *w, struct node *node)
     int64_t inner = node->attrs.layout.inner;
     if (node->op == OP_LINEAR) {
         wish(w, x, inner != NO_AXIS && inner < last_axis(node) ? inner : row_axis(x), false);
-    } else if (op_has(node->op, TRAIT_PRODUCT)) {
+    } else if (op_has(node->op, TRAIT_PRODUCT) || node->op == OP_MAX_POOL2D) {
         for (size_t i = 0; i < node->input_count; i++)
             wish(w, node->inputs[i], last_axis(node->inputs[i]), false);
     } else if (node->op == OP_REDUCE) {

@@ -5,6 +5,7 @@
 #include "codegen/select/host.h"
 #include "codegen/select/placement.h"
 #include "codegen/select/planar.h"
+#include "codegen/select/pool.h"
 #include "codegen/select/product.h"
 #include "codegen/select/rearrange.h"
 
@@ -55,6 +56,7 @@ static select_entry *const entries[OP_COUNT] = {
     [OP_MINIMUM] = select_minimum,
     [OP_ABS] = select_abs,
     [OP_REDUCE] = select_reduce,
+    [OP_MAX_POOL2D] = select_max_pool,
     [OP_GAIN_OFFSET] = select_gain_offset,
 
     [OP_RESHAPE] = select_rearrangement,

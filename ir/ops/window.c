@@ -281,7 +281,7 @@ const struct op_def window_ops[OP_COUNT] = {
     [OP_CONV_TRANSPOSE2D] = {"conv_transpose2d", TRANSPOSED(2)},
     [OP_MAX_POOL1D] = {"max_pool1d", TRAIT_PUBLIC, STAGE_SOURCE, POOL(1), LARGEST},
     [OP_AVG_POOL1D] = {"avg_pool1d", TRAIT_PUBLIC, STAGE_SOURCE, POOL(1), AVERAGE},
-    [OP_MAX_POOL2D] = {"max_pool2d", TRAIT_PUBLIC, STAGE_DECOMPOSED, OF_IMAGES, LARGEST},
+    [OP_MAX_POOL2D] = {"max_pool2d", TRAIT_PUBLIC, STAGE_LEGAL, OF_IMAGES, LARGEST},
     [OP_AVG_POOL2D] = {"avg_pool2d", TRAIT_PUBLIC, STAGE_DECOMPOSED, OF_IMAGES, AVERAGE},
 };
 /* clang-format on */

@@ -2,8 +2,8 @@
  * at stride 1 or 2 on both axes; or in groups, at stride 1. */
 #include "passes/expand/windows.h"
 
+#include "passes/expand/max_pool.h"
 #include "passes/expand/products.h"
-#include "support/fp16.h"
 
 enum { CHANNELS = 1, ROWS = 2 };
 
@@ -60,15 +60,14 @@ static struct node *split_groups(struct graph *g, struct window w, struct shape 
 }
 
 /* Makes an axis's padding part of the input, and crops what no window reaches. */
-static void pad_explicitly(struct graph *g, struct window *w, int side, int64_t outputs,
-                           double value)
+static void pad_explicitly(struct graph *g, struct window *w, int side, int64_t outputs)
 {
     const struct attrs *attrs = &w->attrs;
     int64_t before = attrs->window.padding.at[side];
     int64_t reach = (outputs - 1) * attrs->window.stride.at[side] +
                     (attrs->window.kernel_size.at[side] - 1) * attrs->window.dilation.at[side] + 1;
     int64_t after = reach - before - w->x->shape.dim[ROWS + side];
-    w->x = make_padded(g, w->x, ROWS + side, before, max64(after, 0), value);
+    w->x = make_padded(g, w->x, ROWS + side, before, max64(after, 0), 0);
     w->x = make_slice(g, w->x, ROWS + side, 0, reach);
     w->attrs.window.padding.at[side] = w->attrs.window.padding.at[2 + side] = 0;
 }
@@ -76,7 +75,7 @@ static void pad_explicitly(struct graph *g, struct window *w, int side, int64_t 
 /* What each tap of the window sees along one axis, `run` taps at a time. Leaves the attributes
  * for a window over one of them. */
 static struct node **slice_taps(struct graph *g, struct window *w, int side, int64_t outputs,
-                                int64_t run, double padding)
+                                int64_t run)
 {
     int64_t taps = w->attrs.window.kernel_size.at[side];
     if (taps > MAX_CAT_INPUTS) {
@@ -84,7 +83,7 @@ static struct node **slice_taps(struct graph *g, struct window *w, int side, int
                    MAX_CAT_INPUTS);
         return NULL;
     }
-    pad_explicitly(g, w, side, outputs, padding);
+    pad_explicitly(g, w, side, outputs);
     struct node **slices = NEW_ARRAY(g->arena, struct node *, taps);
     for (int64_t tap = 0; tap < taps; tap += run) {
         slices[tap / run] =
@@ -104,7 +103,7 @@ static struct node *unfold_dense(struct graph *g, struct window w, int side, int
 {
     struct shape kernel = w.weight->shape;
     int64_t taps = kernel.dim[ROWS + side];
-    struct node **slices = slice_taps(g, &w, side, outputs, 1, 0);
+    struct node **slices = slice_taps(g, &w, side, outputs, 1);
     if (!slices)
         return NULL;
     w.x = make_cat(g, slices, (size_t)taps, CHANNELS);
@@ -121,7 +120,7 @@ static struct node *unfold_depthwise(struct graph *g, struct window w, int side,
     int64_t taps = w.attrs.window.kernel_size.at[side];
     bool adjacent = w.attrs.window.stride.at[side] == 1 && w.attrs.window.dilation.at[side] == 1;
     int64_t run = adjacent ? MAX_KERNEL_EXTENT : 1;
-    struct node **parts = slice_taps(g, &w, side, outputs, run, 0);
+    struct node **parts = slice_taps(g, &w, side, outputs, run);
     for (int64_t tap = 0; parts && tap < taps; tap += run) {
         struct window part = {parts[tap / run],
                               make_slice(g, w.weight, ROWS + side, tap, min64(run, taps - tap)),
@@ -190,7 +189,7 @@ struct node *legalize_convolution(struct graph *g, struct node *node)
                          (stride[side] > 1 || (matches && outputs[1 - side] > 1));
         if (restrides ||
             max64(attrs->window.padding.at[side], attrs->window.padding.at[2 + side]) >= taps)
-            pad_explicitly(g, &w, side, outputs[side], 0);
+            pad_explicitly(g, &w, side, outputs[side]);
         if (restrides)
             stride[side] = matches ? 2 : 1;
     }
@@ -214,8 +213,8 @@ static struct node *make_average(struct graph *g, struct node **parts, size_t co
     return make_multiple(g, parts[0], (double)gap / (double)count);
 }
 
-/* No record shows a pool. An average is a depthwise convolution where the cores have its window;
- * otherwise a pool combines shifted slices, rows first, which is exact for a maximum. */
+/* No record shows an average on the planar engine. It is a depthwise convolution where the cores
+ * have its window, and otherwise combines shifted slices, rows first. */
 struct node *legalize_pool(struct graph *g, struct node *node)
 {
     struct shape out = shape_with_rank(node->shape, IMAGE_RANK);
@@ -238,20 +237,19 @@ struct node *legalize_pool(struct graph *g, struct node *node)
         whole.reduce.scale = averages ? 1 / area : 1;
         return make_reshape(g, make_reduce(g, w.x, &whole), node->shape);
     }
-    if (averages && max64(taps[0], taps[1]) <= MAX_KERNEL_EXTENT && stride[0] == stride[1] &&
-        stride[0] <= 2) {
+    if (!averages)
+        return make_reshape(g, make_max_pool(g, w.x, &w.attrs.window, out), node->shape);
+    if (max64(taps[0], taps[1]) <= MAX_KERNEL_EXTENT && stride[0] == stride[1] && stride[0] <= 2) {
         /* Half the weight and twice the result, since the cores' sums end at 32,768. */
         w.weight = graph_fill(g, (struct shape){4, {out.dim[1], 1, taps[0], taps[1]}}, 0.5 / area);
         w.attrs.window.groups = out.dim[CHANNELS];
         return make_reshape(g, make_multiple(g, make_window(g, &w), 2), node->shape);
     }
     for (int side = 0; side < 2 && w.x; side++) {
-        struct node **slices =
-            slice_taps(g, &w, side, out.dim[ROWS + side], 1, averages ? 0 : -FP16_MAX);
+        struct node **slices = slice_taps(g, &w, side, out.dim[ROWS + side], 1);
         if (!slices)
             return NULL;
-        w.x = averages ? make_average(g, slices, (size_t)taps[side])
-                       : make_tree(g, OP_MAXIMUM, slices, (size_t)taps[side]);
+        w.x = make_average(g, slices, (size_t)taps[side]);
     }
     return make_reshape(g, w.x, node->shape);
 }
