@@ -24,6 +24,7 @@ enum option_id {
     OPTION_CONTEXT,
     OPTION_FAMILY,
     OPTION_DEFINE,
+    OPTION_SHAPE,
     OPTION_PACKAGE_SIZE,
     OPTION_DRY_RUN,
     OPTION_REPORT,
@@ -52,7 +53,8 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_WEIGHTS] = {"weights", 0, "PATH", "use these weights in place of the model's own"},
     [OPTION_CONTEXT] = {"context", 0, "N", "positions in a decoder's cache (default 512)"},
     [OPTION_FAMILY] = {"family", 0, "FILE.ang", "describe a decoder with this file"},
-    [OPTION_DEFINE] = {"define", 'D', "NAME=VALUE", "set a param of an .ang program"},
+    [OPTION_DEFINE] = {"define", 'D', "NAME=VALUE", "set an .ang param, or fix an ONNX axis"},
+    [OPTION_SHAPE] = {"shape", 0, "INPUT=N,N,...", "fix the whole shape of an ONNX input"},
     [OPTION_PACKAGE_SIZE] = {"package-size", 0, "MB",
                              "cut a Core ML decoder above this (default 1500)"},
     [OPTION_DRY_RUN] = {"dry-run", 0, NULL, "plan and report; read no weights, write no program"},
@@ -206,6 +208,9 @@ static bool apply(const struct assignment *a, struct options *options)
     case OPTION_DEFINE:
         PUSH(a->arena, options->definitions, options->definition_count, value);
         return (value[0] != '=' && strchr(value, '=')) || refuse(a, "NAME=VALUE", "");
+    case OPTION_SHAPE:
+        PUSH(a->arena, options->shapes, options->shape_count, value);
+        return (value[0] != '=' && strchr(value, '=')) || refuse(a, "INPUT=N,N,...", "");
     case OPTION_PACKAGE_SIZE:
         if (!read_integer(a, 1, INT32_MAX, &number))
             return false;

@@ -20,6 +20,8 @@ struct options {
     int64_t context;
     const char **definitions;
     size_t definition_count;
+    const char **shapes;
+    size_t shape_count;
 };
 
 struct option_info {

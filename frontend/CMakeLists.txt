@@ -23,3 +23,15 @@ add_custom_command(OUTPUT "${made}/families.c"
 target_sources(anecc_frontend PRIVATE ${BISON_ang_parser_OUTPUTS} ${FLEX_ang_scanner_OUTPUTS}
                "${made}/families.c")
 target_include_directories(anecc_frontend PRIVATE "${made}")
+
+# The C that protobuf-c makes of our schema for ONNX.
+pkg_check_modules(ANECC_PROTOBUF REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c)
+find_program(ANECC_PROTOC NAMES protoc-c protoc REQUIRED)
+set(schema "${made}/onnx/onnx_schema.pb-c")
+file(MAKE_DIRECTORY "${made}/onnx")
+add_custom_command(OUTPUT "${schema}.c" "${schema}.h"
+  COMMAND "${ANECC_PROTOC}" "--c_out=${made}/onnx" onnx_schema.proto
+  WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/onnx" DEPENDS onnx/onnx_schema.proto VERBATIM)
+target_sources(anecc_frontend PRIVATE "${schema}.c" "${schema}.h")
+target_include_directories(anecc_frontend SYSTEM PRIVATE "${made}/onnx")
+target_link_libraries(anecc_frontend PUBLIC PkgConfig::ANECC_PROTOBUF)

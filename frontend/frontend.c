@@ -3,12 +3,17 @@
 
 #include "frontend/ang/ang.h"
 #include "frontend/checkpoint/checkpoint.h"
+#include "frontend/onnx/onnx.h"
 #include "frontend/reader.h"
 #include "frontend/yaml/yaml.h"
 #include "support/path.h"
 
 static bool read_model(struct graph_reader *r, const char *path)
 {
+    if (path_has_suffix(path, ".onnx") && !path_is_folder(path))
+        return read_onnx_model(r, path);
+    if (r->options->shape_count)
+        return diag_error(r->diag, IN_FILE(path), "--shape is for ONNX models, and this is none");
     if (path_is_folder(path) || path_has_suffix(path, ".json"))
         return read_checkpoint(r, path, NULL);
     if (path_has_suffix(path, ".yaml") || path_has_suffix(path, ".yml"))
@@ -27,8 +32,8 @@ static bool read_model(struct graph_reader *r, const char *path)
                           "weights alone are not a model; give the checkpoint's folder, or a "
                           "graph that uses them");
     return diag_error(r->diag, IN_FILE(path),
-                      "expected a .yaml or .yml graph, an .ang program, or a checkpoint's folder "
-                      "or config.json");
+                      "expected a .yaml or .yml graph, an .ang program, an .onnx model, or a "
+                      "checkpoint's folder or config.json");
 }
 
 static bool finish_decoder(struct graph_reader *r, const char *path)

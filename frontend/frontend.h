@@ -1,4 +1,5 @@
-/* From a YAML graph, an .ang program or a checkpoint to a graph. Reads no weight data. */
+/* From a YAML graph, an .ang program, an ONNX model or a checkpoint to a graph. Weights stay on
+ * disk. */
 #ifndef FRONTEND_FRONTEND_H
 #define FRONTEND_FRONTEND_H
 

@@ -11,6 +11,8 @@ struct frontend_options {
     int64_t context;                /* 0: the model's own, or the default */
     const char *const *definitions; /* NAME=VALUE */
     size_t definition_count;
+    const char *const *shapes; /* INPUT=N,N,... */
+    size_t shape_count;
     bool dry_run; /* a decoder's weights may be absent; shapes then follow from its config */
 };
 
