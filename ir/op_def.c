@@ -3,7 +3,7 @@
 
 #include <strings.h>
 
-#include "support/text.h"
+#include "ir/torch_names.h"
 
 /* These compute nothing. */
 static const struct op_def leaves[OP_COUNT] = {
@@ -67,7 +67,7 @@ enum op op_require(struct arena *arena, const char *name, const struct loc *loc,
     for (enum op op = OP_NONE; op < OP_COUNT; op++)
         if (op_has(op, TRAIT_PUBLIC))
             suggestion_offer(&suggestion, op_name(op));
-    diag_error(diag, loc, "unknown operation '%s'%s", name, suggestion_hint(&suggestion, arena));
+    diag_error(diag, loc, "unknown operation '%s'%s", name, operation_hint(&suggestion, arena));
     return OP_NONE;
 }
 

@@ -16,6 +16,7 @@
 #include "ir/graph.h"
 #include "ir/number.h"
 #include "ir/schema.h"
+#include "support/character.h"
 #include "support/file.h"
 #include "support/map.h"
 #include "support/text.h"
@@ -33,11 +34,13 @@ static const char *const dtype_names[] = {
 static void print_string(struct text *out, const char *prefix, const char *string)
 {
     text_printf(out, "%s\"", prefix);
-    for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
-        if (*c < ' ' || *c == '"' || *c == '\\' || *c == 0x7f)
-            text_printf(out, "\\%02x", *c);
-        else
-            text_append(out, c, 1);
+    for (const char *c = string; *c;) {
+        uint32_t code = 0;
+        size_t length = utf8_decode(c, &code);
+        bool plain = length > 0 && code != '"' && code != '\\' && !is_control_character(code) &&
+                     !sets_direction(code);
+        for (const char *end = c + (length ? length : 1); c < end; c++)
+            text_printf(out, plain ? "%c" : "\\%02x", (unsigned char)*c);
     }
     text_printf(out, "\"");
 }
