@@ -44,7 +44,7 @@ static int64_t excess_at(struct arena *arena, const struct recipe *recipe, int64
 static int64_t largest_context(struct arena *arena, const struct recipe *recipe, int64_t high,
                                int64_t high_excess)
 {
-    int64_t low = 1, low_excess = excess_at(arena, recipe, low);
+    int64_t low = 1, low_excess = high > low ? excess_at(arena, recipe, low) : high_excess;
     if (low_excess > 0)
         return 0;
     for (int trial = 0; high - low > 1; trial++) {
@@ -56,6 +56,14 @@ static int64_t largest_context(struct arena *arena, const struct recipe *recipe,
         *(excess > 0 ? &high_excess : &low_excess) = excess;
     }
     return low;
+}
+
+void suggest_context(struct arena *arena, int64_t context, const struct recipe *recipe,
+                     struct diag *diag)
+{
+    int64_t fitting = largest_context(arena, recipe, context, ADDRESS_WINDOW_BYTES);
+    if (fitting)
+        diag_note(diag, NULL, "the largest context that fits is %" PRId64, fitting);
 }
 
 bool check_loadable(struct arena *arena, const struct plan *plan, const struct recipe *recipe,
@@ -70,9 +78,8 @@ bool check_loadable(struct arena *arena, const struct plan *plan, const struct r
         arena, "(%s) and its largest program (%s) exceed the device's address window of %s",
         format_bytes(arena, (double)need.data), format_bytes(arena, (double)need.largest),
         format_bytes(arena, (double)ADDRESS_WINDOW_BYTES));
-    int64_t fitting = model->context > 1 ? largest_context(arena, recipe, model->context,
-                                                           need.least - ADDRESS_WINDOW_BYTES)
-                                         : 0;
+    int64_t fitting =
+        largest_context(arena, recipe, model->context, need.least - ADDRESS_WINDOW_BYTES);
     if (!fitting)
         return diag_error(diag, IN_FILE(recipe->input), "the model could not run: its tensors %s",
                           sizes);

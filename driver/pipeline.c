@@ -210,9 +210,12 @@ static bool plan(struct compile *c)
 {
     struct pass_log *log = NEW(c->arena, struct pass_log);
     struct graph *graph = goes_on(c) ? passes_run(c->source, &c->passes, NULL, log) : NULL;
-    if (!graph || !goes_on(c) || !c->backend->plan(&c->artifact, graph, c->passes.target))
-        return false;
     const struct recipe recipe = {c->job->input, &c->reading, &c->passes, c->options->serial};
+    if (!graph || !goes_on(c) || !c->backend->plan(&c->artifact, graph, c->passes.target)) {
+        if (goes_on(c) && c->backend->plan == backend_plan_tasks)
+            suggest_context(c->arena, c->source->context, &recipe, c->diag);
+        return false;
+    }
     if (c->artifact.tasks && !check_loadable(c->arena, c->artifact.tasks, &recipe, c->diag))
         return false;
     if ((c->artifact.tasks || wants_estimates(c->options)) && !estimate(c, log))

@@ -32,6 +32,13 @@ static void the_largest_context_that_fits_is_named(void **state)
     long context = strtol(strstr(f->messages, lead) + strlen(lead), NULL, 10);
     assert_run(f, 0, "", "anecc m.ang --context %ld --dry-run", context);
     assert_run(f, 1, lead, "anecc m.ang --context %ld --dry-run", context + 1);
+
+    /* Here one cache is too large by itself, so there is no plan to measure. */
+    fixture_write(f, "config.json",
+                  "{\"model_type\": \"llama\", \"hidden_size\": 64, \"num_attention_heads\": 512, "
+                  "\"head_dim\": 128, \"num_hidden_layers\": 1, \"vocab_size\": 8}");
+    assert_run(f, 1, "note: the largest context that fits is",
+               "anecc config.json --context 16384 --dry-run");
 }
 
 static void tensors_must_fit_the_window_together(void **state)
