@@ -68,7 +68,9 @@ static void the_stem_and_pool_of_resnet_give_the_maxima(void **state)
         random_values(f, 1, (int64_t)CHANNELS * COLOURS * STEM_TAPS * STEM_TAPS, 0.25),
         random_values(f, 2, CHANNELS, 1), NULL};
     const struct core_stream *cores = tasks[0].kernel.cores;
-    int64_t constant_bytes = cores[CORE_COUNT - 1].offset + cores[CORE_COUNT - 1].size;
+    const struct core_stream *end =
+        &tasks[record->stream.task_count - 1].kernel.cores[CORE_COUNT - 1];
+    int64_t constant_bytes = end->offset + end->size;
     uint8_t *constants = NEW_ARRAY(f->arena, uint8_t, constant_bytes);
     for (int core = 0; core < CORE_COUNT; core++)
         assert_int_equal(
@@ -94,6 +96,10 @@ static void the_stem_and_pool_of_resnet_give_the_maxima(void **state)
             }
         }
     }
+
+    /* All nine tasks, which have a queue, a sum in place and reused scratch, raise no fault. */
+    rig_load(rig, &record->stream, constants, constant_bytes);
+    rig_run(rig);
 }
 
 static void forms_that_are_not_modelled_are_refused_by_name(void **state)
