@@ -12,7 +12,7 @@
 #include "support/path.h"
 #include "support/text.h"
 
-enum { MOST_JOBS = 1024, DEFAULT_TOLERANCE_PERCENT = 5 };
+enum { MOST_JOBS = 1024, DEFAULT_TOLERANCE_PERCENT = 5, DEFAULT_PREFILL = 128 };
 
 enum option_id {
     OPTION_TARGET,
@@ -22,6 +22,7 @@ enum option_id {
     OPTION_SERIAL,
     OPTION_WEIGHTS,
     OPTION_CONTEXT,
+    OPTION_PREFILL,
     OPTION_FAMILY,
     OPTION_DEFINE,
     OPTION_SHAPE,
@@ -52,6 +53,9 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_SERIAL] = {"serial", 0, NULL, "make each task wait for all before it"},
     [OPTION_WEIGHTS] = {"weights", 0, "PATH", "use these weights in place of the model's own"},
     [OPTION_CONTEXT] = {"context", 0, "N", "positions in a decoder's cache (default 512)"},
+    [OPTION_PREFILL] =
+        {"prefill", 0, "N",
+         "tokens that a decoder takes from a prompt at once\n(default 128; 0: one by one)"},
     [OPTION_FAMILY] = {"family", 0, "FILE.ang", "describe a decoder with this file"},
     [OPTION_DEFINE] = {"define", 'D', "NAME=VALUE", "set an .ang param, or fix an ONNX axis"},
     [OPTION_SHAPE] = {"shape", 0, "INPUT=N,N,...", "fix the whole shape of an ONNX input"},
@@ -82,7 +86,8 @@ struct assignment {
 
 struct options options_default(void)
 {
-    return (struct options){.tolerance = DEFAULT_TOLERANCE_PERCENT / 100.0};
+    return (struct options){.tolerance = DEFAULT_TOLERANCE_PERCENT / 100.0,
+                            .prefill = DEFAULT_PREFILL};
 }
 
 const struct option_info *option_at(size_t index)
@@ -202,6 +207,9 @@ static bool apply(const struct assignment *a, struct options *options)
         return true;
     case OPTION_CONTEXT:
         return read_integer(a, 1, INT64_MAX, &options->context);
+    case OPTION_PREFILL:
+        options->prefill_given = true;
+        return read_integer(a, 0, INT32_MAX, &options->prefill);
     case OPTION_FAMILY:
         options->family = value;
         return true;

@@ -18,6 +18,8 @@ struct options {
 
     const char *weights, *family;
     int64_t context;
+    int64_t prefill; /* 0 for none */
+    bool prefill_given;
     const char **definitions;
     size_t definition_count;
     const char **shapes;

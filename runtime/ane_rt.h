@@ -113,6 +113,12 @@ ANE_API const int64_t *ane_end_tokens(const ane_model *model, size_t *count);
 
 /* Takes the next token. A step that fails leaves the position where it was. */
 ANE_API int ane_decode(ane_model *model, int64_t token);
+/* Takes the next `count` tokens, many at a time, and leaves the logits of the last. A call that
+ * fails, as for too many tokens or a bad one, leaves the position and the cache as they were. */
+ANE_API int ane_prefill(ane_model *model, const int64_t *tokens, size_t count);
+/* Forgets the tokens from `position` on. If there are any, the logits go too: to answer again,
+ * rewind to before the prompt's last token and take that again. */
+ANE_API int ane_rewind(ane_model *model, size_t position);
 /* The last step's logits, one for each token of the vocabulary. */
 ANE_API int ane_logits(ane_model *model, float *logits, size_t count);
 /* The token with the largest of them, the lowest on a tie; -1 on error. */

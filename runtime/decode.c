@@ -83,20 +83,70 @@ static int check_decoder(ane_model *model)
     return model->logits ? 0 : runtime_fail(model, "%s is not a decoder", model->path);
 }
 
-int ane_decode(ane_model *model, int64_t token)
+static int check_tokens(ane_model *model, const int64_t *tokens, size_t count)
 {
-    if (check_decoder(model) != 0)
-        return -1;
     const struct model *file = model->file;
-    if (token < 0 || token >= file->vocabulary)
-        return runtime_fail(model, "token %lld is outside the vocabulary, which is 0 to %lld",
-                            (long long)token, (long long)file->vocabulary - 1);
-    if (model->position >= file->context)
+    if (count > 0 && !tokens)
+        return runtime_fail(model, "no tokens were given");
+    if (count > 0 && model->position == file->context)
         return runtime_fail(model,
                             "the context of %lld tokens is full; compile with a larger --context",
                             (long long)file->context);
-    model->token = token;
-    return runtime_try(model, step);
+    if (count > (size_t)(file->context - model->position))
+        return runtime_fail(model,
+                            "%zu tokens do not fit the context of %lld, of which %lld are taken; "
+                            "compile with a larger --context",
+                            count, (long long)file->context, (long long)model->position);
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] < 0 || tokens[i] >= file->vocabulary)
+            return runtime_fail(model, "token %lld is outside the vocabulary, which is 0 to %lld",
+                                (long long)tokens[i], (long long)file->vocabulary - 1);
+    return 0;
+}
+
+/* The mask hides the rows from here on, but an infinity left in one would still spoil a sum. */
+static void forget_from(ane_model *model, int64_t position)
+{
+    static const uint8_t zero[HALF_BYTES];
+    const struct entry *entry = model_main(model->file);
+    for (const struct cache_store *s = entry->stores; s < entry->stores + entry->store_count; s++)
+        for (int64_t row = position; row < min64(model->position, s->positions); row++)
+            copy_halves(model->surfaces[s->surface].memory + s->to + row * s->position_stride,
+                        s->stride, zero, 0, s->count);
+    model->position = position;
+    model->has_results = false;
+}
+
+int ane_prefill(ane_model *model, const int64_t *tokens, size_t count)
+{
+    if (check_decoder(model) != 0 || check_tokens(model, tokens, count) != 0)
+        return -1;
+    int64_t start = model->position;
+    for (size_t i = 0; i < count; i++) {
+        model->token = tokens[i];
+        if (runtime_try(model, step) != 0) {
+            forget_from(model, start);
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int ane_decode(ane_model *model, int64_t token)
+{
+    return ane_prefill(model, &token, 1);
+}
+
+int ane_rewind(ane_model *model, size_t position)
+{
+    if (check_decoder(model) != 0)
+        return -1;
+    if (position > (size_t)model->position)
+        return runtime_fail(model, "cannot rewind to position %zu: only %lld tokens are taken",
+                            position, (long long)model->position);
+    if (position < (size_t)model->position)
+        forget_from(model, (int64_t)position);
+    return 0;
 }
 
 int ane_logits(ane_model *model, float *logits, size_t count)
@@ -128,17 +178,9 @@ int64_t ane_best_token(ane_model *model)
     return best;
 }
 
-/* The mask hides old positions, but an infinity left in one would still spoil a sum. */
 int ane_reset(ane_model *model)
 {
-    if (check_decoder(model) != 0)
-        return -1;
-    for (size_t i = 0; i < model->file->surface_count; i++)
-        if (model->file->surfaces[i].is_cache)
-            memset(model->surfaces[i].memory, 0, (size_t)model->file->surfaces[i].bytes);
-    model->position = 0;
-    model->has_results = false;
-    return 0;
+    return ane_rewind(model, 0);
 }
 
 size_t ane_context(const ane_model *model)

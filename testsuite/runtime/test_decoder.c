@@ -115,6 +115,33 @@ static void the_cache_remembers_until_it_is_reset(void **state)
     assert_memory_equal(npy_load(f, "l.npy", CONTEXT * VOCABULARY), first, CONTEXT * ROW_BYTES);
 }
 
+static void a_prompt_and_a_rewind_give_the_logits_of_steps(void **state)
+{
+    struct fixture *f = *state;
+    ane_model *model = compile_and_open(f, 0);
+    const int64_t tokens[CONTEXT] = {0, 49, 3, 3, 7, 1}, others[CONTEXT] = {9, 8, 7, 6, 5, 4};
+    const float *stepped = decode(f, model, tokens, CONTEXT);
+    float logits[VOCABULARY];
+    for (size_t kept = CONTEXT; kept-- > 0;) {
+        assert_int_equal(ane_rewind(model, kept), 0);
+        assert_int_equal(ane_best_token(model), -1);
+        assert_int_equal(ane_prefill(model, others, CONTEXT - kept), 0);
+        assert_int_equal(ane_rewind(model, kept), 0);
+
+        assert_int_equal(ane_rewind(model, kept + 1), -1);
+        assert_int_equal(ane_prefill(model, (int64_t[CONTEXT + 1]){0}, CONTEXT - kept + 1), -1);
+        assert_contains(ane_error(model), "do not fit the context of 6");
+        assert_int_equal(ane_prefill(model, (int64_t[]){1, VOCABULARY}, 2), -1);
+        assert_int_equal(ane_prefill(model, NULL, 0), 0);
+        assert_int_equal(ane_position(model), kept);
+
+        assert_int_equal(ane_prefill(model, tokens + kept, CONTEXT - kept), 0);
+        assert_int_equal(ane_logits(model, logits, VOCABULARY), 0);
+        for (int i = 0; i < VOCABULARY; i++)
+            assert_float_equal(logits[i], stepped[(CONTEXT - 1) * VOCABULARY + i], 0.03F);
+    }
+}
+
 static void bad_tokens_are_refused(void **state)
 {
     struct fixture *f = *state;
@@ -169,6 +196,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(the_cache_remembers_until_it_is_reset),
+        TEST(a_prompt_and_a_rewind_give_the_logits_of_steps),
         TEST(bad_tokens_are_refused),
         TEST(generation_is_greedy_and_stops_at_the_end_token),
     };
