@@ -8,6 +8,7 @@
 
 #include "container/checksum.h"
 #include "container/container.h"
+#include "container/upgrade.h"
 
 enum {
     ANEC_PAYLOAD_BYTES = 0x00,
@@ -24,7 +25,6 @@ enum {
 
     DRIVER_ALIGNMENT = 16, /* the driver looks for the constants at the next multiple of this */
     TASK_HEADER_BYTES = 40,
-    COPY_BYTES = 1024 * 1024,
 };
 
 static bool check_fits(const struct model *model, const struct loc *loc, struct diag *diag)
@@ -214,14 +214,11 @@ bool convert_to_anec(struct arena *arena, const char *hwx_path, struct output *o
     if (!constants || !checksum_verify(&file, model, 0))
         return false;
     const struct program *program = model_main(model)->programs;
-    uint8_t *buffer = NEW_ARRAY(arena, uint8_t, COPY_BYTES);
-    for (int64_t done = 0; done < program->constant_bytes; done += COPY_BYTES) {
-        size_t size = (size_t)min64(COPY_BYTES, program->constant_bytes - done);
-        int error = file_read_at(file.fd, buffer, size, program->constants_offset + done);
-        if (error)
-            return input_error(&file, "cannot read the constants: %s", strerror(error));
-        if (!output_write(output, buffer, size, constants + done, diag))
+    if (model->version > 0) { /* ours, which a loader would refuse for a broken rule */
+        const struct task *tasks = tasks_decode(arena, model->target, &program->stream, diag);
+        if (!tasks || !program_check(model, program, tasks, diag))
             return false;
+        model_warn_of_lessons(arena, model, hwx_path, diag);
     }
-    return true;
+    return copy_constants(&file, program, output, constants);
 }

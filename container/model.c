@@ -1,5 +1,11 @@
-/* What follows from a model: strides, the sizes of slots, and one program as a model by itself. */
+/* What follows from a model: strides, a program's slots, rules and constants, and one program as a
+ * model by itself. */
 #include "container/model.h"
+
+#include <string.h>
+
+#include "hw/rules.h"
+#include "support/file.h"
 
 struct entry *model_add_entry(struct arena *arena, struct model *model, const char *name)
 {
@@ -25,6 +31,31 @@ void program_slot_bytes(const struct model *model, const struct program *program
     slot_bytes[SLOT_TASKS] = (int64_t)program->stream.size;
     slot_bytes[SLOT_CONSTANTS] = program->constant_bytes;
     slot_bytes[SLOT_SCRATCH] = program->scratch_bytes;
+}
+
+bool program_check(const struct model *model, const struct program *program,
+                   const struct task *tasks, struct diag *diag)
+{
+    size_t count = program->stream.task_count;
+    int64_t slot_bytes[SLOT_COUNT];
+    program_slot_bytes(model, program, slot_bytes);
+    return tasks_check(model->target, tasks, count, slot_bytes, diag) &&
+           (model->version < 2 || tasks_check_lessons(model->target, tasks, count, diag));
+}
+
+int program_read_constants(const struct program *program, int fd, void *to, int64_t offset,
+                           int64_t bytes)
+{
+    int error = file_read_at(fd, to, (size_t)bytes, program->constants_offset + offset);
+    for (size_t i = 0; !error && i < program->patch_count; i++) {
+        const struct patch *patch = &program->patches[i];
+        int64_t start = max64(offset, patch->offset);
+        int64_t end = min64(offset + bytes, patch->offset + patch->bytes);
+        if (start < end)
+            memcpy((uint8_t *)to + (start - offset), patch->data + (start - patch->offset),
+                   (size_t)(end - start));
+    }
+    return error;
 }
 
 static void keep_own_layers(struct arena *arena, const struct model *whole, struct model *part)

@@ -52,6 +52,12 @@ struct task_origin {
 
 #define NO_SURFACE SIZE_MAX
 
+/* Bytes that stand in for those of the file, at an offset in a program's constants. */
+struct patch {
+    int64_t offset, bytes;
+    const uint8_t *data;
+};
+
 struct program {
     struct task_stream stream;
     struct task_origin *origins; /* one for each task; NULL in Apple's files */
@@ -62,6 +68,11 @@ struct program {
      * follow the tasks at the next multiple of 64, so the two can be loaded as one piece. */
     int64_t file_offset, file_bytes, tasks_offset, constants_offset;
     int64_t note_offset; /* of our note in a file that was read; 0 in Apple's */
+
+    /* From container/upgrade.c: the tasks or the constants are not those in the file. */
+    bool is_mended;
+    struct patch *patches;
+    size_t patch_count;
 };
 
 /* One way to run a model: look-ups, then programs in order, then stores. The programs share one
@@ -127,5 +138,13 @@ void surface_strides(const struct surface *surface, int64_t strides[4]);
 /* The size of what `program` binds to each slot, for tasks_check. */
 void program_slot_bytes(const struct model *model, const struct program *program,
                         int64_t slot_bytes[SLOT_COUNT]);
+
+/* Holds a program's decoded tasks to the rules that its file has to keep. */
+bool program_check(const struct model *model, const struct program *program,
+                   const struct task *tasks, struct diag *diag);
+
+/* Reads part of a program's constants, as a device must get them. Returns 0 or an errno. */
+int program_read_constants(const struct program *program, int fd, void *to, int64_t offset,
+                           int64_t bytes);
 
 #endif

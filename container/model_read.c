@@ -6,6 +6,7 @@
 
 #include "container/host_work.h"
 #include "container/index.h"
+#include "container/upgrade.h"
 
 static bool surface_is_sound(const struct surface *surface)
 {
@@ -159,5 +160,5 @@ struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const 
     struct model *model = NEW(arena, struct model);
     model_add_entry(arena, model, MAIN_ENTRY);
     bool read = index_opens(&file) ? read_many(&file, model) : read_single(&file, model);
-    return read && check_model(&file, model) ? model : NULL;
+    return read && check_model(&file, model) && model_upgrade(&file, model) ? model : NULL;
 }

@@ -27,9 +27,10 @@ enum {
     MAX_EXTENT = 16384, /* width or height of a task */
     MAX_CHANNELS = 65536,
     MAX_GROUPS = 8191,
-    MAX_KERNEL_EXTENT = 8, /* wider kernels need a form with doubled outputs */
-    MAX_POOL_EXTENT = 5,   /* of the planar engine's window */
-    MAX_TASKS = 65535,     /* in one submission */
+    MAX_KERNEL_EXTENT = 8,    /* wider kernels need a form with doubled outputs */
+    MAX_POOL_EXTENT = 5,      /* of the planar engine's window */
+    MAX_UNBROKEN_TASKS = 192, /* between two switch points; our own limit */
+    MAX_TASKS = 65535,        /* in one submission */
 };
 
 /* What the Linux driver can map at once. */
@@ -101,8 +102,11 @@ struct chip {
     const char *chip_name; /* Apple's name for the engine; --target takes it too */
     uint32_t first_surface_slot;
     bool has_notch;         /* measured on this chip */
-    bool has_table_channel; /* a table has its own DMA, and does not head the cores' streams */
-    int sparse_mask_bits;   /* slots under one mask of the sparse weight form */
+    bool has_table_channel; /* a table without weights has its own DMA; others head the streams */
+    bool
+        has_round_stride; /* weights that are not constants are stepped through a round at a time */
+    bool limits_patches;  /* as reported for H16; Apple's H13 programs go past those limits */
+    int sparse_mask_bits; /* slots under one mask of the sparse weight form */
     struct chip_ordering ordering;
     struct chip_launch launch;
     struct chip_choices choices;

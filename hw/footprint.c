@@ -80,7 +80,7 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
         .cores_log2 = (int)min64(ceil_log2(channels), ALL_CORES_LOG2),
         .group_log2 = group_log2,
         .bias = c->bias,
-        .table = c->table && !target->has_table_channel,
+        .table = c->table,
         .sparse_mask_bits = c->stride == 2 ? target->sparse_mask_bits : 0,
         .format = c->format,
         .small_source = c->stride == 2 && is_small(c->out_height, c->out_width),
@@ -106,8 +106,7 @@ static int64_t unit_rows_log2(const struct task *task)
                : min64(max64(UNIT_PIXELS_LOG2 - ceil_log2(width), 0), UNIT_16_BY_8);
 }
 
-/* The tallest unit that a row needs: the one that finishes it, rounded up to the narrowest. */
-static int64_t last_unit_rows_log2(const struct task *task)
+int64_t last_unit_rows_log2(const struct task *task)
 {
     int64_t width = align_up(task->out_width, NARROWEST_UNIT);
     return task->out_height == 1 ? 0 : max64(UNIT_PIXELS_LOG2 - ceil_log2(width & -width), 0);
@@ -194,7 +193,9 @@ static void divide_convolution(const struct chip *target, struct task *task)
     } else if (transposed) {
         rows_log2 = min64(rows_log2, ceil_log2(task->out_height));
         set_unit(ne, rows_log2, rows_log2, rows_log2);
-    } else if (ne->unicast || task->kernel_width == 1 || task->in_channels == 1) {
+    } else if (ne->unicast) {
+        set_unit(ne, 0, 0, rows_log2);
+    } else if (task->kernel_width == 1 || task->in_channels == 1) {
         set_unit(ne, 0, 0, last_unit_rows_log2(task));
     } else {
         set_unit(ne, rows_log2, rows_log2, last_unit_rows_log2(task));
@@ -336,11 +337,18 @@ static bool ends_within_a_later_line(int64_t elements)
     return 2 * elements > DMA_ALIGNMENT && 2 * elements % DMA_ALIGNMENT;
 }
 
-bool unit_splits_line(const struct task *task)
+bool unit_splits_line(const struct task *task, int64_t rows_log2)
 {
     const struct port *result = &task->ports[PORT_RESULT];
-    int64_t pixels = (BATCH_PIXELS >> task->ne.unit_max) * max64(result->dma.interleave, 1);
+    int64_t pixels = (BATCH_PIXELS >> rows_log2) * max64(result->dma.interleave, 1);
     return !result->transposed && pixels < min64(LINE_PIXELS, task->out_width);
+}
+
+bool patch_ends_in_three_quarters(const struct task *task)
+{
+    return !task_reduces(task) && 1 << task->pe.patch_width_log2 == LINE_PIXELS &&
+           task->out_width > LINE_PIXELS &&
+           align_up(task->out_width, NARROWEST_UNIT) % LINE_PIXELS == 3 * LINE_PIXELS / 4;
 }
 
 bool transposes_narrow_rows(const struct task *task)
@@ -353,11 +361,11 @@ bool transposes_narrow_rows(const struct task *task)
 bool result_is_buffered(const struct task *task)
 {
     if (task->type != TASK_NE)
-        return takes_single_lines(task);
+        return takes_single_lines(task) || patch_ends_in_three_quarters(task);
     if (task->ne.implicit_kernel && task->ports[PORT_RESULT].transposed)
         return ends_within_a_later_line(task->out_channels) ||
                ends_within_a_later_line(task->out_width) || transposes_narrow_rows(task);
-    return unit_splits_line(task);
+    return unit_splits_line(task, task->ne.unit_max);
 }
 
 /* The cores gather whole lines of each channel, as many as their preferred unit is wide. */

@@ -37,6 +37,8 @@ void task_divide_work(const struct chip *target, struct task *task);
 
 /* Whether an image is one work unit, of any shape. If not, its weights must fit kernel memory. */
 bool image_is_one_unit(int64_t height, int64_t width);
+/* The tallest unit that a row needs: the one that finishes it, rounded up to the narrowest. */
+int64_t last_unit_rows_log2(const struct task *task);
 /* The least `unit_max` with which the cores can finish a row, by taking it as whole lines. */
 uint32_t least_unit_max(const struct task *task);
 /* The columns, and the rows, that the windows of a strided task reach: its input has no more. */
@@ -65,9 +67,10 @@ int64_t staged_stride(int64_t width);
 
 /* Whether a result leaves L2 from a buffer with strides of its own, rather than straight on. */
 bool result_is_buffered(const struct task *task);
-/* Two of its reasons: the cores' narrowest unit ends inside a line of the result, or a transposing
- * copy of narrow rows has a channel for most of the cores. */
-bool unit_splits_line(const struct task *task);
+/* Its reasons: a unit of that shape ends inside a line of the result; patches one line wide leave
+ * three quarters of one; a transposing copy of narrow rows has a channel for most of the cores. */
+bool unit_splits_line(const struct task *task, int64_t rows_log2);
+bool patch_ends_in_three_quarters(const struct task *task);
 bool transposes_narrow_rows(const struct task *task);
 /* The strides of that buffer. */
 struct strides buffered_strides(const struct task *task, struct extent extent);

@@ -62,6 +62,6 @@ struct rule_list {
 };
 
 /* In the order of checking. */
-extern const struct rule_list engine_rules, port_rules, sequence_rules;
+extern const struct rule_list engine_rules, port_rules, sequence_rules, lesson_rules;
 
 #endif

@@ -6,7 +6,8 @@
 #include "hw/rule.h"
 #include "hw/stream.h"
 
-static const struct rule_list *const lists[] = {&engine_rules, &port_rules, &sequence_rules};
+static const struct rule_list *const lists[] = {&engine_rules, &port_rules, &sequence_rules,
+                                                &lesson_rules};
 
 static bool check_list(const struct rule_list *list, struct rule_subject *s, struct diag *diag)
 {
@@ -33,9 +34,21 @@ bool tasks_check(const struct chip *target, const struct task *tasks, size_t cou
         .target = target, .slot_bytes = slot_bytes, .tasks = tasks, .count = count};
     for (; s.index < count; s.index++) {
         s.task = &tasks[s.index];
-        for (size_t i = 0; i < COUNT_OF(lists); i++)
+        for (size_t i = 0; lists[i] != &lesson_rules; i++)
             if (!check_list(lists[i], &s, diag))
                 return false;
+    }
+    return true;
+}
+
+bool tasks_check_lessons(const struct chip *target, const struct task *tasks, size_t count,
+                         struct diag *diag)
+{
+    struct rule_subject s = {.target = target, .tasks = tasks, .count = count};
+    for (; s.index < count; s.index++) {
+        s.task = &tasks[s.index];
+        if (!check_list(&lesson_rules, &s, diag))
+            return false;
     }
     return true;
 }

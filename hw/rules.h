@@ -11,6 +11,11 @@
 bool tasks_check(const struct chip *target, const struct task *tasks, size_t count,
                  const int64_t slot_bytes[SLOT_COUNT], struct diag *diag);
 
+/* Holds tasks that passed tasks_check to what others learned on chips, which Apple's files and ours
+ * of version 1 need not keep. Reports in the same way. */
+bool tasks_check_lessons(const struct chip *target, const struct task *tasks, size_t count,
+                         struct diag *diag);
+
 struct rule_text {
     const char *name, *sentence;
 };

@@ -84,6 +84,11 @@ static const uint32_t *check_unused_features(const struct rule_subject *s)
     const struct ne_config *ne = &t->ne;
     for (size_t i = 0; i < SPARE_STREAM_COUNT; i++)
         REQUIRE(!t->kernel.spares[i].enabled, t->kernel.spares[i].enabled);
+    /* The bounds of kernel DMA are checked for one round only. */
+    REQUIRE(!t->kernel.round_stride ||
+                t->out_channels <= INT64_C(1)
+                                       << min64((int64_t)ne->cores_log2 + ne->group_log2, 32),
+            t->kernel.round_stride);
     return OUTSIDE({&t->input_relu, 0, t->type != TASK_NE},
                    {&t->second_relu, 0, task_uses_port(t, PORT_SOURCE2)},
                    {&t->padding_mode, 0, t->outputs_y > 1 ? PADDING_EDGE : PADDING_LOWEST},
@@ -214,7 +219,7 @@ static bool reads_table(const struct task *t)
 
 static bool table_heads_streams(const struct rule_subject *s)
 {
-    return reads_table(s->task) && !s->target->has_table_channel;
+    return reads_table(s->task) && !s->task->kernel.table_enabled;
 }
 
 static const uint32_t *check_kernel_dma(const struct rule_subject *s)
@@ -224,7 +229,9 @@ static const uint32_t *check_kernel_dma(const struct rule_subject *s)
     bool needs_streams = reads_weights(t) || table_heads_streams(s);
     REQUIRE(k->enabled == (reads_weights(t) || reads_table(t)), k->enabled);
     REQUIRE(k->bound == needs_streams, k->bound);
-    REQUIRE(!s->target->has_table_channel || k->table_enabled == reads_table(t), k->table_enabled);
+    bool is_lone = reads_table(t) && !reads_weights(t);
+    REQUIRE(k->table_enabled ? reads_table(t) : !is_lone || !s->target->has_table_channel,
+            k->table_enabled);
     REQUIRE(k->table_bound == k->table_enabled, k->table_bound);
     for (int i = 0; i < CORE_COUNT; i++) {
         if (!needs_streams || i >= 1 << t->ne.cores_log2)

@@ -9,6 +9,26 @@
 
 enum { NOTCH_HALF_WIDTH_BYTES = 16 * 1024, LEAST_SLOTS = 2, LEAST_SMALL_SOURCE_SLOTS = 4 };
 
+struct kernel_layout task_kernel_layout(const struct chip *target, const struct task *task)
+{
+    const struct ne_config *ne = &task->ne;
+    enum weight_format format;
+    return (struct kernel_layout){
+        .out_channels = (int64_t)task->out_channels * task->groups,
+        .in_channels = ne->unicast ? ne->unicast_channels : task->in_channels,
+        .groups = task->groups,
+        .kernel_height = (int)task->kernel_height,
+        .kernel_width = (int)task->kernel_width,
+        .cores_log2 = (int)ne->cores_log2,
+        .group_log2 = (int)ne->group_log2,
+        .bias = ne->has_bias_rows,
+        .table = ne->nonlinearity == NONLINEAR_TABLE && !task->kernel.table_enabled,
+        .sparse_mask_bits = ne->sparse ? target->sparse_mask_bits : 0,
+        .format = task_weight_format(task, &format) ? format : WEIGHT_FP16,
+        .small_source = ne->sparse && ne->small_source,
+    };
+}
+
 int sparse_tap_count(const struct kernel_layout *layout)
 {
     return (int)(align_up(layout->kernel_height, 2) * align_up(layout->kernel_width, 2));

@@ -17,6 +17,9 @@ struct kernel_layout {
     bool small_source; /* of the sparse form only: it is for a task in small-source mode */
 };
 
+/* The layout that a task with weights asks for. */
+struct kernel_layout task_kernel_layout(const struct chip *target, const struct task *task);
+
 /* Bytes in a core's stream, padded to 64; 0 for an idle core. Streams lie back to back. */
 int64_t stream_bytes(const struct kernel_layout *layout, int core);
 

@@ -27,3 +27,15 @@ void task_init(struct task *task, enum task_type type)
         .outputs_y = 1,
     };
 }
+
+uint32_t task_round_stride(const struct task *task)
+{
+    const struct kernel_dma *kernel = &task->kernel;
+    if (!kernel->bound || kernel->slot == SLOT_CONSTANTS || task->out_channels == 1)
+        return 0;
+    uint32_t cores = 0;
+    for (size_t i = 0; i < CORE_COUNT; i++)
+        cores += kernel->cores[i].enabled;
+    return cores > 1 ? cores * (kernel->cores[1].offset - kernel->cores[0].offset)
+                     : kernel->cores[0].size;
+}

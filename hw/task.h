@@ -171,7 +171,8 @@ struct kernel_dma {
     uint32_t bound, slot;
     struct core_stream {
         uint32_t enabled, offset, size;
-        uint32_t cache_hint, tag; /* conventional */
+        uint32_t cache_hint, tag;           /* conventional */
+        uint32_t config_bound, config_slot; /* conventional, optional: as a port has them */
     } cores[CORE_COUNT];
     /* The table's own channel. A chip without one has the table at the head of each stream. */
     uint32_t table_enabled, table_slot, table_offset;
@@ -183,6 +184,7 @@ struct kernel_dma {
     uint32_t enabled, sparse;
     uint32_t table_bound, table_size, table_hint, table_tag; /* optional */
     uint32_t tag;                                            /* optional: index + 1, modulo 256 */
+    uint32_t round_stride;                                   /* optional: see task_round_stride */
     uint32_t control_bit_9; /* optional, unknown: set whenever `enabled` is */
     uint32_t base;          /* some chips' registers count from here; 0 outside the codec */
     struct core_stream spares[SPARE_STREAM_COUNT]; /* optional: channels never seen on */
@@ -316,6 +318,10 @@ static inline const uint32_t *outer_stride(const struct task *task, const struct
 {
     return task_has_depth(task) ? &strides->depth : &strides->group;
 }
+
+/* How far apart the rounds of weights that are not constants lie, if they have several rows; or 0.
+ */
+uint32_t task_round_stride(const struct task *task);
 
 /* A 1x1 kernel at stride 1, one group, scales of 1, fp16 weights, no port in use. */
 void task_init(struct task *task, enum task_type type);

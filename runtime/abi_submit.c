@@ -8,8 +8,6 @@
 #include <string.h>
 
 #include "container/anec.h"
-#include "support/file.h"
-
 enum {
     DRIVER_PAGE_BYTES = 16 * 1024, /* it rounds every buffer up */
     /* The driver starts queue entry 0x40, and the bootstrap task's third byte must name it
@@ -80,8 +78,8 @@ static int load_constants(struct submit_home *home, int fd, const struct program
                           struct diag *diag)
 {
     home->constants_at = driver_task_bytes(&program->stream);
-    int error = file_read_at(fd, home->code.memory + home->constants_at,
-                             (size_t)program->constant_bytes, program->constants_offset);
+    int error = program_read_constants(program, fd, home->code.memory + home->constants_at, 0,
+                                       program->constant_bytes);
     if (error)
         diag_error(diag, NULL, "cannot read the weights: %s", strerror(error));
     return error;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "container/checksum.h"
+#include "container/upgrade.h"
 #include "runtime/drm/drm.h"
 #include "runtime/runtime.h"
 #include "support/file.h"
@@ -104,6 +105,8 @@ static bool open_model(void *context)
     if (!decoder_prepare(model))
         return false;
     model->device = open_device(model);
+    if (model->device && strcmp(model->device->name, "emulator") != 0)
+        model_warn_of_lessons(model->arena, model->file, model->path, &model->diag);
     return model->device && programs_load(model);
 }
 

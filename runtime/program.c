@@ -1,7 +1,6 @@
 /* A model's programs: checked, placed in the device's address window, and run in order. */
 #include <stdio.h>
 
-#include "hw/rules.h"
 #include "runtime/runtime.h"
 #include "runtime/window.h"
 
@@ -22,13 +21,9 @@ bool programs_validate(ane_model *model)
     const struct entry *entry = model_main(file);
     for (size_t i = 0; i < entry->program_count; i++) {
         const struct task_stream *stream = &entry->programs[i].stream;
-        int64_t slot_bytes[SLOT_COUNT];
-        program_slot_bytes(file, &entry->programs[i], slot_bytes);
-
         struct arena *arena = arena_child(model->arena);
         const struct task *tasks = tasks_decode(arena, file->target, stream, &model->diag);
-        bool valid =
-            tasks && tasks_check(file->target, tasks, stream->task_count, slot_bytes, &model->diag);
+        bool valid = tasks && program_check(file, &entry->programs[i], tasks, &model->diag);
         arena_destroy(arena);
         if (!valid)
             return blame(model, i);

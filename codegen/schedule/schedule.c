@@ -33,6 +33,7 @@ static bool finish_program(const struct step_list *list, const struct model *mod
     for (size_t i = 0; i < count; i++)
         program->origins[i].evidence = task_evidence(target, &tasks[i]);
     return tasks_check(target, tasks, count, slot_bytes, list->diag) &&
+           tasks_check_lessons(target, tasks, count, list->diag) &&
            tasks_check_order(list->arena, target, tasks, count, list->diag) &&
            tasks_encode(list->arena, target, tasks, count, &program->stream, list->diag);
 }

@@ -105,8 +105,6 @@ void select_convolution(struct selector *s, const struct node *node)
     task->ne.unicast = convolution.depthwise;
 
     struct kernel_layout layout = convolution_layout(s->target, &convolution);
-    if (has_table && !layout.table)
-        step.table = weight_pool_table(s->weights, table);
     step.table_name = has_table ? op_name(node->attrs.epilogue.activation) : NULL;
 
     task_set_weight_format(task, layout.format);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "container/checksum.h"
+#include "container/upgrade.h"
 #include "driver/anedump/dump.h"
 #include "driver/format.h"
 #include "hw/rules.h"
@@ -152,9 +153,7 @@ static void check_program(struct dump *dump, size_t index, struct diag *findings
     const struct model *model = dump->model;
     const struct entry *entry = model_main(model);
     size_t count = entry->programs[index].stream.task_count;
-    int64_t slot_bytes[SLOT_COUNT];
-    program_slot_bytes(model, &entry->programs[index], slot_bytes);
-    tasks_check(model->target, dump->tasks[index], count, slot_bytes, findings);
+    program_check(model, &entry->programs[index], dump->tasks[index], findings);
     for (size_t i = 0; i < count; i++) {
         const struct task *task = &dump->tasks[index][i];
         if (!task_in_notch(task))
@@ -212,14 +211,18 @@ static bool make_folders(struct request *request)
     return true;
 }
 
-static bool copy_program(struct request *request, const struct program *program, const char *path)
+static bool copy_program(struct request *request, size_t index, const char *path)
 {
+    const struct program *program = &model_main(request->dump.model)->programs[index];
     interrupts_catch(NULL, NULL);
     struct arena *arena = arena_child(request->dump.arena);
     struct output *output = output_open(arena, path, &request->diag);
     char *block = NEW_ARRAY(arena, char, MIB);
     bool copied = output != NULL;
-    for (int64_t done = 0; copied && done < program->file_bytes; done += MIB) {
+    if (program->is_mended)
+        copied = copied && write_mended_program(&request->file, request->dump.model, index, output);
+    for (int64_t done = 0; copied && !program->is_mended && done < program->file_bytes;
+         done += MIB) {
         size_t size = (size_t)min64(MIB, program->file_bytes - done);
         int error = file_read_at(request->file.fd, block, size, program->file_offset + done);
         copied = error ? diag_error(&request->diag, IN_FILE(request->path), "%s", strerror(error))
@@ -245,7 +248,7 @@ static bool extract(struct request *request)
     if (!make_folders(request))
         return false;
     for (size_t i = 0; i < entry->program_count; i++) {
-        if (!copy_program(request, &entry->programs[i], paths[i]))
+        if (!copy_program(request, i, paths[i]))
             return false;
         if (!request->json)
             puts(paths[i]);
@@ -266,6 +269,8 @@ static bool run(void *context)
     dump->model = model_read(dump->arena, file->fd, file->bytes, file->path, file->diag);
     if (!dump->model || (request->folder && !extract(request)))
         return false;
+    if (request->folder || request->check)
+        model_warn_of_lessons(dump->arena, dump->model, file->path, file->diag);
     if (request->folder && !request->json && !request->check && !request->hashes)
         return true;
 

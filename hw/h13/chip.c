@@ -78,6 +78,8 @@ const struct chip h13_chip = {
     .first_surface_slot = 4,
     .has_notch = false,
     .has_table_channel = false,
+    .limits_patches = false,
+    .has_round_stride = false,
     .sparse_mask_bits = 8,
     .ordering =
         {

@@ -68,7 +68,9 @@ const struct chip h15_chip = {
     .first_surface_slot = 6,
     .has_notch = true,
     .has_table_channel = true,
-    .sparse_mask_bits = 16, /* inferred: as recorded for H14 */
+    .limits_patches = true,   /* inferred */
+    .has_round_stride = true, /* inferred: as recorded for H14 and H16 */
+    .sparse_mask_bits = 16,   /* inferred: as recorded for H14 */
     .ordering =
         {
             .sources_share_waits = false,

@@ -7,6 +7,21 @@ enum {
     TAG_COUNT = 256,
 };
 
+/* Weights that are not constants, as aurora-silicon/vane runs them on the next generation. Those in
+ * scratch are marked as still needed, but in the last task. */
+static void complete_run_time_weights(struct task *task)
+{
+    struct kernel_dma *kernel = &task->kernel;
+    kernel->round_stride = task_round_stride(task);
+    task->ne.fill_low_cores_first |= kernel->round_stride != 0;
+    for (struct core_stream *core = kernel->cores; core < kernel->cores + CORE_COUNT; core++) {
+        if (core->enabled && kernel->slot == SLOT_SCRATCH)
+            core->cache_hint = task->header.last ? HINT_LAST_SCRATCH_READ : HINT_LAST_READ;
+        core->config_bound = core->enabled && kernel->slot > SLOT_SCRATCH;
+        core->config_slot = core->config_bound ? CONFIG_SLOT : 0;
+    }
+}
+
 static void complete_kernel(struct task *task, uint32_t tag)
 {
     struct kernel_dma *kernel = &task->kernel;
@@ -27,6 +42,7 @@ void h15_complete(struct task *task)
 {
     uint32_t tag = task->header.index % TAG_COUNT;
     complete_kernel(task, tag);
+    complete_run_time_weights(task);
     for (enum port_index p = 0; p < PORT_COUNT; p++) {
         struct port *port = &task->ports[p];
         bool enabled = port->dma.enabled;

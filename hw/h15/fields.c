@@ -21,7 +21,9 @@
 
 #define CORE_CONFIG(i) \
     REG(0x5520 + 4 * (i), 0x20, FIELD(kernel.cores[i].enabled, 0, 1), \
-        FIELD(kernel.cores[i].cache_hint, 4, 4, HEX), FIELD(kernel.cores[i].tag, 16, 8))
+        FIELD(kernel.cores[i].cache_hint, 4, 4, HEX), FIELD(kernel.cores[i].tag, 16, 8), \
+        FIELD(kernel.cores[i].config_slot, PACKET_SLOT_LSB, PACKET_SLOT_WIDTH, INFERRED), \
+        FIELD(kernel.cores[i].config_bound, PACKET_BOUND_BIT, 1, INFERRED))
 #define CORE_OFFSET(i) REG(0x5560 + 4 * (i), 0, FIELD(kernel.cores[i].offset, DMA_PLACE))
 #define CORE_SIZE(i) REG(0x55a0 + 4 * (i), 0, FIELD(kernel.cores[i].size, DMA_PLACE))
 
@@ -73,6 +75,7 @@ static const struct reg registers[] = {
     REG(0x5500, 0, FIELD(kernel.sparse, 5, 1, INFERRED), FIELD(kernel.enabled, 6, 1),
         FIELD(header.last, 7, 1), FIELD(kernel.control_bit_9, 9, 1, UNKNOWN),
         FIELD(kernel.tag, 16, 8)),
+    REG(0x551c, 0, FIELD(kernel.round_stride, DMA_PLACE, INFERRED)),
     EACH_CORE(CORE_CONFIG), EACH_CORE(CORE_OFFSET), EACH_CORE(CORE_SIZE),
     REG(0x5610, 0, FIELD(kernel.table_enabled, 0, 1), FIELD(kernel.table_hint, 4, 4, HEX),
         FIELD(kernel.table_tag, 16, 8)),

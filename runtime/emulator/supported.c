@@ -108,7 +108,8 @@ static bool check_with_weights(const struct job *job, const struct task *task)
          "two outputs a step are on record for depthwise layers only"},
         {!ne->unicast || ne->group_log2 == 0, &ne->group_log2,
          "unicast with weights takes one channel a batch"},
-        {!ne->fill_low_cores_first || task->out_channels % round_channels == 0,
+        {!ne->fill_low_cores_first || ne->group_log2 == 0 ||
+             task->out_channels % round_channels == 0,
          &ne->fill_low_cores_first, "how this deals a last round of weights is not known"},
     };
     return check_demands(job, task, demands, COUNT_OF(demands));

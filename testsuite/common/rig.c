@@ -264,7 +264,7 @@ void rig_load_layer(struct rig *rig, struct task *task, const struct layer_weigh
     *kernel = (struct kernel_dma){.slot = SLOT_CONSTANTS};
     if (layer->table) {
         task->ne.nonlinearity = NONLINEAR_TABLE;
-        kernel->table_enabled = rig->target->has_table_channel;
+        kernel->table_enabled = rig->target->has_table_channel && task->ne.implicit_kernel;
     }
     if (layer->table && kernel->table_enabled) {
         kernel->table_slot = SLOT_CONSTANTS;

@@ -40,6 +40,7 @@ static void check(struct fixture *f, const char *name, const struct chip *target
     /* One stream, of an old compiler, overwrites weights with no wait. Today's compiler waits. */
     bool races = strstr(name, "m1n1_matmul3d") != NULL;
     if (!tasks_check(target, tasks, count, slot_bytes, &f->diag) ||
+        !tasks_check_lessons(target, tasks, count, &f->diag) ||
         tasks_check_order(f->arena, target, tasks, count, &f->diag) == races)
         fail_msg("%s: %s", name, f->messages);
 }

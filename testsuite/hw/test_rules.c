@@ -89,6 +89,153 @@ static void try_breach(struct fixture *f, const struct chip *target, const struc
                     arena_printf(f->arena, "task %d: %s (", breach->task, breach->field));
 }
 
+/* Each of these spoils the program in a way that only one of the lessons from chips minds. */
+static void widen(struct task *task, uint32_t width, uint32_t height)
+{
+    task->in_width = task->out_width = width;
+    task->in_height = task->out_height = height;
+}
+
+static void stride(struct task *task)
+{
+    task->stride_x = task->stride_y = 2;
+    task->out_width = SAMPLE_WIDTH / 2;
+}
+
+static void use_four_slots(struct task *tasks)
+{
+    stride(&tasks[CONVOLUTION]);
+    tasks[CONVOLUTION].ne.sparse = 1;
+    /* 3 bytes of count, and for each of 32 inputs a weight and 16 slots, where 8 are due. */
+    tasks[CONVOLUTION].kernel.cores[2].size = 192;
+    tasks[CONVOLUTION].kernel.cores[0].size = tasks[CONVOLUTION].kernel.cores[1].size = 128;
+}
+
+static void overfill_kernel_memory(struct task *tasks)
+{
+    widen(&tasks[CONVOLUTION], 32, 5);
+    tasks[CONVOLUTION].kernel.cores[7].size = KERNEL_MEMORY_BYTES + 64;
+}
+
+static void leave_a_row_unfinished(struct task *tasks)
+{
+    widen(&tasks[CONVOLUTION], 300, 2);
+}
+
+static void split_a_line(struct task *tasks)
+{
+    tasks[CONVOLUTION].ports[PORT_RESULT].l2.unbuffered = 1;
+    tasks[CONVOLUTION].ne.unit_max = 3;
+}
+
+static void send_half_lines(struct task *tasks)
+{
+    tasks[ADD].ports[PORT_RESULT].l2.unbuffered = 1;
+    tasks[ADD].pe.patch_width_log2 = 4;
+}
+
+static void stream_35_by_35(struct task *tasks)
+{
+    widen(&tasks[CONVOLUTION], 35, 35);
+    tasks[CONVOLUTION].ne.unit_max = tasks[CONVOLUTION].ports[PORT_RESULT].l2.unbuffered = 1;
+}
+
+static void stream_56_in_lines(struct task *tasks)
+{
+    widen(&tasks[ADD], 56, 1);
+    tasks[ADD].ports[PORT_RESULT].l2.unbuffered = 1;
+}
+
+static void transpose_narrow_rows(struct task *tasks)
+{
+    struct port *result = &tasks[CONVOLUTION].ports[PORT_RESULT];
+    widen(&tasks[CONVOLUTION], 31, 1);
+    tasks[CONVOLUTION].ne.implicit_kernel = result->transposed = result->l2.unbuffered = 1;
+}
+
+static void forget_the_overhang(struct task *tasks)
+{
+    widen(&tasks[CONVOLUTION], 64, 1);
+    sample_move(&tasks[CONVOLUTION], PORT_SOURCE1, 6, 0);
+    tasks[CONVOLUTION].ne.unit_preferred = 2;
+    tasks[CONVOLUTION].kernel_width = 3;
+}
+
+static void fetch_half_lines(struct task *tasks)
+{
+    tasks[ADD].pe.patch_width_log2 = 4;
+    tasks[ADD].ports[PORT_SOURCE1].l2.strides.channel = 32;
+}
+
+static void enlarge_the_patch(struct task *tasks)
+{
+    tasks[ADD].pe.patch_height_log2 = 5;
+}
+
+static void leave_a_column_unread(struct task *tasks)
+{
+    stride(&tasks[CONVOLUTION]);
+    tasks[CONVOLUTION].in_width++;
+}
+
+static void fuse_through_the_channel(struct task *tasks)
+{
+    tasks[CONVOLUTION].kernel.table_enabled = 1;
+}
+
+static void omit_the_round_stride(struct task *tasks)
+{
+    tasks[CONVOLUTION].kernel.slot = 6;
+}
+
+static void cross_a_page(struct task *tasks)
+{
+    tasks[ADD].header.next_offset = 0x3f00;
+    tasks[ADD].header.next_words = 126;
+}
+
+static void never_switch(struct task *tasks)
+{
+    tasks[MAX_UNBROKEN_TASKS].switches.ready = 0;
+}
+
+static const struct lapse {
+    const char *rule, *only_on;
+    void (*spoil)(struct task *tasks);
+} lapses[] = {
+    {"sparse-size", NULL, use_four_slots},
+    {"kernel-memory", NULL, overfill_kernel_memory},
+    {"last-unit", NULL, leave_a_row_unfinished},
+    {"direct-result", NULL, split_a_line},
+    {"direct-result", NULL, send_half_lines},
+    {"ragged-result", NULL, stream_35_by_35},
+    {"ragged-result", "m3", stream_56_in_lines},
+    {"ragged-result", NULL, transpose_narrow_rows},
+    {"overhang", NULL, forget_the_overhang},
+    {"fetched-line", NULL, fetch_half_lines},
+    {"patch-area", "m3", enlarge_the_patch},
+    {"strided-input", NULL, leave_a_column_unread},
+    {"fused-table", NULL, fuse_through_the_channel},
+    {"run-time-weights", "m3", omit_the_round_stride},
+    {"page", NULL, cross_a_page},
+    {"switch-interval", NULL, never_switch},
+};
+
+static void try_lapse(struct fixture *f, const struct chip *target, const struct lapse *lapse)
+{
+    enum { COUNT = MAX_UNBROKEN_TASKS + 1 };
+    struct task *tasks = NEW_ARRAY(f->arena, struct task, COUNT);
+    make_program(target, tasks);
+    for (size_t i = TASKS; i < COUNT; i++)
+        tasks[i] = tasks[ADD];
+    tasks[COUNT - 1].switches.ready = 1;
+    assert_true(tasks_check_lessons(target, tasks, COUNT, &f->diag));
+    size_t before = f->messages ? strlen(f->messages) : 0;
+    lapse->spoil(tasks);
+    assert_false(tasks_check_lessons(target, tasks, COUNT, &f->diag));
+    assert_contains(f->messages + before, arena_printf(f->arena, "[%s]", lapse->rule));
+}
+
 static void every_rule_refuses_and_names_the_register(void **state)
 {
     struct rule_text rule;
@@ -101,6 +248,14 @@ static void every_rule_refuses_and_names_the_register(void **state)
             if (strcmp(b->rule, "chip-feature") != 0)
                 try_breach(*state, chip_find("m3"), b);
             tried++;
+        }
+        for (const struct lapse *l = lapses; l < lapses + COUNT_OF(lapses); l++) {
+            for (size_t i = 0; i < chip_count() && strcmp(l->rule, rule.name) == 0; i++) {
+                if (l->only_on && chip_at(i) != chip_find(l->only_on))
+                    continue;
+                try_lapse(*state, chip_at(i), l);
+                tried++;
+            }
         }
         if (tried == 0)
             fail_msg("nothing tests the rule %s", rule.name);
