@@ -1,74 +1,15 @@
 /* Writes the user's operations in fewer kinds, in ways that stay right in fp16. Every back end
  * gets these; what only the chip needs is in legalize.c. */
-#include <math.h>
-
-#include "passes/apple.h"
+#include "passes/expand/arithmetic.h"
 #include "passes/expand/attention.h"
 #include "passes/expand/decoder.h"
 #include "passes/expand/norms.h"
 #include "passes/expand/products.h"
-#include "support/fp16.h"
 
 struct decomposition {
     struct decoder_rows rows;
-    uint8_t *roles; /* of each old node, through any rearranging */
+    uint8_t *roles; /* of each old node */
 };
-
-enum { AS_MASK = 1, AS_VALUE = 2 };
-enum { MASK_INPUT = 3 }; /* of attention, after the queries, keys and values */
-
-static struct node *decompose_division(struct rewriter *r, struct node *node)
-{
-    struct graph *g = r->graph;
-    struct node *a = node->inputs[0];
-    struct node *b = node->inputs[1];
-    struct node *imitation = apple_divide_by_gains(r, node);
-    if (imitation != node)
-        return imitation;
-    if (node_is_number(b))
-        return make_multiple(g, a, 1 / b->source->fill);
-    struct node *inverse = make_unary(g, OP_RECIPROCAL, b);
-    return make_binary(g, OP_MUL, a->constant ? make_saturated(g, a, false) : a, inverse);
-}
-
-static struct node *apply_number(struct graph *g, enum op op, struct node *x, double value,
-                                 bool number_first)
-{
-    if (isnan(value)) {
-        diag_error(g->diag, g->layer->loc, "'%s' has an operand that is not a number (NaN)",
-                   g->layer->name);
-        return NULL;
-    }
-    double saturated = fp16_saturate(value);
-    if (op == OP_MAXIMUM)
-        return make_clamp(g, x, saturated, INFINITY);
-    if (op == OP_MINIMUM)
-        return make_clamp(g, x, -INFINITY, saturated);
-    if (op == OP_MUL)
-        return make_multiple(g, x, saturated);
-    struct node *number = make_number(g, saturated);
-    if (op == OP_SUB && number_first)
-        return make_binary(g, OP_ADD, make_multiple(g, x, -1), number);
-    return make_binary(g, op, x, number);
-}
-
-static struct node *decompose_binary(struct rewriter *r, struct node *node)
-{
-    struct graph *g = r->graph;
-    struct node *a = node->inputs[0];
-    struct node *b = node->inputs[1];
-    struct node *result = node;
-    if (node->op == OP_DIV && !(node_is_number(b) && isnan(b->source->fill)))
-        result = decompose_division(r, node);
-    else if (node_is_number(b))
-        result = apply_number(g, node->op, a, b->source->fill, false);
-    else if (node_is_number(a))
-        result = apply_number(g, node->op, b, a->source->fill, true);
-    else if (node->op != OP_MUL && (a->constant || b->constant))
-        result = make_binary(g, node->op, a->constant ? make_saturated(g, a, false) : a,
-                             b->constant ? make_saturated(g, b, node->op == OP_SUB) : b);
-    return make_reshape(g, result, node->shape);
-}
 
 static struct node *decompose_reduction(struct rewriter *r, struct node *node)
 {
@@ -97,7 +38,7 @@ static struct node *mark_mask(struct rewriter *r, struct node *input)
 {
     struct graph *g = r->graph;
     const struct decomposition *state = r->state;
-    int roles = state->roles[r->origin->id];
+    int roles = state->roles[r->origin->id] & (AS_MASK | AS_VALUE);
     input->attrs.is_mask = roles == AS_MASK;
     if (roles == (AS_MASK | AS_VALUE))
         diag_warning(g->diag, g->layer->loc,
@@ -133,29 +74,15 @@ static rewrite_rule *const rules[OP_COUNT] = {
 
 static struct node *decompose_node(struct rewriter *r, struct node *node)
 {
+    int roles = ((const struct decomposition *)r->state)->roles[r->origin->id];
     if (op_def(node->op)->lower && op_def(node->op)->last_stage == STAGE_SOURCE)
         return op_def(node->op)->lower(r->graph, node);
     if (op_is_unary(node->op))
         return r->options->table_activations ? node : make_accurate(r->graph, node);
     if (op_is_binary(node->op))
-        return decompose_binary(r, node);
+        return decompose_binary(r, node, roles);
+    check_fills(r->graph, node, roles);
     return rules[node->op] ? rules[node->op](r, node) : node;
-}
-
-static uint8_t *find_roles(struct arena *arena, const struct graph *graph)
-{
-    uint8_t *roles = NEW_ARRAY(arena, uint8_t, graph->node_count);
-    for (size_t i = 0; i < graph->output_count; i++)
-        roles[graph->outputs[i].node->id] = AS_VALUE;
-    for (size_t i = graph->node_count; i-- > 0;) {
-        const struct node *node = graph->nodes[i];
-        bool rearranges = op_has(node->op, TRAIT_REARRANGES);
-        for (size_t j = 0; j < node->input_count; j++) {
-            uint8_t role = node->op == OP_ATTENTION && j == MASK_INPUT ? AS_MASK : AS_VALUE;
-            roles[node->inputs[j]->id] |= rearranges ? roles[i] : role;
-        }
-    }
-    return roles;
 }
 
 bool decompose(struct rewriter *r)

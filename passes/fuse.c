@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "passes/apple.h"
+#include "passes/constants.h"
 #include "passes/weighted.h"
 #include "support/fp16.h"
 
@@ -27,17 +28,16 @@ static bool can_follow(enum op activation, const struct node *product)
     return op_has(activation, TRAIT_FUSES) && (is_weighted(product) || !op_needs_table(activation));
 }
 
-/* A known value that is large is a mask, and would overflow the cores' sums. */
-static bool is_bias(const struct node *constant, const struct node *product)
+/* A large vector is left alone: it would overflow the cores' sums. */
+static bool is_bias(struct graph *g, const struct node *constant, const struct node *product)
 {
     int axis = channel_axis(product);
     struct shape shape = shape_with_rank(constant->shape, product->shape.rank);
-    const struct node *unclamped = constant->op == OP_CLAMP ? constant->inputs[0] : constant;
-    return !node_is_number(constant) && !is_known_to_exceed(unclamped, FP16_MAX / 4) &&
-           shape.dim[axis] == product->shape.dim[axis] && shape_elements(shape) == shape.dim[axis];
+    return !node_is_number(constant) && shape.dim[axis] == product->shape.dim[axis] &&
+           shape_elements(shape) == shape.dim[axis] && can_start_sums(g, constant);
 }
 
-/* A gain for each channel is left alone: in the weights, a small one would make them denormal. */
+/* A gain for each channel is left alone: in the weights, a small one would lose products. */
 static struct node *fuse_constant(struct graph *g, struct node *node, const struct node *product,
                                   struct node *constant)
 {
@@ -51,7 +51,7 @@ static struct node *fuse_constant(struct graph *g, struct node *node, const stru
         return fits ? remake(g, product, weight, bias, &attrs) : node;
     }
     if (node->op == OP_MUL || product->op == OP_MATMUL || attrs.epilogue.scale != 1 ||
-        !is_bias(constant, product))
+        !is_bias(g, constant, product))
         return node;
 
     struct node *vector = make_per_channel(g, constant, 0);

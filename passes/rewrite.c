@@ -1,7 +1,5 @@
 #include "passes/rewrite.h"
 
-#include <math.h>
-
 static size_t *count_uses(struct arena *arena, const struct graph *graph)
 {
     size_t *uses = NEW_ARRAY(arena, size_t, graph->node_count);
@@ -60,18 +58,6 @@ bool origin_is_output(const struct rewriter *r)
 {
     for (size_t i = 0; i < r->old->output_count; i++)
         if (r->old->outputs[i].node == r->origin)
-            return true;
-    return false;
-}
-
-bool is_known_to_exceed(const struct node *node, double limit)
-{
-    const struct source *source = node->source;
-    if (!source || source->kind != SOURCE_VALUES)
-        return source && source->kind == SOURCE_FILL && fabs(source->fill) > limit;
-    int64_t count = shape_elements(node->shape);
-    for (int64_t i = 0; i < count; i++)
-        if (fabsf(source->values[i]) > limit)
             return true;
     return false;
 }

@@ -42,7 +42,4 @@ bool lay_out(struct rewriter *r);
 /* Whether r->origin is an output of the old graph. */
 bool origin_is_output(const struct rewriter *r);
 
-/* Whether a constant that stands in the model's text has a value of greater size. */
-bool is_known_to_exceed(const struct node *node, double limit);
-
 #endif

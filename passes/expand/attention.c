@@ -3,27 +3,17 @@
 
 #include <math.h>
 
+#include "passes/constants.h"
 #include "passes/expand/norms.h"
 #include "passes/expand/products.h"
 #include "support/fp16.h"
 
-/* The cores take a denormal for zero. Up to this many keys, that loses under 0.4% of the weight. */
+/* The cores may drop a product below 2^-15. Up to this many keys, that loses under 0.002. */
 enum { MOST_PLAIN_KEYS = 64 };
 #define MAX_CAUSAL_ELEMENTS (INT64_C(1) << 28)
 
-/* A large value in a file may be a mask if it lowers the result; if it raises it, it is an error.
- */
-struct node *make_saturated(struct graph *g, struct node *constant, bool subtracted)
-{
-    if (constant->op != OP_CONSTANT || constant->source->kind == SOURCE_FILE)
-        return subtracted ? make_clamp(g, constant, -INFINITY, FP16_MAX)
-                          : make_clamp(g, constant, -FP16_MAX, INFINITY);
-    return is_known_to_exceed(constant, FP16_MAX) ? make_clamp(g, constant, -FP16_MAX, FP16_MAX)
-                                                  : constant;
-}
-
-/* With many keys, probabilities are raised out of the denormals, and each column of the values
- * is scaled to at most 1 so that the sums still cannot overflow. */
+/* With many keys, probabilities are raised far above the accumulator's step, and each column of the
+ * values is scaled to at most 1 so that the sums still cannot overflow. */
 struct node *make_weighted_values(struct graph *g, struct node *scores, struct node *values)
 {
     if (!scores || !values)

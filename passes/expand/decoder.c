@@ -176,9 +176,10 @@ struct node *legalize_cached_attention(struct rewriter *r, struct decoder_rows *
     if (scores)
         scores->attrs.may_overflow = true;
 
-    /* The cores take a denormal probability for zero. A boost of 1 for every 64 positions keeps
-     * the loss under 0.4% up to 4,096 of them, and leaves values room up to 32,768 / boost. */
-    double boost = (double)(INT64_C(1) << min64(ceil_log2(ceil_div(g->context, 64)), 6));
+    /* The cores may drop a product below 2^-15. A boost of 1 for every 8 positions keeps that loss
+     * under 2^-12 up to 512 of them. It stops at 64, since values must stay below 32,768 / boost.
+     */
+    double boost = (double)(INT64_C(1) << min64(ceil_log2(ceil_div(g->context, 8)), 6));
     struct node *mixed =
         make_scaled(g, OP_MATMUL, make_softmax(g, scores, 1, boost), values, 1 / boost);
     mixed =

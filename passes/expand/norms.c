@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "passes/constants.h"
 #include "passes/weighted.h"
 #include "support/fp16.h"
 
@@ -85,14 +86,27 @@ static struct node *fast_norm(struct graph *g, struct node *x, int axis, double 
     return make_binary(g, OP_GAIN_OFFSET, x, make_cat(g, (struct node *[]){mean, gain}, 2, axis));
 }
 
+/* The gains and offsets of norms are nearly always constants. */
+static struct node *with_gain(struct graph *g, struct node *x, struct node *gain)
+{
+    bool mixed = x && gain && gain->constant && !x->constant;
+    return mixed ? make_times_constant(g, x, gain) : make_binary(g, OP_MUL, x, gain);
+}
+
+static struct node *with_offset(struct graph *g, enum op op, struct node *x, struct node *offset)
+{
+    bool mixed = x && offset && offset->constant && !x->constant;
+    return mixed ? make_sum_with_constant(g, op, x, offset) : make_binary(g, op, x, offset);
+}
+
 struct node *decompose_norm(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
     struct node *y = (r->options->fast_norms ? fast_norm : safe_norm)(
         g, node->inputs[0], last_axis(node), node->attrs.norm.eps, node->op == OP_LAYER_NORM);
     if (node->input_count > 1)
-        y = make_binary(g, OP_MUL, y, node->inputs[1]);
-    return node->input_count > 2 ? make_binary(g, OP_ADD, y, node->inputs[2]) : y;
+        y = with_gain(g, y, node->inputs[1]);
+    return node->input_count > 2 ? with_offset(g, OP_ADD, y, node->inputs[2]) : y;
 }
 
 /* The weighted node whose channels a batch norm scales, if nothing else reads it; or NULL. */
@@ -110,6 +124,33 @@ static const struct node *weighted_before(const struct rewriter *r, const struct
     return is_weighted(x) && channel_axis(x) == 1 ? x : NULL;
 }
 
+static struct node *normalise(struct graph *g, const struct node *node, struct node *y,
+                              struct node *gain, int trailing)
+{
+    y = with_offset(g, OP_SUB, y, make_per_channel(g, node->inputs[1], trailing));
+    y = with_gain(g, y, make_per_channel(g, gain, trailing));
+    return node->input_count > 4
+               ? with_offset(g, OP_ADD, y, make_per_channel(g, node->inputs[4], trailing))
+               : y;
+}
+
+/* The sums of a layer with these gains in its weights must neither sink towards the accumulator's
+ * step nor pass its limit. A trained norm's statistics say how large the results are, so there it
+ * is enough that the layer as a whole is of moderate size. Written gains say nothing of the kind.
+ */
+static bool gains_can_fold(struct graph *g, const struct node *node, const struct node *gain)
+{
+    struct sizes gains;
+    struct sizes deviations;
+    if (!find_sizes(g, gain, &gains) || gains.largest == 0)
+        return true;
+    if (gains.written)
+        return gains.least >= 0.25 && gains.largest <= 2;
+    bool faint = node->input_count > 3 && find_sizes(g, node->inputs[3], &deviations) &&
+                 deviations.largest < 0x1p-4;
+    return !faint && fabs(log2(gains.largest)) <= 10;
+}
+
 struct node *decompose_batch_norm(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
@@ -121,20 +162,15 @@ struct node *decompose_batch_norm(struct rewriter *r, struct node *node)
         gain = make_binary(g, OP_MUL, gain, in[3]);
 
     /* To fold it is to apply it to the product's bias, and its gain to the product's weights. */
-    int trailing = product ? 0 : node->shape.rank - 2;
-    struct node *y = !product                   ? in[0]
-                     : product->input_count > 2 ? product->inputs[2]
-                                                : make_number(g, 0);
-    y = make_binary(g, OP_SUB, y, make_per_channel(g, in[1], trailing));
-    y = make_binary(g, OP_MUL, y, make_per_channel(g, gain, trailing));
-    if (node->input_count > 4)
-        y = make_binary(g, OP_ADD, y, make_per_channel(g, in[4], trailing));
-    if (!product || !y)
-        return y;
+    struct node *bias = NULL;
+    if (product && gain && gains_can_fold(g, node, gain))
+        bias = normalise(g, node, bias_of(product) ? bias_of(product) : make_number(g, 0), gain, 0);
+    if (!bias || !can_start_sums(g, bias))
+        return normalise(g, node, in[0], gain, node->shape.rank - 2);
     struct node *weight = product->inputs[1];
     g->layer = product->layer;
     weight = make_binary(g, OP_MUL, weight, make_per_channel(g, gain, last_axis(weight)));
-    return make_reshape(g, make_like(g, product, product->inputs[0], weight, y, &product->attrs),
+    return make_reshape(g, make_like(g, product, product->inputs[0], weight, bias, &product->attrs),
                         node->shape);
 }
 

@@ -2,6 +2,8 @@
  * of matrices for the rest. */
 #include "passes/expand/products.h"
 
+#include "passes/constants.h"
+
 static bool is_constant_matrix(const struct node *node)
 {
     return node->constant && shape_span(node->shape, 0, node->shape.rank - 2) == 1;
@@ -37,17 +39,29 @@ struct node *make_product(struct graph *g, struct node *a, struct node *b)
     return make_reshape(g, product, shape);
 }
 
+/* A large bias is added afterwards, where the range is wider. */
+static bool can_keep_bias(struct graph *g, const struct node *bias)
+{
+    return bias->constant && can_start_sums(g, bias);
+}
+
+static struct node *add_bias(struct graph *g, struct node *y, struct node *bias)
+{
+    return bias && bias->constant ? make_sum_with_constant(g, OP_ADD, y, bias)
+                                  : make_binary(g, OP_ADD, y, bias);
+}
+
 struct node *decompose_linear(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
     struct node *x = node->inputs[0];
     struct node *weight = node->inputs[1];
     struct node *bias = node->input_count > 2 ? node->inputs[2] : NULL;
-    if (weight->constant && (!bias || bias->constant))
+    if (weight->constant && (!bias || can_keep_bias(g, bias)))
         return node;
     struct node *y = weight->constant ? make_binary(g, OP_LINEAR, x, weight)
                                       : make_product(g, x, make_transpose(g, weight));
-    return bias ? make_binary(g, OP_ADD, y, bias) : y;
+    return bias ? add_bias(g, y, bias) : y;
 }
 
 /* Zeros added around an image by a `pad` before it become the convolution's own padding. */
@@ -90,9 +104,9 @@ struct node *decompose_convolution(struct rewriter *r, struct node *node)
         in[0] = absorb_padding(in[0], &attrs);
         in[0] = make_reshape(g, in[0], shape_with_rank(in[0]->shape, IMAGE_RANK));
     }
-    bool keeps_bias = in[2] && in[2]->constant;
+    bool keeps_bias = in[2] && can_keep_bias(g, in[2]);
     struct node *y = graph_add(g, OP_CONV2D, in, keeps_bias ? 3 : 2, &attrs);
     if (in[2] && !keeps_bias)
-        y = make_binary(g, OP_ADD, y, make_per_channel(g, in[2], 2));
+        y = add_bias(g, y, make_per_channel(g, in[2], 2));
     return make_reshape(g, y, node->shape);
 }
