@@ -58,12 +58,16 @@ static int64_t largest_context(struct arena *arena, const struct recipe *recipe,
     return low;
 }
 
+/* There is no need to interpolate from, and plans this large take seconds, so it only halves. */
 void suggest_context(struct arena *arena, int64_t context, const struct recipe *recipe,
                      struct diag *diag)
 {
-    int64_t fitting = largest_context(arena, recipe, context, ADDRESS_WINDOW_BYTES);
-    if (fitting)
-        diag_note(diag, NULL, "the largest context that fits is %" PRId64, fitting);
+    if (context <= 1 || excess_at(arena, recipe, 1) > 0)
+        return;
+    int64_t fitting = context / 2;
+    while (fitting > 1 && excess_at(arena, recipe, fitting) > 0)
+        fitting /= 2;
+    diag_note(diag, NULL, "a context of %" PRId64 " fits", fitting);
 }
 
 bool check_loadable(struct arena *arena, const struct plan *plan, const struct recipe *recipe,

@@ -16,7 +16,7 @@ struct recipe {
 
 bool check_loadable(struct arena *arena, const struct plan *plan, const struct recipe *recipe,
                     struct diag *diag);
-/* After planning has failed: if a decoder's context is the cause, notes the largest that fits. */
+/* After planning has failed: if a decoder's context is the cause, notes one that fits. */
 void suggest_context(struct arena *arena, int64_t context, const struct recipe *recipe,
                      struct diag *diag);
 

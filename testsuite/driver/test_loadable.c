@@ -37,8 +37,7 @@ static void the_largest_context_that_fits_is_named(void **state)
     fixture_write(f, "config.json",
                   "{\"model_type\": \"llama\", \"hidden_size\": 64, \"num_attention_heads\": 512, "
                   "\"head_dim\": 128, \"num_hidden_layers\": 1, \"vocab_size\": 8}");
-    assert_run(f, 1, "note: the largest context that fits is",
-               "anecc config.json --context 16384 --dry-run");
+    assert_run(f, 1, "note: a context of 8192 fits", "anecc config.json --context 16384 --dry-run");
 }
 
 static void tensors_must_fit_the_window_together(void **state)

@@ -32,23 +32,22 @@ static void no_printer_lets_a_name_drive_the_terminal(void **state)
         "anerun --device emulator m.hwx --random-inputs",
         "anerun --device emulator m.hwx",
         "anecc bad.yaml --dry-run",
-        "anecc a '\xc2\x9b\xe2\x80\xae"
-        "Q'",
-        "anedump a '\xc2\x9b\xe2\x80\xae"
-        "Q'",
+        "anecc a $(cat name)",
+        "anedump a $(cat name)",
     };
     struct fixture *f = *state;
     fixture_write(
         f, "m.yaml",
         "inputs: {&x \"\\x9b\\u202eQ\": [4]}\n"
         "nodes: [{name: &y \"y\\x9b\\u202eQ\", op: mul, inputs: [*x, *x]}]\noutputs: [*y]\n");
+    const char reversal[] = {'\xe2', '\x80', '\xae', 0};
+    fixture_write(f, "name", arena_printf(f->arena, "\xc2\x9b%sQ", reversal));
     fixture_write(f, "bad.yaml",
-                  "inputs: {x: [4]}\noutputs: [\"\\x9b\xe2\x80\xae"
-                  "Q\"]\n");
+                  arena_printf(f->arena, "inputs: {x: [4]}\noutputs: [\"\\x9b%sQ\"]\n", reversal));
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         fixture_run(f, "%s", commands[i]);
         assert_true(strstr(f->messages, "eQ") || strstr(f->messages, "EQ"));
-        if (strstr(f->messages, "\xc2\x9b") || strstr(f->messages, "\xe2\x80\xae"))
+        if (strstr(f->messages, "\xc2\x9b") || strstr(f->messages, reversal))
             fail_msg("'%s' printed the name as it is", commands[i]);
     }
 }
