@@ -3,6 +3,8 @@
 #ifndef FRONTEND_ONNX_IMPORTER_H
 #define FRONTEND_ONNX_IMPORTER_H
 
+#include <stdio.h>
+
 #include "frontend/onnx/wire.h"
 #include "frontend/reader.h"
 
@@ -70,6 +72,7 @@ struct importer {
     int fd;
     int64_t file_bytes;
     struct names data_files;
+    FILE *decoded; /* a temporary file of weights that cannot be read where they lie */
     int64_t cells_spent;
     struct onnx_call call;
 };

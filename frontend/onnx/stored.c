@@ -1,5 +1,5 @@
 /* From a stored tensor to a value. Weights become views of their file. Single numbers, wide
- * integers and whatever is not one run of plain elements are read into cells. */
+ * integers and whatever is not one run of elements are read into cells. */
 #include "frontend/onnx/stored.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include "support/path.h"
 #include "support/text_file.h"
 
-enum { LOCATION_EXTERNAL = 1, LONGEST_VARINT = 10 };
+enum { LOCATION_EXTERNAL = 1, LONGEST_VARINT = 10, MOST_DECODED_IN_MEMORY = 4096 };
 
 struct data_file {
     const char *path;
@@ -21,12 +21,15 @@ struct data_file {
     int64_t bytes;
 };
 
-/* Where a tensor's elements lie. */
+/* A tensor, and where its elements lie. */
 struct stored_place {
     const char *name;
     struct data_file file;
     AneccOnnx__Extent *const *extents;
     size_t extent_count;
+    enum element_type type;
+    struct shape shape;
+    int64_t count;
 };
 
 /* By its spelling alone: the file itself may be a link to anywhere, as in a Hub cache. */
@@ -75,11 +78,12 @@ static bool parse_count(const char *text, int64_t *count)
     return errno == 0 && end != text && !*end && *count >= 0;
 }
 
-static bool find_external(struct importer *m, const AneccOnnx__Tensor *tensor, int64_t bytes,
+static bool find_external(struct importer *m, const AneccOnnx__Tensor *tensor,
                           struct stored_place *place)
 {
     AneccOnnx__Extent *extent = NEW(m->arena, AneccOnnx__Extent);
-    *extent = (AneccOnnx__Extent){.field = ELEMENTS_RAW, .bytes = bytes};
+    *extent = (AneccOnnx__Extent){.field = ELEMENTS_RAW,
+                                  .bytes = place->count * dtype_bytes(dtype_of(place->type))};
     const char *name = "";
     for (size_t i = 0; i < tensor->n_external; i++) {
         const char *key = tensor->external[i]->key, *text = tensor->external[i]->value;
@@ -117,19 +121,19 @@ static bool is_plain(const AneccOnnx__Extent *extent)
            extent->field == ELEMENTS_DOUBLE;
 }
 
-/* Whether the extents can hold `count` elements: exactly, where elements have one size. */
-static bool has_right_size(const struct stored_place *place, enum element_type type, int64_t count)
+/* Whether the extents can hold the elements: exactly, where elements have one size. */
+static bool has_right_size(const struct stored_place *place)
 {
-    int64_t least = 0, most = 0, size = dtype_bytes(dtype_of(type));
+    int64_t least = 0, most = 0, size = dtype_bytes(dtype_of(place->type));
     for (size_t i = 0; i < place->extent_count; i++) {
         const AneccOnnx__Extent *extent = place->extents[i];
-        if ((extent->field != ELEMENTS_RAW && extent->field != typed_field(type)) ||
+        if ((extent->field != ELEMENTS_RAW && extent->field != typed_field(place->type)) ||
             (is_plain(extent) && extent->bytes % size))
             return false;
         least += extent->bytes / (is_plain(extent) ? size : LONGEST_VARINT);
         most += extent->bytes / (is_plain(extent) ? size : 1);
     }
-    return least <= count && count <= most;
+    return least <= place->count && place->count <= most;
 }
 
 static union cell cell_from_bits(enum element_type type, uint64_t bits)
@@ -142,10 +146,15 @@ static union cell cell_from_bits(enum element_type type, uint64_t bits)
     return narrow_cell(type, cell);
 }
 
-/* Returns how many cells are filled afterwards, or -1. */
+static void close_stream(void *stream)
+{
+    (void)fclose(stream);
+}
+
+/* Decodes an extent into `cells` from `filled` on, or without them onto the end of `m->decoded`.
+ * Returns how many are filled afterwards, or -1 if the data is damaged. */
 static int64_t read_extent(struct importer *m, const struct stored_place *place,
-                           const AneccOnnx__Extent *extent, struct onnx_value *value,
-                           int64_t filled)
+                           const AneccOnnx__Extent *extent, union cell *cells, int64_t filled)
 {
     struct arena *scratch = arena_child(m->arena);
     uint8_t *bytes = NEW_ARRAY(scratch, uint8_t, extent->bytes);
@@ -153,36 +162,59 @@ static int64_t read_extent(struct importer *m, const struct stored_place *place,
     if (error)
         onnx_refuse(m, "cannot read '%s': %s", place->file.path, strerror(error));
     const uint8_t *at = bytes, *end = bytes + extent->bytes;
-    int64_t size = dtype_bytes(dtype_of(value->type)), count = shape_elements(value->shape);
-    while (at < end && filled >= 0) {
+    int64_t size = dtype_bytes(dtype_of(place->type));
+    for (; at < end; filled++) {
         uint64_t bits = 0;
         for (int64_t i = 0; is_plain(extent) && i < size; i++)
             bits |= (uint64_t)*at++ << 8 * i;
-        if (value->type == ONNX_UINT64 && bits > INT64_MAX)
-            onnx_refuse(m, "tensor '%s' has a value beyond int64", place->name);
-        if (filled == count || (!is_plain(extent) && !decode_varint(&at, end, &bits)))
+        if (filled == place->count || (!is_plain(extent) && !decode_varint(&at, end, &bits))) {
             filled = -1;
-        else
-            value->cells[filled++] = cell_from_bits(value->type, bits);
+            break;
+        }
+        if (place->type == ONNX_UINT64 && bits > INT64_MAX)
+            onnx_refuse(m, "tensor '%s' has a value beyond int64", place->name);
+        if (cells)
+            cells[filled] = cell_from_bits(place->type, bits);
+        for (int64_t i = 0; !cells && i < size; i++)
+            (void)putc_unlocked((uint8_t)(bits >> 8 * i), m->decoded);
     }
     arena_destroy(scratch);
     return filled;
 }
 
-static struct onnx_value *view_of_file(struct importer *m, const struct stored_place *place,
-                                       enum element_type type, struct shape shape)
+static struct onnx_value *view_of_file(struct importer *m, const struct stored_place *place, int fd,
+                                       int64_t offset)
 {
     struct source source = {.kind = SOURCE_FILE,
-                            .dtype = dtype_of(type),
+                            .dtype = dtype_of(place->type),
                             .name = place->name,
                             .path = place->file.path,
-                            .fd = place->file.fd,
-                            .offset = place->extents[0]->offset};
+                            .fd = fd,
+                            .offset = offset};
     const struct layer *layer = m->graph->layer;
     graph_begin_layer(m->graph, place->name, m->loc);
-    struct node *node = graph_constant(m->graph, shape, &source);
+    struct node *node = graph_constant(m->graph, place->shape, &source);
     m->graph->layer = layer;
-    return value_of(m, node, type, shape);
+    return value_of(m, node, place->type, place->shape);
+}
+
+static void *misfit(struct importer *m, const struct stored_place *place)
+{
+    return onnx_refuse(m, "the data of tensor '%s' does not fit its type and its shape, %s",
+                       place->name, shape_text(m->arena, place->shape));
+}
+
+/* Halves and narrow integers that are not raw have no fixed size, so no view can find one. */
+static struct onnx_value *view_of_decoded(struct importer *m, const struct stored_place *place)
+{
+    if (!m->decoded && (m->decoded = tmpfile()))
+        arena_defer(m->arena, close_stream, m->decoded);
+    int64_t offset = m->decoded ? ftello(m->decoded) : 0;
+    if (m->decoded && read_extent(m, place, place->extents[0], NULL, 0) != place->count)
+        return misfit(m, place);
+    if (!m->decoded || fflush(m->decoded) != 0 || ferror(m->decoded))
+        return onnx_refuse(m, "cannot write a temporary file: %s", strerror(errno));
+    return m->call.refusal ? NULL : view_of_file(m, place, fileno(m->decoded), offset);
 }
 
 struct onnx_value *load_stored(struct importer *m, const AneccOnnx__Tensor *tensor)
@@ -190,29 +222,28 @@ struct onnx_value *load_stored(struct importer *m, const AneccOnnx__Tensor *tens
     struct stored_place place = {*tensor->name ? tensor->name : m->call.name,
                                  {m->loc->file, m->fd, m->file_bytes},
                                  tensor->extents,
-                                 tensor->n_extents};
-    struct shape shape;
+                                 .extent_count = tensor->n_extents};
     if (!expect_type(m, tensor->element) ||
-        !shape_from(m, (struct integers){tensor->dims, (int64_t)tensor->n_dims}, &shape))
+        !shape_from(m, (struct integers){tensor->dims, (int64_t)tensor->n_dims}, &place.shape))
         return NULL;
-    enum element_type type = (enum element_type)tensor->element;
-    int64_t count = shape_elements(shape), filled = -1;
-    if (tensor->location == LOCATION_EXTERNAL &&
-        !find_external(m, tensor, count * dtype_bytes(dtype_of(type)), &place))
+    place.type = (enum element_type)tensor->element;
+    place.count = shape_elements(place.shape);
+    if (tensor->location == LOCATION_EXTERNAL && !find_external(m, tensor, &place))
         return NULL;
+    if (!has_right_size(&place))
+        return misfit(m, &place);
 
-    struct onnx_value *value = NULL;
-    if (has_right_size(&place, type, count)) {
-        if (count > 1 && place.extent_count == 1 && is_plain(place.extents[0]) &&
-            !is_wide_integer(type))
-            return view_of_file(m, &place, type, shape);
-        value = new_zeros(m, type, shape);
-        filled = 0;
+    if (place.count > 1 && place.extent_count == 1 && !is_wide_integer(place.type)) {
+        if (is_plain(place.extents[0]))
+            return view_of_file(m, &place, place.file.fd, place.extents[0]->offset);
+        if (place.count > MOST_DECODED_IN_MEMORY)
+            return view_of_decoded(m, &place);
     }
+    struct onnx_value *value = new_zeros(m, place.type, place.shape);
+    int64_t filled = 0;
     for (size_t i = 0; value && filled >= 0 && i < place.extent_count; i++)
-        filled = read_extent(m, &place, place.extents[i], value, filled);
-    if (filled != count)
-        return onnx_refuse(m, "the data of tensor '%s' does not fit its type and its shape, %s",
-                           place.name, shape_text(m->arena, shape));
+        filled = read_extent(m, &place, place.extents[i], value->cells, filled);
+    if (filled != place.count)
+        return misfit(m, &place);
     return m->call.refusal ? NULL : value;
 }

@@ -77,6 +77,10 @@ static void models_give_their_values(void **state)
         {X "raw q 3 2,3 -2,4 ; raw scale 1 2 0.5,2 ; DequantizeLinear q,scale w axis=0 ; "
            "Mul x,w y ;",
          "[2, 3] -1 4 -3 32 -20 48"},
+        /* The bits of 1, -2 and 0.5 in fp16, as numbers of varying length. */
+        {X "typed h 10 3,2000 15360,49152,14336,0 ; typed i 3 5000 -1,2 ; ReduceSum h a ; "
+           "Cast i f to=1 ; ReduceSum f b keepdims=0 ; Add a,b y ;",
+         "[1, 1] 1.75e+03"},
         {X "Einsum x,x y equation=ij,kj ;", "[2, 2] 14 32 32 77"},
         /* An axis of softmax took in all later ones until opset 13. */
         {"opset 11 ; input x 1 1,2,1,2 ; output y ; Softmax x y ;",

@@ -23,6 +23,15 @@ static struct attrs unchanged(struct importer *m)
     return attrs;
 }
 
+/* ONNX's reference aligns the far corner with the size before it is rounded, and onnxruntime with
+ * the size after. */
+static void expect_agreement(struct importer *m, const struct resize_attrs *resize, double size)
+{
+    if (resize->coordinates == COORDINATES_ALIGN_CORNERS && size != floor(size))
+        onnx_refuse(m, "runtimes disagree on align_corners at a size of %g; give whole sizes",
+                    size);
+}
+
 /* The product is a float's, as in onnxruntime: 10 * 0.7f is 7. */
 static void scale_axis(struct importer *m, struct resize_attrs *resize, int axis, double scale)
 {
@@ -31,8 +40,7 @@ static void scale_axis(struct importer *m, struct resize_attrs *resize, int axis
         onnx_refuse(m, "it cannot scale an axis by %g", scale);
         return;
     }
-    if (resize->coordinates == COORDINATES_ALIGN_CORNERS && size != floor(size))
-        onnx_refuse(m, "runtimes disagree on aligned corners at a scale that gives no whole size");
+    expect_agreement(m, resize, size);
     resize->scale_factor.at[axis] = scale;
     resize->size.at[axis] = (int64_t)size;
 }
@@ -125,6 +133,8 @@ static struct onnx_value *resize(struct importer *m)
         double size = policy ? floor(common * (double)x.dim[axis] + 0.5) : real_at(given, i);
         if (!(size >= 1 && size <= (double)MAX_DIMENSION))
             return onnx_refuse(m, "it cannot give an axis the size %g", size);
+        if (policy)
+            expect_agreement(m, &attrs.resize, (float)(common * (double)x.dim[axis]));
         attrs.resize.size.at[axis] = (int64_t)size;
         attrs.resize.scale_factor.at[axis] = policy ? common : size / (double)x.dim[axis];
     }
