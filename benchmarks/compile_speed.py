@@ -1,6 +1,6 @@
 """Times anecc against a plain copy, in one run: see docs/internals/performance.md.
 
-    python3 benchmarks/compile_speed.py --bin build/bin [linear] [llama] [planning]
+    python3 benchmarks/compile_speed.py --bin build/bin [linear] [onnx] [llama] [planning]
 
 Needs about 9 GiB of free disk and as much free memory. Exits 1 if a figure misses its limit.
 """
@@ -8,6 +8,7 @@ Needs about 9 GiB of free disk and as much free memory. Exits 1 if a figure miss
 import json
 import math
 import os
+import random
 import statistics
 import struct
 import sys
@@ -72,6 +73,47 @@ def linear(bench: Bench) -> None:
     }
     model.write_text(json.dumps(graph, indent=1))
     race(bench, model, weights)
+
+
+def field(number: int, payload: int | str | bytes) -> bytes:
+    """One field of a protobuf message, with a number below 16."""
+    if isinstance(payload, int):
+        groups = [payload >> shift & 0x7F for shift in range(0, payload.bit_length() or 1, 7)]
+        return bytes([number << 3, *(group | 0x80 for group in groups[:-1]), groups[-1]])
+    data = payload.encode() if isinstance(payload, str) else payload
+    return bytes([number << 3 | 2]) + field(number, len(data))[1:] + data
+
+
+def write_onnx(path: Path, data: Path, element: int, shapes: list[tuple[int, int]]) -> None:
+    """A chain of MatMul nodes, whose weights follow one another in `data`."""
+    axes = field(1, field(1, 1)) + field(1, field(1, HIDDEN))
+    row = field(2, field(1, field(1, element) + field(2, axes)))
+    graph = field(11, field(1, "h0") + row) + field(12, field(1, f"h{len(shapes)}") + row)
+    for i, (inputs, outputs) in enumerate(shapes):
+        node = field(1, f"h{i}") + field(1, f"w{i}") + field(2, f"h{i + 1}") + field(4, "MatMul")
+        weight = field(1, inputs) + field(1, outputs) + field(2, element) + field(8, f"w{i}")
+        offset = i * data.stat().st_size // len(shapes)
+        for key, value in (("location", data.name), ("offset", str(offset))):
+            weight += field(13, field(1, key) + field(2, value))
+        graph += field(1, node) + field(5, weight + field(14, 1))
+    path.write_bytes(field(1, 8) + field(7, graph) + field(8, field(2, 17)))
+
+
+def onnx(bench: Bench) -> None:
+    generator = random.Random(1)
+    values = [generator.gauss(0, 0.02) for _ in range(20011)]
+    model, data = bench.folder / "model.onnx", bench.folder / "model.onnx.data"
+    for name, element, code, layers in (("fp32", 1, "f", 16), ("fp16", 10, "e", 32)):
+        print(f"{layers} {name} MatMul nodes, 2048 to 8192 and back, with external data")
+        block = struct.pack(f"<{len(values)}{code}", *values) * 16
+        with data.open("wb") as file:
+            while file.tell() < 1024 * MIB:
+                file.write(block[: 1024 * MIB - file.tell()])
+            file.flush()
+            os.fsync(file.fileno())
+        shapes = [(HIDDEN, INTERMEDIATE), (INTERMEDIATE, HIDDEN)] * (layers // 2)
+        write_onnx(model, data, element, shapes)
+        race(bench, model, data)
 
 
 def write_llama_config(folder: Path, layers: int) -> Path:
@@ -149,7 +191,9 @@ def planning(bench: Bench) -> None:
 
 
 def main() -> int:
-    cases: dict[str, Callable[[Bench], None]] = {f.__name__: f for f in (linear, llama, planning)}
+    cases: dict[str, Callable[[Bench], None]] = {
+        f.__name__: f for f in (linear, onnx, llama, planning)
+    }
     parser = common_arguments("Times anecc against a plain copy.")
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}; default: all")
     arguments = parser.parse_args()

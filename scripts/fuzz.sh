@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-600}
 targets=("${@:2}")
-[ ${#targets[@]} -gt 0 ] || targets=(yaml ang config safetensors npy hwx)
+[ ${#targets[@]} -gt 0 ] || targets=(yaml ang config safetensors npy onnx hwx)
 build="build-fuzz"
 fuzz=$build/testsuite/fuzz
 
