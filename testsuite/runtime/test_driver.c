@@ -224,6 +224,13 @@ static void the_hardware_check_retries_a_wrong_result_and_stops_at_a_hang(void *
     assert_run(f, 0, "", "test -f kept/add.hwx && test ! -f kept/transformer-block.hwx");
 }
 
+static void an_old_file_is_mended_and_warned_of(void **state)
+{
+    struct fixture *f = *state;
+    assert_run(f, 0, "", "cp '%s/testsuite/runtime/stored/v1-strided-m1.hwx' m.hwx", SOURCE_DIR);
+    assert_run(f, 0, "may fail on a chip; compile the model again", RUN NODE);
+}
+
 int main(void)
 {
     if (!FAKE_ANE[0]) {
@@ -237,6 +244,7 @@ int main(void)
         TEST(a_hang_is_told_with_the_drivers_own_remedy),
         TEST(the_tasks_get_the_room_that_the_in_tree_driver_wants),
         TEST(libane_finds_an_input_that_is_read_as_a_kernel),
+        TEST(an_old_file_is_mended_and_warned_of),
         TEST(the_fake_answers_to_each_name_of_open),
         TEST(a_comparison_takes_seeds_and_tokens),
         TEST(an_engine_that_does_not_fit_is_refused_or_passed_over),

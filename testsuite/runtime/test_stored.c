@@ -3,12 +3,17 @@
  * stored/ has files of each released format version. Never compile them again: when the version
  * rises, add new ones. The graph is relu(linear(x, w, b)) + x with the constants below. The
  * decoder is a Llama of one layer with random weights, and its logits are transformers', in fp32.
+ * The strided model is tanh(conv2d(conv2d(x, w, b, stride=2, padding=2, groups=3), p)), with the
+ * stride-2 layout of version 1, and on M3 a fused table in the table's channel.
  */
 #include "testsuite/common/running.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "container/index.h"
+#include "hw/weight_format.h"
+#include "support/file.h"
 
 #define STORED SOURCE_DIR "/testsuite/runtime/stored/"
 
@@ -56,11 +61,69 @@ static void a_stored_decoder_gives_its_logits(void **state)
         assert_float_equal(got[i], expected[i], 0.03F * largest);
 }
 
+enum { CHANNELS = 3, HEIGHT = 6, WIDTH = 40, SIDE = 5, TAPS = SIDE * SIDE };
+
+static float strided_result(const float *x, int row, int column)
+{
+    static const float b[CHANNELS] = {0.5F, 0, -0.25F}, p[CHANNELS] = {0.25F, -0.5F, 0.125F};
+    float sum = 0;
+    for (int c = 0; c < CHANNELS; c++) {
+        sum += p[c] * b[c];
+        for (int tap = 0; tap < TAPS; tap++) {
+            int y = 2 * row + tap / SIDE - 2, at = 2 * column + tap % SIDE - 2;
+            float w = (float)((c * TAPS + tap) % 17 - 8) / 16;
+            if (y >= 0 && y < HEIGHT && at >= 0 && at < WIDTH)
+                sum += p[c] * w * x[(c * HEIGHT + y) * WIDTH + at];
+        }
+    }
+    return tanhf(sum);
+}
+
+static void a_stored_strided_model_gives_its_result(void **state)
+{
+    enum { COUNT = HEIGHT * WIDTH / 4 };
+    struct fixture *f = *state;
+    float x[CHANNELS * HEIGHT * WIDTH];
+    for (size_t i = 0; i < COUNT_OF(x); i++)
+        x[i] = (float)(i * i % 31) / 16 - 1;
+    npy_save(f, "x.npy", "<f4", "(1, 3, 6, 40)", x, sizeof x);
+    for (int chip = 1; chip <= 3; chip += 2) {
+        assert_run(f, 0, "format version 1 may fail on a chip",
+                   "cp '%sv1-strided-m%d.hwx' m.hwx && anedump --check --extract . m.hwx", STORED,
+                   chip);
+        assert_run(f, 0, "", "! cmp -s m.hwx 000.hwx");
+        for (int extracted = 0; extracted <= 1; extracted++) {
+            assert_run(f, 0, "", "anerun --device emulator %s.hwx --input x=x.npy --output y=y.npy",
+                       extracted ? "000" : "m");
+            assert_null(f->messages ? strstr(f->messages, "may fail") : NULL);
+            const float *y = npy_load(f, "y.npy", COUNT);
+            for (int i = 0; i < COUNT; i++)
+                assert_float_equal(y[i], strided_result(x, i / (WIDTH / 2), i % (WIDTH / 2)),
+                                   0.005F);
+        }
+    }
+}
+
+/* After its bias, a batch counts 25 weights and the masks of 36 taps with two slots each. */
+static void the_old_strided_layout_reaches_no_anec_file(void **state)
+{
+    enum { TASK_BYTES_AT = 0x10, PAYLOAD = 0x1000 };
+    struct fixture *f = *state;
+    size_t size;
+    assert_run(f, 0, "[ragged-result]", "anecc '%sv1-strided-m1.hwx' -o m.anec", STORED);
+    const uint8_t *anec =
+        (const uint8_t *)file_read(f->arena, fixture_path(f, "m.anec"), MIB, &size, NULL, &f->diag);
+    const uint8_t *weights = anec + PAYLOAD + align_up(load32(anec + TASK_BYTES_AT), DMA_ALIGNMENT);
+    assert_int_equal(weights[BIAS_BYTES], 2 * TAPS + 36 * 2 / 8);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(each_version_before_the_current_has_stored_files),
         TEST(a_stored_graph_gives_its_result),
+        TEST(a_stored_strided_model_gives_its_result),
+        TEST(the_old_strided_layout_reaches_no_anec_file),
         TEST(a_stored_decoder_gives_its_logits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
