@@ -65,6 +65,16 @@ CASES = {
     "llama_large_residual": ("llama", {}, {"residual": 100_000}),
     "qwen2_window": ("qwen2", SLIDING, {}),
     "qwen2_large_key_bias": ("qwen2", {"rope_parameters": SLOW}, {"key_bias": 300}),
+    "qwen2_large_biases_linear_rope": (
+        "qwen2",
+        {"rope_parameters": {**LINEAR, "rope_theta": 1e6}},
+        {"key_bias": 300, "query_bias": 80},
+    ),
+    "qwen2_large_biases_llama3_rope": (
+        "qwen2",
+        {"rope_parameters": {**LLAMA3, "rope_theta": 1e6}},
+        {"key_bias": 300, "query_bias": 80},
+    ),
     "qwen3": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True}, {}),
     "gemma3_text": ("gemma3_text", GEMMA, {}),
     "gemma3_small_weights": ("gemma3_text", {**GEMMA, "hidden_size": 32}, {"deviation": 0.02}),
@@ -149,6 +159,8 @@ def random_checkpoint(request, tmp_path_factory):
         if "key_bias" in how:  # as in the published Qwen2 models, where rope turns slowest
             for layer in model.model.layers:
                 layer.self_attn.k_proj.bias.view(4, -1)[:, -2:].normal_(0, how["key_bias"])
+                if "query_bias" in how:
+                    layer.self_attn.q_proj.bias.view(8, -1)[:, -2:].normal_(0, how["query_bias"])
         if "residual" in how:
             enlarge_residual(model, is_gemma, how["residual"] / largest_residual(model, tokens))
             assert largest_residual(model, tokens) > 0.7 * how["residual"] > 40_000
@@ -178,11 +190,30 @@ def test_random_checkpoint(run, root, tmp_path, random_checkpoint, target):
     if folder.name.startswith("mistral"):
         options += ["--family", root / "examples" / "mistral.ang"]
     run("anecc", folder, *options, "-o", program)
-    decode(run, program, tokens, "--logits", logits)
+    assert "warning" not in decode(run, program, tokens, "--logits", logits).stderr
     errors = np.abs(np.load(logits) - expected).max(axis=1) / np.abs(expected).max(axis=1)
     print(f"\n{folder.name} on {target}: off by at most {errors.max():.2%} of a row's largest")
     assert errors.shape == (CONTEXT,) and errors.max() <= 0.03
     assert "context" in decode(run, program, [*tokens, 0], status=1).stderr
+
+
+def test_sum_gain_buys_precision(run, tmp_path):
+    torch.manual_seed(0)
+    tokens = torch.randint(SIZES["vocab_size"], (1, CONTEXT))
+    with torch.no_grad():
+        model = create("llama", {}).eval()
+        randomise(model, False, 0.01)
+        model.save_pretrained(tmp_path / "model")
+        expected = model(tokens).logits[0].numpy()
+    program, logits = tmp_path / "model.hwx", tmp_path / "logits.npy"
+    errors = []
+    for gain in (1, 64):
+        options = ["--context", CONTEXT, "-D", f"sum_gain={gain}"]
+        run("anecc", tmp_path / "model", *options, "-o", program)
+        decode(run, program, tokens[0].tolist(), "--logits", logits)
+        errors.append(np.abs(np.load(logits) - expected).max() / np.abs(expected).max())
+    print(f"\nsum_gain of 1 and 64: off by {errors[0]:.2%} and {errors[1]:.2%}")
+    assert errors[1] < errors[0] / 3
 
 
 @pytest.fixture(scope="module")
