@@ -22,6 +22,8 @@ static const struct pass {
 } pipeline[] = {
     {"input", copy_graph, .purpose = "the graph as it was read"},
     {"fold", fold_constants, .purpose = "compute constants that need no weights"},
+    {"recognise", recognise,
+     .purpose = "name the norms, activations and attention that are spelled out"},
     {"reduce-rank", reduce_rank, .purpose = "merge axes until no tensor has more than four"},
     {"decompose", decompose, "write norms, attention and the like in safe steps",
      .reaches = STAGE_DECOMPOSED},

@@ -27,6 +27,7 @@ bool rewrite_graph(struct rewriter *r, rewrite_rule *rule, bool constants_too);
 
 /* The passes, a file each; passes.c has their order. */
 bool fold_constants(struct rewriter *r);
+bool recognise(struct rewriter *r);
 bool reduce_rank(struct rewriter *r);
 bool decompose(struct rewriter *r);
 bool legalize(struct rewriter *r);

@@ -15,7 +15,7 @@ static const struct {
     [INFIX_DIVIDE] = {"/", OP_DIV},
     [INFIX_FLOOR_DIVIDE] = {"//", OP_NONE},
     [INFIX_REMAINDER] = {"%", OP_NONE},
-    [INFIX_POWER] = {"**", OP_NONE},
+    [INFIX_POWER] = {"**", OP_POW},
     [INFIX_MATMUL] = {"@", OP_MATMUL},
     [INFIX_LESS] = {"<", OP_NONE},
     [INFIX_AT_MOST] = {"<=", OP_NONE},

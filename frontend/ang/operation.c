@@ -227,7 +227,9 @@ static bool bind(struct interpreter *in, struct operation *o, const struct call 
                  (struct argument){NULL, argument->value.items[i], argument->syntax});
         return true;
     }
-    if (index < o->spec->max_inputs && !(is_cat && call->arguments[0].value.kind == VALUE_LIST)) {
+    bool is_early_attr = index == 1 && op_has(o->builder.op, TRAIT_ATTR_SECOND);
+    if (!is_early_attr && o->input_count < o->spec->max_inputs &&
+        !(is_cat && call->arguments[0].value.kind == VALUE_LIST)) {
         PUSH(in->arena, o->inputs, o->input_count, *argument);
         return true;
     }
@@ -235,6 +237,35 @@ static bool bind(struct interpreter *in, struct operation *o, const struct call 
         return set_attr(in, o, (o->next_attr++)->name, argument);
     fail(in, argument->syntax, "too many arguments for '%s'", o->spec->name);
     return false;
+}
+
+/* `split` and `chunk` without an `index` give a list of every piece. */
+static struct value all_pieces(struct interpreter *in, const struct call *call, struct operation *o,
+                               const char *name, struct node **inputs)
+{
+    struct value *pieces = NULL;
+    size_t count = 0;
+    const struct loc *loc = place_of(in, call->syntax);
+    attrs_set(&o->builder, "index", &(struct attr_value){ATTR_VALUE_INT, .integer = 0}, loc);
+    for (int64_t taken = 0; !count || taken < shape_elements(inputs[0]->shape);) {
+        o->builder.attrs.arrange.index = (int64_t)count;
+        struct node *piece = reader_operation(in->r, make_unique(in, name), loc, &o->builder,
+                                              inputs, o->input_count);
+        if (!piece || !spend(in, call->syntax, 8))
+            return FAILED;
+        PUSH(in->arena, pieces, count, make_tensor(piece, NULL));
+        taken += shape_elements(piece->shape);
+    }
+    struct value list = make_list(in, call->syntax, count);
+    for (size_t i = 0; i < count && list.kind == VALUE_LIST; i++)
+        list.items[i] = pieces[i];
+    return list;
+}
+
+static bool wants_all_pieces(const struct operation *o)
+{
+    const struct attr_spec *index = op_find_attr(o->builder.op, "index");
+    return index && !(o->builder.named >> (index - o->builder.specs) & 1);
 }
 
 struct value call_operation(struct interpreter *in, enum op op, const struct call *call)
@@ -273,6 +304,8 @@ struct value call_operation(struct interpreter *in, enum op op, const struct cal
                        : constant ? arena_printf(in->arena, "%s.%s", weight, o.spec->name)
                                   : module_of(in->arena, weight);
     in->steps += (int64_t)strlen(name) / 4;
+    if (wants_all_pieces(&o))
+        return all_pieces(in, call, &o, name, nodes);
     struct node *node = reader_operation(in->r, make_unique(in, name), place_of(in, call->syntax),
                                          &o.builder, nodes, o.input_count);
     return make_tensor(node, constant ? weight : NULL);

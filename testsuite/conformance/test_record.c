@@ -40,8 +40,7 @@ static void graphs_have_the_tensors_of_their_records(void **state)
         for (size_t i = 0; i < count; i++) {
             struct arena *arena = arena_child(f->arena);
             const struct graph *graph = record_graph(arena, records[i], 1, &f->diag);
-            bool lacks_operation =
-                strstr(records[i]->graph, "pow(") || strstr(records[i]->graph, "select(");
+            bool lacks_operation = strstr(records[i]->graph, "select(");
             if (!graph != lacks_operation)
                 fail_msg("%s: %s", records[i]->name, f->messages);
             for (size_t n = 0; graph && n < graph->node_count; n++) {
