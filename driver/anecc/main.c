@@ -61,9 +61,9 @@ static void print_option(const struct option_info *option)
 static void print_help(void)
 {
     printf("Usage: anecc INPUT -o OUTPUT [options]\n\n"
-           "Compiles a model for Apple's Neural Engine. INPUT is a .yaml graph, an .ang\n"
-           "program, a Hugging Face checkpoint (its folder or its config.json), or an .hwx\n"
-           "to convert to .anec.\n\n");
+           "Compiles a model for Apple's Neural Engine. INPUT is an .onnx model, a .yaml\n"
+           "graph, an .ang program, a Hugging Face checkpoint (its folder or its\n"
+           "config.json), or an .hwx to convert to .anec.\n\n");
     print_option(&own_options[OWN_OUTPUT]);
     for (size_t i = 0; option_at(i); i++)
         print_option(option_at(i));

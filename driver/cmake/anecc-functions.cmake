@@ -18,7 +18,7 @@ macro(_anecc_check_arguments function)
     message(FATAL_ERROR "${function}(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
   foreach(keyword ${arg_KEYWORDS_MISSING_VALUES} ${ARGN})
-    if(NOT DEFINED arg_${keyword} AND NOT keyword MATCHES "^(DEFINES|OPTIONS|DEPENDS)$")
+    if(NOT DEFINED arg_${keyword} AND NOT keyword MATCHES "^(DEFINES|SHAPES|OPTIONS|DEPENDS)$")
       message(FATAL_ERROR "${function}(${name}): ${keyword} needs a value")
     endif()
   endforeach()
@@ -51,7 +51,7 @@ function(anecc_add_model name)
   set(written OUTPUT REPORT)
   set(plain TARGET ALIAS ACTIVATIONS NORMS CONTEXT TOLERANCE)
   cmake_parse_arguments(PARSE_ARGV 1 arg EXCLUDE_FROM_ALL "${read};${written};${plain}"
-                        "DEFINES;OPTIONS;DEPENDS")
+                        "DEFINES;SHAPES;OPTIONS;DEPENDS")
   _anecc_check_arguments(anecc_add_model SOURCE)
   if(NOT DEFINED arg_OUTPUT)
     set(arg_OUTPUT "${name}.hwx")
@@ -74,6 +74,7 @@ function(anecc_add_model name)
     endif()
   endforeach()
   list(TRANSFORM arg_DEFINES PREPEND -D)
+  list(TRANSFORM arg_SHAPES PREPEND --shape=)
 
   # The depfile names what was read. Naming the source here too lets a rule generate it; but a
   # folder's time changes with files that were never read.
@@ -95,8 +96,8 @@ function(anecc_add_model name)
   _anecc_supply_misnamed_stamp(${name})
   add_custom_command(
     OUTPUT "${made}" ${arg_REPORT}
-    COMMAND "${compiler}" "${arg_SOURCE}" ${options} ${arg_DEFINES} ${arg_OPTIONS}
-            --depfile "${depfile}" --depfile-syntax ninja
+    COMMAND "${compiler}" "${arg_SOURCE}" ${options} ${arg_DEFINES} ${arg_SHAPES}
+            ${arg_OPTIONS} --depfile "${depfile}" --depfile-syntax ninja
     ${last_command}
     DEPENDS "${compiler}" ${arg_DEPENDS}
     DEPFILE "${depfile}"

@@ -11,7 +11,7 @@
 
 enum {
     SMALL_ELEMENTS = 4096,
-    MOST_CELLS = 1 << 26, /* of all constants together, which bounds memory and time */
+    MOST_CELLS = 1 << 25, /* of all constants together, which bounds memory and time */
 };
 
 bool expect_type(struct importer *m, int64_t type)
@@ -134,6 +134,8 @@ int64_t broadcast_source(struct shape from, struct shape to, int64_t element)
     int64_t source = 0, stride = 1;
     for (int place = 1; place <= from.rank; place++) {
         int64_t size = to.dim[to.rank - place];
+        if (element < size) /* the first axis that counts, where no division is needed */
+            return source + (from.dim[from.rank - place] > 1 ? element * stride : 0);
         if (from.dim[from.rank - place] > 1) {
             source += element % size * stride;
             stride *= size;

@@ -12,7 +12,7 @@
 
 enum {
     MOST_NESTING = 64,
-    MOST_MESSAGES = 1 << 21,
+    MOST_MESSAGES = 1 << 20,
     MOST_FIELDS = 1 << 23,
     MOST_OUTLINE_BYTES = 64 << 20,
     WINDOW_BYTES = 16 << 10,

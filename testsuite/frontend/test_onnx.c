@@ -144,7 +144,7 @@ static void faults_are_named(void **state)
         {"opset 17 ; input x 1 1,1,4 ; output y ; MaxPool x z,y kernel_shape=[2] ;",
          "its output 2, 'y', is not supported"},
         {X "raw s 7 7 1,1,1,1,1,2,3 ; Reshape x,s y ;", "rank 7; the limit is 6"},
-        {X "raw n 7 - 2000000000 ; raw i 7 - 1 ; Range i,n,i y ;", "limit of 67108864 elements"},
+        {X "raw n 7 - 2000000000 ; raw i 7 - 1 ; Range i,n,i y ;", "limit of 33554432 elements"},
         {X "function F a b { local.F a b ; } ; local.F x y ;", "limit of 32 nested functions"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -167,6 +167,18 @@ static void open_axes_are_fixed_by_flags(void **state)
     assert_run(f, 1, "the model fixes axis 1 at 3", "anecc m.onnx -o m.hwx --shape a=2,4");
     assert_run(f, 1, "'a' has rank 2", "anecc m.onnx -o m.hwx --shape a=2");
     assert_run(f, 1, "the model has no input 'c'", "anecc m.onnx -o m.hwx --shape c=2");
+}
+
+static void cmake_passes_shapes_on(void **state)
+{
+    struct fixture *f = *state;
+    write_model(f, "opset 17 ; input a 1 n,3 ; input b 1 ?,? ; output y ; Add a,b y ;");
+    fixture_write(f, "CMakeLists.txt",
+                  "cmake_minimum_required(VERSION 3.20)\nproject(p NONE)\n"
+                  "include(\"" SOURCE_DIR "/driver/cmake/anecc-functions.cmake\")\n"
+                  "set(ANECC_EXECUTABLE \"" BIN_DIR "/anecc\")\n"
+                  "anecc_add_model(m SOURCE m.onnx SHAPES a=5,3 b=1,3)\n");
+    assert_run(f, 0, "", "cmake -S . -B b && cmake --build b && test -s b/m.hwx");
 }
 
 static void scalars_run(void **state)
@@ -238,10 +250,15 @@ static void nesting_and_calls_are_bounded(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(models_give_their_values),          TEST(names_are_kept_and_weights_stay_on_disk),
-        TEST(every_refusal_comes_in_one_run),    TEST(faults_are_named),
-        TEST(open_axes_are_fixed_by_flags),      TEST(scalars_run),
-        TEST(external_data_stays_in_the_folder), TEST(other_files_are_told_apart),
+        TEST(models_give_their_values),
+        TEST(names_are_kept_and_weights_stay_on_disk),
+        TEST(every_refusal_comes_in_one_run),
+        TEST(faults_are_named),
+        TEST(open_axes_are_fixed_by_flags),
+        TEST(cmake_passes_shapes_on),
+        TEST(scalars_run),
+        TEST(external_data_stays_in_the_folder),
+        TEST(other_files_are_told_apart),
         TEST(nesting_and_calls_are_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
