@@ -36,6 +36,9 @@ static bool check_fits(const struct model *model, const struct loc *loc, struct 
                           "an .anec file holds only programs for %s, and this is for %s; compile "
                           "with --target %s, or write an .hwx file",
                           fitting, model->target->name, fitting);
+    if (!model->context && model_main(model)->lookup_count)
+        return diag_error(diag, loc, "an .anec file cannot look up the ids of '%s'; write an .hwx",
+                          model->tensors[model_main(model)->lookups->input].name);
     if (model->context)
         return diag_error(diag, loc,
                           "an .anec file cannot hold a decoder's tables and cache; write an .hwx "

@@ -1,4 +1,4 @@
-/* Checks what the host does around a decoder's programs: every look-up must stay in its table and
+/* Checks what the host does around a model's programs: every look-up must stay in its table and
  * its surface, and every store in its cache. */
 #include "container/host_work.h"
 
@@ -24,17 +24,39 @@ static bool halves_fit(const struct model *model, size_t surface, int64_t offset
            steps_fit(offset, stride, count, 2, model->surfaces[surface].bytes);
 }
 
+/* An input's ids are checked as they are written, against the table's whole rows. */
+static bool has_its_rows(const struct model *model, const struct lookup *lookup)
+{
+    if (lookup->key != LOOKUP_BY_INPUT)
+        return model->context && lookup->rows == 1;
+    if (model->context || lookup->input >= model->tensor_count || lookup->start ||
+        lookup->step != lookup->count)
+        return false;
+    const struct surface *ids = &model->surfaces[model->tensors[lookup->input].surface];
+    return ids->role == ROLE_INPUT &&
+           lookup->rows == ids->shape[0] * ids->shape[1] * ids->shape[2] * ids->shape[3];
+}
+
 static bool check_lookup(const struct input_file *file, const struct model *model,
                          const struct lookup *lookup)
 {
-    int64_t indices = lookup->by_position ? model->context : model->vocabulary;
+    if (!has_its_rows(model, lookup))
+        return index_damaged(file, "a look-up does not match its indices");
+    bool by_token = lookup->key == LOOKUP_BY_TOKEN;
+    int64_t indices = lookup->key == LOOKUP_BY_INPUT ? 1
+                      : by_token                     ? model->vocabulary
+                                                     : model->context;
     if (!steps_fit(lookup->start, lookup->step, indices, lookup->count, lookup->table_elements))
         return index_damaged(
-            file, arena_printf(
-                      file->arena, "the table of '%s' lacks a row for some of the %" PRId64 " %s",
-                      lookup->name, indices,
-                      lookup->by_position ? "positions" : "tokens that the output has logits for"));
-    if (!halves_fit(model, lookup->surface, lookup->offset, lookup->stride, lookup->count))
+            file, arena_printf(file->arena,
+                               "the table of '%s' lacks a row for some of the %" PRId64 " %s",
+                               lookup->name, indices,
+                               by_token ? "tokens that the output has logits for" : "positions"));
+    if (!halves_fit(model, lookup->surface, lookup->offset, lookup->stride, lookup->count) ||
+        lookup->row_stride % 2 != 0 ||
+        !steps_fit(lookup->offset, lookup->row_stride, lookup->rows,
+                   (lookup->count - 1) * lookup->stride + 2,
+                   model->surfaces[lookup->surface].bytes))
         return index_damaged(file, "a look-up lies outside its surface");
     return input_holds(file, lookup->table_offset, 2 * min64(lookup->table_elements, file->bytes),
                        "a table");
@@ -53,7 +75,7 @@ static bool store_is_sound(const struct model *model, const struct cache_store *
 static bool check_entry(const struct input_file *file, const struct model *model,
                         const struct entry *entry)
 {
-    if (!model->context && entry->lookup_count + entry->store_count > 0)
+    if (!model->context && entry->store_count > 0)
         return index_damaged(file, "it is only part of a decoder");
     for (size_t i = 0; i < entry->lookup_count; i++)
         if (!check_lookup(file, model, &entry->lookups[i]))

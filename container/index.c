@@ -124,7 +124,9 @@ static void walk_program(struct walk *w, struct program *program)
 static void walk_lookup(struct walk *w, struct lookup *lookup)
 {
     string(w, &lookup->name);
-    lookup->by_position = flag(w, lookup->by_position);
+    uint32_t key = word(w, lookup->key);
+    w->broken |= key > (w->version >= 2 ? LOOKUP_BY_INPUT : LOOKUP_BY_POSITION);
+    lookup->key = w->broken ? LOOKUP_BY_TOKEN : (enum lookup_key)key;
     lookup->surface = word(w, lookup->surface);
     number(w, &lookup->table_offset);
     number(w, &lookup->table_elements);
@@ -133,6 +135,13 @@ static void walk_lookup(struct walk *w, struct lookup *lookup)
     number(w, &lookup->count);
     number(w, &lookup->offset);
     number(w, &lookup->stride);
+    if (w->version < 2) {
+        lookup->rows = 1;
+        return;
+    }
+    number(w, &lookup->rows);
+    number(w, &lookup->row_stride);
+    lookup->input = word(w, lookup->input);
 }
 
 static void walk_store(struct walk *w, struct cache_store *store)

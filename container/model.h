@@ -26,15 +26,20 @@ struct model_tensor {
     bool is_mask; /* an additive attention mask, for which booleans mean "keep" */
 };
 
-/* Before a decoder step: copies `count` halves from element start + index * step of a table in
- * the file to a surface, where index is the token or the position. */
+/* Where a look-up gets its indices. */
+enum lookup_key { LOOKUP_BY_TOKEN, LOOKUP_BY_POSITION, LOOKUP_BY_INPUT };
+
+/* Before the programs, for each of `rows` indices: copies `count` halves from element
+ * start + index * step of a table in the file to a surface. */
 struct lookup {
     const char *name;
-    bool by_position;
+    enum lookup_key key;
     int64_t table_offset, table_elements; /* the offset is in bytes of the file */
     int64_t start, step, count;
     size_t surface;
-    int64_t offset, stride; /* bytes */
+    int64_t offset, stride; /* in bytes: of the first half, and from one to the next */
+    int64_t rows, row_stride;
+    size_t input; /* LOOKUP_BY_INPUT: the tensor whose elements are the indices */
 };
 
 /* After a decoder step: copies `count` halves, `stride` bytes apart, from `from` to
@@ -76,7 +81,7 @@ struct program {
 };
 
 /* One way to run a model: look-ups, then programs in order, then stores. The programs share one
- * scratch buffer, which carries values between them. Only a decoder has look-ups and stores. */
+ * scratch buffer, which carries values between them. Only a decoder has stores. */
 struct entry {
     const char *name;
     struct program *programs;
@@ -99,7 +104,7 @@ struct model {
     const char **layer_names;
     size_t surface_count, tensor_count, entry_count, layer_count;
 
-    /* A decoder has a context; its one output tensor holds the logits. */
+    /* A decoder has a context; its first output tensor holds the logits. */
     int64_t context, vocabulary;
     int64_t *end_tokens;
     size_t end_token_count;
@@ -125,7 +130,8 @@ bool model_check_unwritten(struct arena *arena, const struct model *model, const
 /* Whether one of Apple's containers can hold the model. */
 static inline bool model_is_one_program(const struct model *model)
 {
-    return model_main(model)->program_count == 1 && model->context == 0;
+    return model_main(model)->program_count == 1 && !model_main(model)->lookup_count &&
+           model->context == 0;
 }
 
 /* Program `index` of the main entry point as a model by itself: every surface that it binds is a

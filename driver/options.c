@@ -26,6 +26,7 @@ enum option_id {
     OPTION_FAMILY,
     OPTION_DEFINE,
     OPTION_SHAPE,
+    OPTION_TAP,
     OPTION_PACKAGE_SIZE,
     OPTION_DRY_RUN,
     OPTION_REPORT,
@@ -59,6 +60,7 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_FAMILY] = {"family", 0, "FILE.ang", "describe a decoder with this file"},
     [OPTION_DEFINE] = {"define", 'D', "NAME=VALUE", "set an .ang param, or fix an ONNX axis"},
     [OPTION_SHAPE] = {"shape", 0, "INPUT=N,N,...", "fix the whole shape of an ONNX input"},
+    [OPTION_TAP] = {"tap", 0, "LAYER", "make that layer's result a further output"},
     [OPTION_PACKAGE_SIZE] = {"package-size", 0, "MB",
                              "cut a Core ML decoder above this (default 1500)"},
     [OPTION_DRY_RUN] = {"dry-run", 0, NULL, "plan and report; read no weights, write no program"},
@@ -216,6 +218,9 @@ static bool apply(const struct assignment *a, struct options *options)
     case OPTION_DEFINE:
         PUSH(a->arena, options->definitions, options->definition_count, value);
         return (value[0] != '=' && strchr(value, '=')) || refuse(a, "NAME=VALUE", "");
+    case OPTION_TAP:
+        PUSH(a->arena, options->taps, options->tap_count, value);
+        return true;
     case OPTION_SHAPE:
         PUSH(a->arena, options->shapes, options->shape_count, value);
         return (value[0] != '=' && strchr(value, '=')) || refuse(a, "INPUT=N,N,...", "");

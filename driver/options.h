@@ -24,6 +24,8 @@ struct options {
     size_t definition_count;
     const char **shapes;
     size_t shape_count;
+    const char **taps;
+    size_t tap_count;
 };
 
 struct option_info {

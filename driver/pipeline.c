@@ -57,7 +57,7 @@ static bool changes_the_code(const struct options *o)
 {
     return (o->target && o->target != chip_default()) || o->alias_given || o->table_activations ||
            o->fast_norms || o->serial || o->weights || o->family || o->context ||
-           o->definition_count > 0 || o->shape_count > 0;
+           o->definition_count > 0 || o->shape_count > 0 || o->tap_count > 0;
 }
 
 static bool wants_estimates(const struct options *options)
@@ -115,6 +115,8 @@ static bool read_model(struct compile *c)
                                        .definition_count = o->definition_count,
                                        .shapes = o->shapes,
                                        .shape_count = o->shape_count,
+                                       .taps = o->taps,
+                                       .tap_count = o->tap_count,
                                        .dry_run = !c->writes_program};
     c->reading = options;
     struct frontend_result model = {0};

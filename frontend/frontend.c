@@ -3,6 +3,7 @@
 
 #include "frontend/ang/ang.h"
 #include "frontend/checkpoint/checkpoint.h"
+#include "frontend/nodes.h"
 #include "frontend/onnx/onnx.h"
 #include "frontend/reader.h"
 #include "frontend/yaml/yaml.h"
@@ -57,6 +58,52 @@ static bool finish_decoder(struct graph_reader *r, const char *path)
     return true;
 }
 
+static bool add_taps(struct graph_reader *r, const char *path)
+{
+    struct graph *graph = r->graph;
+    struct names outputs = {.arena = r->arena};
+    for (size_t i = 0; i < graph->output_count; i++)
+        names_set(&outputs, graph->outputs[i].name, graph);
+    for (size_t i = 0; i < r->options->tap_count; i++) {
+        struct suggestion suggestion = {.wanted = r->options->taps[i]};
+        if (names_get(&outputs, suggestion.wanted))
+            continue;
+        struct node *node = names_get(&r->results, suggestion.wanted);
+        if (!node) {
+            for (size_t j = 0; j < graph->node_count; j++)
+                if (names_get(&r->results, graph->nodes[j]->layer->name))
+                    reader_offer(r, &suggestion, graph->nodes[j]->layer->name);
+            return diag_error(r->diag, IN_FILE(path), "--tap: the model has no layer '%s'%s",
+                              suggestion.wanted, suggestion_hint(&suggestion, r->arena));
+        }
+        names_set(&outputs, suggestion.wanted, graph);
+        reader_output(r, suggestion.wanted, node, node->layer->loc);
+    }
+    return !reader_errors(r);
+}
+
+/* The host gets ids exactly, but any other operation gets them in fp16. */
+static void warn_of_rounded_ids(const struct graph *graph)
+{
+    enum { LAST_EXACT_ID = 2048 };
+    bool *is_large = NEW_ARRAY(graph->arena, bool, graph->node_count);
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const struct node *node = graph->nodes[i];
+        if (node->op == OP_TABLE_ROWS && node->inputs[0]->shape.dim[0] > LAST_EXACT_ID + 1)
+            is_large[node->inputs[1]->id] = true;
+    }
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const struct node *node = graph->nodes[i];
+        for (size_t j = 0; j < node->input_count && node->op != OP_TABLE_ROWS; j++) {
+            if (is_large[node->inputs[j]->id])
+                diag_warning(graph->diag, node->layer->loc,
+                             "'%s' computes with the ids '%s' in fp16, which rounds those above %d",
+                             node_name(node), node_name(node->inputs[j]), LAST_EXACT_ID);
+            is_large[node->inputs[j]->id] = false;
+        }
+    }
+}
+
 bool frontend_read(struct arena *arena, const char *path, const struct frontend_options *options,
                    struct frontend_result *result, struct diag *diag)
 {
@@ -68,7 +115,8 @@ bool frontend_read(struct arena *arena, const char *path, const struct frontend_
                              .result = result,
                              .graph = graph,
                              .earlier_errors = diag->errors,
-                             .files = {.arena = arena}};
+                             .files = {.arena = arena},
+                             .results = {.arena = arena}};
     path = arena_strdup(arena, path);
     graph->name = "model"; /* never from the path, which must not change the output's bytes */
     if (!reader_set_context(&r, options->context ? options->context : DEFAULT_CONTEXT, NULL) ||
@@ -81,6 +129,9 @@ bool frontend_read(struct arena *arena, const char *path, const struct frontend_
     if (!graph->context && (options->context || options->family))
         return diag_error(diag, IN_FILE(path), "%s is for decoders, and this model is not one",
                           options->family ? "--family" : "--context");
+    if (!add_taps(&r, path))
+        return false;
     graph_prune(graph);
+    warn_of_rounded_ids(graph);
     return true;
 }

@@ -98,5 +98,13 @@ struct node *reader_operation(struct graph_reader *r, const char *name, const st
         if (!inputs[i])
             return NULL;
     }
-    return graph_add(r->graph, builder->op, inputs, count, &builder->attrs);
+    struct node *result = graph_add(r->graph, builder->op, inputs, count, &builder->attrs);
+    reader_note_result(r, name, result);
+    return result;
+}
+
+void reader_note_result(struct graph_reader *r, const char *name, struct node *node)
+{
+    if (r->options->tap_count && node)
+        names_set(&r->results, name, node);
 }

@@ -21,4 +21,7 @@ bool reader_shape(struct graph_reader *r, const char *name, const int64_t *dims,
 void reader_output(struct graph_reader *r, const char *name, struct node *node,
                    const struct loc *loc);
 
+/* Lets --tap find the node by that name. reader_operation does this for its layer. */
+void reader_note_result(struct graph_reader *r, const char *name, struct node *node);
+
 #endif

@@ -13,6 +13,8 @@ struct frontend_options {
     size_t definition_count;
     const char *const *shapes; /* INPUT=N,N,... */
     size_t shape_count;
+    const char *const *taps; /* layers whose results are further outputs */
+    size_t tap_count;
     bool dry_run; /* a decoder's weights may be absent; shapes then follow from its config */
 };
 

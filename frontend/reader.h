@@ -29,6 +29,7 @@ struct graph_reader {
 
     int earlier_errors; /* those that `diag` held at the start */
     struct names files;
+    struct names results; /* with --tap: the node that each layer gives */
     int64_t suggestion_cost;
 };
 

@@ -30,6 +30,13 @@ bool node_is_bool(const struct node *node)
     return node->holds_bools;
 }
 
+struct node *node_as_ids(struct node *node)
+{
+    while (node->op == OP_RESHAPE)
+        node = node->inputs[0];
+    return node->op == OP_INPUT ? node : NULL;
+}
+
 int64_t node_groups(const struct node *node)
 {
     return node->op == OP_CONV1D || node->op == OP_CONV2D ? node->attrs.window.groups : 1;

@@ -73,6 +73,9 @@ bool node_is_number(const struct node *node);
  * PyTorch give bools again. As an attention mask it means "keep". */
 bool node_is_bool(const struct node *node);
 
+/* The input that the node is, or is a reshape of; else NULL. Only those can be exact ids. */
+struct node *node_as_ids(struct node *node);
+
 /* A convolution's groups, and 1 for any other node. */
 int64_t node_groups(const struct node *node);
 

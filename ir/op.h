@@ -141,6 +141,8 @@ enum op {
     /* x [1, n] -> [slots + 1, n]: row p is the x of position p once that has passed, and zero
      * until then. The last row is this step's x. */
     OP_CACHE,
+    /* A constant table [n, width], and an input of ids -> [ids, width], copied by the host. */
+    OP_TABLE_ROWS,
 
     OP_COUNT,
 };

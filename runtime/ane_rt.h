@@ -69,6 +69,8 @@ typedef struct ane_tensor {
     /* In the memory of ane_map(), elements from the start of one row of the last axis to the
      * next. Rows follow each other in row-major order. */
     size_t row_stride;
+    /* Above 0 for an input of ids, which index a table and must be below this. */
+    int64_t id_limit;
 } ane_tensor;
 
 ANE_API size_t ane_tensor_count(const ane_model *model);
@@ -84,6 +86,10 @@ ANE_API const ane_tensor *ane_find_output(ane_model *model, const char *name);
 ANE_API int ane_write_fp16(ane_model *model, const ane_tensor *tensor, const uint16_t *halves,
                            size_t count);
 ANE_API int ane_write_float(ane_model *model, const ane_tensor *tensor, const float *values,
+                            size_t count);
+/* For any input. Ids keep their exact values, and one out of range is an error that changes
+ * nothing; they may also be written as whole floats, but not mapped. */
+ANE_API int ane_write_int64(ane_model *model, const ane_tensor *tensor, const int64_t *values,
                             size_t count);
 ANE_API int ane_read_fp16(ane_model *model, const ane_tensor *tensor, uint16_t *halves,
                           size_t count);

@@ -3,53 +3,20 @@
 #include <math.h>
 
 #include "runtime/runtime.h"
-#include "support/file.h"
 #include "support/fp16.h"
-
-enum { HALF_BYTES = sizeof(uint16_t) };
 
 bool decoder_prepare(ane_model *model)
 {
     const struct model *file = model->file;
-    const struct entry *entry = model_main(file);
     if (file->context <= 0)
         return true;
-    for (size_t i = 0; i < file->tensor_count; i++)
+    for (size_t i = 0; i < file->tensor_count && !model->logits; i++) /* any others are taps */
         if (model->tensors[i].role == ANE_OUTPUT)
             model->logits = &model->tensors[i];
     if (!model->logits || (int64_t)model->logits->count != file->vocabulary)
         return diag_error(&model->diag, IN_FILE(model->path),
                           "the decoder's output is not one logit for each of its %lld tokens",
                           (long long)file->vocabulary);
-    int64_t longest = 0;
-    for (size_t i = 0; i < entry->lookup_count; i++)
-        longest = max64(longest, entry->lookups[i].count);
-    model->row = NEW_ARRAY(model->arena, uint16_t, longest);
-    return true;
-}
-
-static void copy_halves(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
-                        int64_t count)
-{
-    if (to_stride == HALF_BYTES && from_stride == HALF_BYTES) {
-        memmove(to, from, (size_t)count * HALF_BYTES);
-        return;
-    }
-    for (int64_t i = 0; i < count; i++)
-        memmove(to + i * to_stride, from + i * from_stride, HALF_BYTES);
-}
-
-/* Tables stay in the file: a step needs one row of each, and an embedding can be a gigabyte. */
-static bool look_up(ane_model *model, const struct lookup *lookup)
-{
-    int64_t index = lookup->by_position ? model->position : model->token;
-    int64_t offset = lookup->table_offset + (lookup->start + index * lookup->step) * HALF_BYTES;
-    int error = file_read_at(model->fd, model->row, (size_t)lookup->count * HALF_BYTES, offset);
-    if (error)
-        return diag_error(&model->diag, IN_FILE(model->path), "cannot read the table '%s': %s",
-                          lookup->name, strerror(error));
-    copy_halves(model->surfaces[lookup->surface].memory + lookup->offset, lookup->stride,
-                (const uint8_t *)model->row, HALF_BYTES, lookup->count);
     return true;
 }
 
@@ -60,9 +27,12 @@ static bool step(void *context)
     const struct entry *entry = model_main(file);
     if (!tensors_check_inputs(model))
         return false;
-    for (size_t i = 0; i < entry->lookup_count; i++)
-        if (!look_up(model, &entry->lookups[i]))
+    for (size_t i = 0; i < entry->lookup_count; i++) {
+        const struct lookup *lookup = &entry->lookups[i];
+        if (!look_up(model, lookup, 0,
+                     lookup->key == LOOKUP_BY_TOKEN ? model->token : model->position))
             return false;
+    }
     if (!programs_run(model))
         return false;
     for (size_t i = 0; i < entry->store_count; i++) {

@@ -102,6 +102,7 @@ static bool open_model(void *context)
         !programs_validate(model))
         return false;
     tensors_describe(model);
+    lookups_prepare(model);
     if (!decoder_prepare(model))
         return false;
     model->device = open_device(model);

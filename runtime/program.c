@@ -166,7 +166,7 @@ void programs_note_overflow(void *context, size_t task)
 
 static bool run_once(void *model)
 {
-    return tensors_check_inputs(model) && programs_run(model);
+    return tensors_check_inputs(model) && look_up_inputs(model) && programs_run(model);
 }
 
 int ane_run(ane_model *model)

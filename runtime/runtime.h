@@ -6,7 +6,7 @@
 #include "runtime/ane_rt.h"
 #include "runtime/emulator/emulator.h"
 
-enum { ERROR_BYTES = 2048 };
+enum { ERROR_BYTES = 2048, HALF_BYTES = sizeof(uint16_t) };
 
 struct ane_model {
     struct arena *arena;
@@ -19,6 +19,7 @@ struct ane_model {
     int fd;
     const struct model *file;
     ane_tensor *tensors; /* one for each of the file's */
+    int64_t **ids;       /* for each: its exact values, if it indexes a table */
 
     struct device *device;
     struct device_buffer *surfaces, scratch;
@@ -58,6 +59,17 @@ overflow_watcher programs_note_overflow;
 void tensors_describe(ane_model *model);
 bool tensors_check_inputs(ane_model *model);
 uint16_t *tensor_memory(const ane_model *model, const ane_tensor *tensor);
+
+/* lookup.c */
+
+void lookups_prepare(ane_model *model);
+/* Fills one of the look-up's rows from row `index` of its table. */
+bool look_up(ane_model *model, const struct lookup *lookup, int64_t row, int64_t index);
+/* All the look-ups of a model that is no decoder. */
+bool look_up_inputs(ane_model *model);
+/* Strides are in bytes. */
+void copy_halves(uint8_t *to, int64_t to_stride, const uint8_t *from, int64_t from_stride,
+                 int64_t count);
 
 /* decode.c */
 

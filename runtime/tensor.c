@@ -1,4 +1,6 @@
 /* Inputs and outputs: dense arrays to and from the device's padded rows. */
+#include <math.h>
+
 #include "runtime/runtime.h"
 #include "support/fp16.h"
 #include "support/text.h"
@@ -7,6 +9,7 @@ void tensors_describe(ane_model *model)
 {
     const struct model *file = model->file;
     model->filled = NEW_ARRAY(model->arena, bool, file->surface_count);
+    model->ids = NEW_ARRAY(model->arena, int64_t *, file->tensor_count);
     model->tensors = NEW_ARRAY(model->arena, ane_tensor, file->tensor_count);
     for (size_t i = 0; i < file->tensor_count; i++) {
         const struct model_tensor *stored = &file->tensors[i];
@@ -114,7 +117,7 @@ static void warn_of_changes(ane_model *model, const ane_tensor *tensor, size_t s
                             size_t nans)
 {
     model->diag.errors = 0;
-    if (saturated && !tensor->is_mask)
+    if (saturated && !tensor->is_mask && !tensor->id_limit)
         diag_warning(&model->diag, NULL, "input '%s': %zu %s beyond fp16 saturated at +-65504",
                      tensor->name, saturated, saturated == 1 ? "value" : "values");
     if (nans)
@@ -122,19 +125,48 @@ static void warn_of_changes(ane_model *model, const ane_tensor *tensor, size_t s
                      tensor->name, nans, nans == 1 ? "value is" : "values are");
 }
 
-/* From `halves`, or else from `values`. */
-static int write_tensor(ane_model *model, const ane_tensor *tensor, const uint16_t *halves,
-                        const float *values)
+/* The caller's array: one of these is set. */
+struct given {
+    const uint16_t *halves;
+    const float *floats;
+    const int64_t *integers;
+};
+
+static double given_at(struct given given, size_t i)
+{
+    if (given.integers)
+        return (double)given.integers[i];
+    return given.floats ? given.floats[i] : fp16_to_float(given.halves[i]);
+}
+
+static int keep_ids(ane_model *model, const ane_tensor *tensor, struct given given)
+{
+    for (size_t i = 0; i < tensor->count; i++) {
+        double id = given_at(given, i);
+        if (!(id >= 0 && id < (double)tensor->id_limit && id == floor(id)))
+            return runtime_fail(model,
+                                "input '%s' takes ids from 0 to %lld, but element %zu is %.15g",
+                                tensor->name, (long long)tensor->id_limit - 1, i, id);
+    }
+    for (size_t i = 0; i < tensor->count; i++)
+        model->ids[tensor - model->tensors][i] = (int64_t)given_at(given, i);
+    return 0;
+}
+
+static int write_tensor(ane_model *model, const ane_tensor *tensor, struct given given)
 {
     if (tensor->role != ANE_INPUT)
         return runtime_fail(model, "'%s' is an output, and cannot be written", tensor->name);
+    if (tensor->id_limit && keep_ids(model, tensor, given) != 0)
+        return -1;
     size_t width = (size_t)tensor->shape[tensor->rank - 1];
     size_t saturated = 0;
     size_t nans = 0;
     uint16_t *row = tensor_memory(model, tensor);
     for (size_t i = 0; i < tensor->count; row += tensor->row_stride) {
         for (size_t x = 0; x < width; x++, i++) {
-            uint16_t half = halves ? halves[i] : fp16_from_float(values[i]);
+            uint16_t half =
+                given.halves ? given.halves[i] : fp16_from_float((float)given_at(given, i));
             bool infinite = (half & ~FP16_SIGN) == FP16_INFINITY;
             saturated += infinite;
             nans += !infinite && !fp16_is_finite(half);
@@ -148,14 +180,23 @@ static int write_tensor(ane_model *model, const ane_tensor *tensor, const uint16
 
 int ane_write_fp16(ane_model *model, const ane_tensor *tensor, const uint16_t *halves, size_t count)
 {
-    return check_array(model, tensor, halves, count) ? -1
-                                                     : write_tensor(model, tensor, halves, NULL);
+    return check_array(model, tensor, halves, count)
+               ? -1
+               : write_tensor(model, tensor, (struct given){.halves = halves});
 }
 
 int ane_write_float(ane_model *model, const ane_tensor *tensor, const float *values, size_t count)
 {
-    return check_array(model, tensor, values, count) ? -1
-                                                     : write_tensor(model, tensor, NULL, values);
+    return check_array(model, tensor, values, count)
+               ? -1
+               : write_tensor(model, tensor, (struct given){.floats = values});
+}
+
+int ane_write_int64(ane_model *model, const ane_tensor *tensor, const int64_t *values, size_t count)
+{
+    return check_array(model, tensor, values, count)
+               ? -1
+               : write_tensor(model, tensor, (struct given){.integers = values});
 }
 
 /* To `halves`, or else to `values`. */
@@ -165,12 +206,13 @@ static int read_tensor(ane_model *model, const ane_tensor *tensor, uint16_t *hal
         return runtime_fail(model, "'%s' has no value until the model has run", tensor->name);
     size_t width = (size_t)tensor->shape[tensor->rank - 1];
     const uint16_t *row = tensor_memory(model, tensor);
+    const int64_t *ids = model->ids[tensor - model->tensors];
     for (size_t i = 0; i < tensor->count; i += width, row += tensor->row_stride) {
         if (halves)
             memcpy(halves + i, row, width * sizeof *row);
         else
             for (size_t x = 0; x < width; x++)
-                values[i + x] = fp16_to_float(row[x]);
+                values[i + x] = ids ? (float)ids[i + x] : fp16_to_float(row[x]);
     }
     return 0;
 }
@@ -191,6 +233,11 @@ uint16_t *ane_map(ane_model *model, const ane_tensor *tensor)
 {
     if (check_owner(model, tensor) != 0)
         return NULL;
+    if (tensor->id_limit) {
+        runtime_fail(model, "'%s' holds ids, which stay on the host: use ane_write_int64",
+                     tensor->name);
+        return NULL;
+    }
     model->filled[surface_of(model, tensor)] = true;
     return tensor_memory(model, tensor);
 }

@@ -244,6 +244,14 @@ struct mil_value mil_reshape(struct mil *m, struct mil_value x, struct shape sha
     return MIL(m, "reshape", shape, {"x", x}, {"shape", mil_ints(m, shape.dim, shape.rank)});
 }
 
+struct mil_value mil_to_half(struct mil *m, struct mil_value x)
+{
+    struct mil_value result = {fresh_name(m, "cast"), MIL_FP16, x.shape};
+    define(m, result, "cast",
+           (const struct mil_argument[]){{"x", x}, {"dtype", mil_string(m, "fp16")}, {0}}, NULL);
+    return result;
+}
+
 void mil_write_state(struct mil *m, struct mil_value state, struct mil_value value)
 {
     add_operation(m, "write_state", fresh_name(m, "write_state"),

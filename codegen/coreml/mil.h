@@ -65,6 +65,7 @@ struct mil_value mil_operation(struct mil *m, const char *type, struct shape sha
     mil_operation(m, type, shape, (const struct mil_argument[]){__VA_ARGS__, {0}})
 /* Adds nothing if the shape is the same. */
 struct mil_value mil_reshape(struct mil *m, struct mil_value x, struct shape shape);
+struct mil_value mil_to_half(struct mil *m, struct mil_value x);
 void mil_write_state(struct mil *m, struct mil_value state, struct mil_value value);
 
 /* The contents of model.mlmodel. `host`, if not NULL, becomes the metadata "anecc.decoder". */

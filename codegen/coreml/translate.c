@@ -15,7 +15,8 @@ struct translator {
     struct interface *interface;
     struct mil *m;
     struct arranger a;
-    bool *feeds_linear; /* by node */
+    bool *feeds_linear;     /* by node */
+    struct mil_value **ids; /* by node: the int32 variable of an input that indexes a table */
     struct mil_value position;
     /* Each state stacks the caches of the package's attentions: [layers, heads, context, width]. */
     struct mil_value keys, values;
@@ -182,7 +183,12 @@ static void declare_input(struct translator *t, const struct node *node, const c
 {
     struct order order;
     find_order(node, PLAIN_ORDER, node, &order);
-    arranger_define(&t->a, node, mil_input(t->m, name, MIL_FP16, node->shape), order);
+    struct mil_value *ids = t->ids[node->id];
+    if (ids)
+        *ids = mil_input(t->m, name, MIL_INT32, node->shape);
+    arranger_define(&t->a, node,
+                    ids ? mil_to_half(t->m, *ids) : mil_input(t->m, name, MIL_FP16, node->shape),
+                    order);
 }
 
 /* For an operation that takes any order: that of its largest operand, which then need not move.
@@ -521,6 +527,20 @@ static struct mil_value cached_attention(struct translator *t, const struct node
 }
 
 /* Costs nothing if the result has some order in which the elements already are. */
+static struct mil_value table_rows(struct translator *t, const struct node *node,
+                                   struct order *order)
+{
+    struct mil *m = t->m;
+    const struct node *table = node->inputs[0];
+    struct mil_value values = mil_weight(m, table, table->shape);
+    struct mil_value ids =
+        mil_reshape(m, *t->ids[node->inputs[1]->id], (struct shape){1, {node->shape.dim[0]}});
+    struct mil_value zero = mil_int(m, 0);
+    *order = PLAIN_ORDER;
+    return MIL(m, "gather", node->shape, {"x", values}, {"indices", ids}, {"axis", zero},
+               {"batch_dims", zero}, {"validate_indices", mil_bool(m, true)});
+}
+
 static struct mil_value reshape(struct translator *t, const struct node *node, struct order *order)
 {
     const struct node *x = node->inputs[0];
@@ -607,6 +627,7 @@ static const struct translation translations[OP_COUNT] = {
     [OP_PERMUTE] = {.operation = permute},
     [OP_SLICE] = {.operation = slice_node},
     [OP_CAT] = {.operation = cat},
+    [OP_TABLE_ROWS] = {.operation = table_rows},
 
     [OP_INPUT] = {.never_computed = true},
     [OP_LOOKUP] = {.never_computed = true},
@@ -676,6 +697,10 @@ struct mil *translate(struct arena *arena, struct interface *interface, size_t f
     const struct graph *graph = interface->graph;
     struct translator t = {interface, mil_create(arena, &interface->taken),
                            .feeds_linear = NEW_ARRAY(arena, bool, graph->node_count)};
+    t.ids = NEW_ARRAY(arena, struct mil_value *, graph->node_count);
+    for (size_t i = first; i < end; i++)
+        if (graph->nodes[i]->op == OP_TABLE_ROWS)
+            t.ids[graph->nodes[i]->inputs[1]->id] = NEW(arena, struct mil_value);
     t.a = (struct arranger){t.m, NEW_ARRAY(arena, struct arrangement *, graph->node_count)};
     for (size_t i = end; i-- > first;) {
         const struct node *node = graph->nodes[i];

@@ -6,6 +6,36 @@
  * too large for the address window can still map beside its weights. */
 #define CACHE_SURFACE_BYTES (256 * MIB)
 
+static void add_lookup(struct selector *s, const struct node *node, struct lookup lookup)
+{
+    struct entry *entry = model_main(s->model);
+    size_t table_count = entry->lookup_count;
+    lookup.name = node->layer->name;
+    lookup.table_elements = shape_elements(node->inputs[0]->shape);
+    PUSH(s->arena, s->result->tables, table_count, node->inputs[0]);
+    PUSH(s->arena, entry->lookups, entry->lookup_count, lookup);
+}
+
+struct operand host_table_rows(struct selector *s, const struct node *node)
+{
+    struct operand operand = new_surface(s, node_name(node), ROLE_INPUT, node->shape);
+    size_t input = s->graph->output_count; /* the outputs' tensors come first */
+    for (size_t i = 0; i < node->inputs[1]->id; i++)
+        input += s->graph->nodes[i]->op == OP_INPUT;
+    add_lookup(s, node,
+               (struct lookup){
+                   .key = LOOKUP_BY_INPUT,
+                   .input = input,
+                   .step = node->shape.dim[1],
+                   .count = node->shape.dim[1],
+                   .surface = operand.buffer->surface.index,
+                   .stride = ELEMENT_BYTES,
+                   .rows = node->shape.dim[0],
+                   .row_stride = align_up(ELEMENT_BYTES * node->shape.dim[1], DMA_ALIGNMENT),
+               });
+    return operand;
+}
+
 struct operand host_lookup(struct selector *s, const struct node *node)
 {
     struct model *model = s->model;
@@ -23,19 +53,16 @@ struct operand host_lookup(struct selector *s, const struct node *node)
     if (!operand_reshape(&operand, node->shape))
         selector_fail(s, "looks up a row that is not a vector");
 
-    size_t table_count = entry->lookup_count;
-    PUSH(s->arena, s->result->tables, table_count, node->inputs[0]);
-    PUSH(s->arena, entry->lookups, entry->lookup_count,
-         (struct lookup){
-             .name = node->layer->name,
-             .by_position = attrs->lookup.by_position,
-             .table_elements = shape_elements(node->inputs[0]->shape),
-             .start = attrs->lookup.start,
-             .step = attrs->lookup.step,
-             .count = attrs->lookup.count,
-             .surface = operand.buffer->surface.index,
-             .stride = one_to_a_line ? DMA_ALIGNMENT : ELEMENT_BYTES,
-         });
+    add_lookup(s, node,
+               (struct lookup){
+                   .key = attrs->lookup.by_position ? LOOKUP_BY_POSITION : LOOKUP_BY_TOKEN,
+                   .rows = 1,
+                   .start = attrs->lookup.start,
+                   .step = attrs->lookup.step,
+                   .count = attrs->lookup.count,
+                   .surface = operand.buffer->surface.index,
+                   .stride = one_to_a_line ? DMA_ALIGNMENT : ELEMENT_BYTES,
+               });
     return operand;
 }
 

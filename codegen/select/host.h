@@ -6,6 +6,7 @@
 
 /* Each adds the host's work to the model and returns the node's result. */
 struct operand host_lookup(struct selector *s, const struct node *node);
+struct operand host_table_rows(struct selector *s, const struct node *node);
 struct operand host_cache(struct selector *s, const struct node *node);
 
 #endif

@@ -29,6 +29,11 @@ static void select_lookup(struct selector *s, const struct node *node)
     value_add(s, node, host_lookup(s, node));
 }
 
+static void select_table_rows(struct selector *s, const struct node *node)
+{
+    value_add(s, node, host_table_rows(s, node));
+}
+
 static void refuse(struct selector *s, const struct node *node)
 {
     (void)node;
@@ -42,6 +47,7 @@ typedef void select_entry(struct selector *s, const struct node *node);
 static select_entry *const entries[OP_COUNT] = {
     [OP_INPUT] = select_input,
     [OP_LOOKUP] = select_lookup,
+    [OP_TABLE_ROWS] = select_table_rows,
 
     [OP_LINEAR] = select_convolution,
     [OP_CONV2D] = select_convolution,

@@ -156,7 +156,7 @@ void dump_text(const struct dump *dump)
         fprintf(dump->out, "host: look up %s of '%s' by %s\n",
                 format_count(arena, entry->lookups[i].count, "value"),
                 quote_plain(arena, entry->lookups[i].name),
-                entry->lookups[i].by_position ? "position" : "token");
+                (const char *[]){"token", "position", "id"}[entry->lookups[i].key]);
     if (entry->store_count > 0)
         fprintf(dump->out, "host: %s to the cache\n",
                 format_count(arena, (int64_t)entry->store_count, "store"));

@@ -39,7 +39,11 @@ void list_tensors(struct session *s)
     const ane_tensor *tensor = NULL;
     for (size_t i = 0; (tensor = ane_tensor_at(s->model, i)); i++)
         printf("%s %s: %s%s\n", role_name(tensor->role), quote_plain(s->arena, tensor->name),
-               shape_text(s->arena, tensor->rank, tensor->shape), tensor->is_mask ? " mask" : "");
+               shape_text(s->arena, tensor->rank, tensor->shape),
+               tensor->id_limit
+                   ? arena_printf(s->arena, " ids below %lld", (long long)tensor->id_limit)
+               : tensor->is_mask ? " mask"
+                                 : "");
 }
 
 /* `word` is NAME=FILE, or FILE where the role has one tensor. A slash before the first '=' marks
@@ -165,8 +169,11 @@ static bool invent_input(struct session *s, struct arena *arena, const ane_tenso
                           tensor->name, shape_text(arena, tensor->rank, tensor->shape),
                           tensor->name);
     float *values = NEW_ARRAY(arena, float, tensor->count);
-    for (size_t i = 0; i < tensor->count; i++)
-        values[i] = (float)(random_next(&seed) >> 40) * 0x1p-23F - 1;
+    for (size_t i = 0; i < tensor->count; i++) {
+        int64_t bits = (int64_t)(random_next(&seed) >> 40);
+        values[i] =
+            tensor->id_limit ? (float)(bits % tensor->id_limit) : (float)bits * 0x1p-23F - 1;
+    }
     return ane_write_float(s->model, tensor, values, tensor->count) == 0 ||
            model_failed(s, s->model);
 }

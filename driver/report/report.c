@@ -94,11 +94,18 @@ static void list_host_work(struct report *report)
     struct arena *arena = report->arena;
     const struct model *model = report->model;
     const struct entry *entry = model_main(model);
-    if (model->context == 0)
-        return;
     int64_t by_token = 0, by_position = 0, stored = 0;
-    for (size_t i = 0; i < entry->lookup_count; i++)
-        *(entry->lookups[i].by_position ? &by_position : &by_token) += 2 * entry->lookups[i].count;
+    for (size_t i = 0; i < entry->lookup_count; i++) {
+        const struct lookup *l = &entry->lookups[i];
+        int64_t bytes = 2 * l->count * l->rows;
+        if (l->key == LOOKUP_BY_INPUT)
+            PUSH(arena, report->host_work, report->host_work_count,
+                 arena_printf(arena, "look up the ids '%s' in the table of '%s' (%s)",
+                              quote_plain(arena, model->tensors[l->input].name),
+                              quote_plain(arena, l->name), format_bytes(arena, (double)bytes)));
+        else
+            *(l->key == LOOKUP_BY_POSITION ? &by_position : &by_token) += bytes;
+    }
     for (size_t i = 0; i < entry->store_count; i++)
         stored += 2 * entry->stores[i].count;
 

@@ -1,6 +1,7 @@
 /* Walks the nodes of a graph: finds each one's inputs, attributes and operator, and binds its
  * results. A refusal does not end the walk, so that one run reports them all. */
 #include "frontend/onnx/walk.h"
+#include "frontend/nodes.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -347,6 +348,9 @@ static void run_node(struct walker *w, struct onnx_scope *scope, const AneccOnnx
         if (!value && (is_refused || failed))
             value = stand_in(w, scope, node->outputs[i], varies);
         bind(w, scope, node->outputs[i], (struct onnx_binding){.value = value});
+        reader_note_result(m->reader, node->outputs[i], value ? value->node : NULL);
+        if (i == 0 && value)
+            reader_note_result(m->reader, call->name, value->node);
     }
 }
 

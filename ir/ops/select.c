@@ -3,6 +3,8 @@
  *
  * A run of evenly spaced indices is a slice, which is exact. Where there would be many slices, a
  * product with a constant matrix stands in for them. */
+#include <string.h>
+
 #include "ir/evaluate.h"
 #include "ir/ops/compose.h"
 #include "support/fp16.h"
@@ -160,9 +162,11 @@ struct node *make_selected(struct graph *g, struct node *x, int axis, const int6
 
 static bool infer_index(const struct check *c)
 {
+    bool may_take_ids = c->node->op == OP_INDEX_SELECT;
     return expect_axis(c, "dim", &c->attrs->arrange.dim) &&
-           (c->in[1]->constant ||
-            REFUSE(c, "expects a constant index, but '%s' is computed at run time",
+           (c->in[1]->constant || (may_take_ids && c->in[0]->constant && node_as_ids(c->in[1])) ||
+            REFUSE(c, "expects a constant index%s, but '%s' is computed at run time",
+                   may_take_ids ? ", or an input of ids into a constant table" : "",
                    node_name(c->in[1])));
 }
 
@@ -205,8 +209,56 @@ static int64_t *read_indices(struct graph *g, const struct node *node)
     return indices;
 }
 
+/* The host takes whole rows, so the table [before, n, after] is stored as [n, before * after]. */
+static struct node *select_by_ids(struct graph *g, const struct node *node)
+{
+    struct node *table = node->inputs[0];
+    int axis = (int)node->attrs.arrange.dim;
+    int64_t before = shape_span(table->shape, 0, axis), size = table->shape.dim[axis];
+    int64_t after = shape_span(table->shape, axis + 1, table->shape.rank);
+    struct attrs swap = attrs_default(OP_PERMUTE);
+    swap.order = (struct int_list){3, {1, 0, 2}};
+    if (before > 1) {
+        table = make_reshape(g, table, (struct shape){3, {before, size, after}});
+        table = graph_add(g, OP_PERMUTE, &table, 1, &swap);
+    }
+    table = make_reshape(g, table, (struct shape){2, {size, before * after}});
+    struct node *rows = make_binary(g, OP_TABLE_ROWS, table, node_as_ids(node->inputs[1]));
+    if (rows && before > 1) {
+        rows = make_reshape(g, rows, (struct shape){3, {rows->shape.dim[0], before, after}});
+        rows = graph_add(g, OP_PERMUTE, &rows, 1, &swap);
+    }
+    return make_reshape(g, rows, node->shape);
+}
+
+static bool infer_table_rows(const struct check *c, struct shape *shape)
+{
+    if (!c->in[0]->constant || shape->rank != 2 || c->in[1]->op != OP_INPUT)
+        return REFUSE(c, "expects a constant table [n, width] and an input");
+    int64_t size = shape->dim[0];
+    shape->dim[0] = shape_elements(c->in[1]->shape);
+    return size <= MOST_LISTED ||
+           REFUSE(c, "looks ids up in a table of more than %d rows", MOST_LISTED);
+}
+
+static void evaluate_table_rows(struct evaluation *e)
+{
+    struct shape table = e->node->inputs[0]->shape;
+    for (int64_t i = 0; i < e->node->shape.dim[0] && !e->failed; i++) {
+        float id = e->in[1][i];
+        e->failed = !(id >= 0 && id < (float)table.dim[0] && id == floorf(id));
+        if (e->failed)
+            diag_error(e->diag, e->node->layer->loc, "'%s' has no row %g", node_name(e->node), id);
+        else
+            memcpy(e->out + i * table.dim[1], e->in[0] + (int64_t)id * table.dim[1],
+                   (size_t)table.dim[1] * sizeof *e->out);
+    }
+}
+
 static struct node *expand_index_select(struct graph *g, const struct node *node)
 {
+    if (!node->inputs[1]->constant)
+        return select_by_ids(g, node);
     const int64_t *indices = read_indices(g, node);
     if (!indices)
         return NULL;
@@ -363,6 +415,8 @@ struct node *make_pad(struct graph *g, struct node *x, struct int_list pad, enum
 const struct op_def select_ops[OP_COUNT] = {
     [OP_INDEX_SELECT] = {"index_select", INDEXED(index_select), .evaluate = evaluate_index_select},
     [OP_GATHER] = {"gather", INDEXED(gather)},
+    [OP_TABLE_ROWS] = {"table_rows", 0, STAGE_LEGAL, OF(2, 2, "table", "ids"),
+                       .infer = infer_table_rows, .evaluate = evaluate_table_rows},
     [OP_FLIP]   = {"flip", COMPOSED(flip), OF_X, .infer = infer_flip,
                    ATTRS(ATTR(arrange, dims, LIST, REQUIRED))},
 };

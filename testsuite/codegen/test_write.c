@@ -76,9 +76,10 @@ static struct plan *decoder_plan(struct fixture *f, const struct chip *chip)
     model->surfaces[2].is_cache = true;
     PUSH(f->arena, model->end_tokens, model->end_token_count, 3);
     PUSH(f->arena, model_main(model)->lookups, model_main(model)->lookup_count,
-         (struct lookup){"embedding", false, 0, 0, 0, WIDTH, WIDTH, 0, 0, 2});
+         (struct lookup){"embedding", LOOKUP_BY_TOKEN, 0, 0, 0, WIDTH, WIDTH, 0, 0, 2, .rows = 1});
     PUSH(f->arena, model_main(model)->lookups, model_main(model)->lookup_count,
-         (struct lookup){"mask", true, 0, 0, CONTEXT, -1, CONTEXT, 0, 128, 128});
+         (struct lookup){"mask", LOOKUP_BY_POSITION, 0, 0, CONTEXT, -1, CONTEXT, 0, 128, 128,
+                         .rows = 1});
     PUSH(f->arena, model_main(model)->stores, model_main(model)->store_count,
          (struct cache_store){2, 0, 2, 2, CONTEXT, 6, 128});
     plan->tables = NEW_ARRAY(f->arena, const struct node *, 2);

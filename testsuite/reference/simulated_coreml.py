@@ -59,6 +59,11 @@ def pad(x, pad, mode, constant_val):
     return F.pad(x, pad.view(-1, 2).flip(0).flatten().tolist(), mode, float(constant_val))
 
 
+def gather(x, indices, axis, batch_dims, validate_indices):
+    assert validate_indices and not batch_dims and indices.dtype == torch.int32
+    return x.index_select(int(axis), indices)
+
+
 def gelu(x, mode):
     return F.gelu(x, approximate={"EXACT": "none", "TANH_APPROXIMATION": "tanh"}[mode])
 
@@ -85,6 +90,8 @@ OPERATIONS = {
     **{name: of_x(getattr(torch, name)) for name in (*UNARY, "cos", "floor", "sin")},
     **{name: of_x(getattr(F, name)) for name in ("relu6", "silu", "softplus")},
     **{n: of_x_and_y(getattr(torch, n)) for n in ("add", "sub", "mul", "maximum", "minimum")},
+    "gather": gather,
+    "cast": lambda x, dtype: x.to({"fp16": torch.half}[dtype]),
     "real_div": of_x_and_y(torch.div),
     "reduce_max": reduction(torch.amax),
     "reduce_mean": reduction(torch.mean),

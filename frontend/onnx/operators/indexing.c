@@ -10,7 +10,19 @@ static struct onnx_value *gather(struct importer *m)
     int axis;
     if (!settle_axis(m, int_attribute(m, "axis", 0), operand(m, 0)->shape.rank, &axis))
         return NULL;
-    return value_take(m, operand(m, 0), axis, operand(m, 1));
+    struct onnx_value *table = operand(m, 0), *ids = operand(m, 1);
+    if (!ids->varies)
+        return value_take(m, table, axis, ids);
+    if (table->varies || !node_as_ids(ids->node))
+        return onnx_refuse(m, "its indices depend on the model's inputs; only an input itself can "
+                              "be an index, and only into a constant table");
+    struct attrs attrs = attrs_default(OP_INDEX_SELECT);
+    attrs.arrange.dim = axis;
+    struct onnx_value *rows =
+        value_apply(m, OP_INDEX_SELECT, (struct onnx_value *[]){table, ids}, 2, &attrs);
+    return rows && !ids->shape.rank
+               ? value_of(m, rows->node, rows->type, without_axis(table->shape, axis))
+               : rows;
 }
 
 /* Counts an index from 0; after a refusal it is 0. */
@@ -125,7 +137,8 @@ static struct onnx_value *compress(struct importer *m)
 }
 
 const struct onnx_operator onnx_indexing[] = {
-    {"Gather", gather, 2, .constants = INPUT(1)},
+    {"Gather", gather, 2,
+     .note = "constant indices, or [token ids](#token-ids) into a constant table"},
     {"GatherElements", gather_rows, 2, BY_ELEMENT, .constants = INPUT(1)},
     {"GatherND", gather_rows, 2, BY_PLACE, .constants = INPUT(1)},
     {"Scatter", scatter_rows, 3, BY_ELEMENT, .constants = INPUT(1)},
