@@ -7,6 +7,7 @@
 #include "container/index.h"
 #include "support/fp16.h"
 #include "testsuite/common/halves.h"
+#include "testsuite/common/sample_tasks.h"
 
 enum { CONTEXT = 4, VOCABULARY = 5, WIDTH = 40 };
 
@@ -16,14 +17,11 @@ static void add_program(struct fixture *f, struct plan *plan, int64_t inputs)
 {
     struct model *model = &plan->model;
     struct task *task = NEW(f->arena, struct task);
-    task_init(task, TASK_NE);
-    task->in_width = task->in_height = task->in_channels = task->tile_height = 1;
-    task->out_width = task->out_height = task->out_channels = 1;
+    *task = sample_task(TASK_NE);
+    task->in_channels = task->out_channels = 6; /* within a surface */
     uint32_t first_slot = model->target->first_surface_slot;
-    task->ports[PORT_SOURCE1].dma.enabled = task->ports[PORT_SOURCE1].dma.bound = 1;
-    task->ports[PORT_SOURCE1].dma.slot = first_slot;
-    task->ports[PORT_RESULT].dma.enabled = task->ports[PORT_RESULT].dma.bound = 1;
-    task->ports[PORT_RESULT].dma.slot = first_slot + 1;
+    sample_move(task, PORT_SOURCE1, first_slot, 0);
+    sample_move(task, PORT_RESULT, first_slot + 1, 0);
     tasks_complete(model->target, task, 1);
 
     struct kernel_layout layout = {300, inputs, 1, 1, 4, 3, false, false, 0, 1, WEIGHT_FP16, false};
