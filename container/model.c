@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "hw/rules.h"
+#include "hw/order_rules.h"
 #include "support/file.h"
 
 struct entry *model_add_entry(struct arena *arena, struct model *model, const char *name)
@@ -33,6 +33,31 @@ void program_slot_bytes(const struct model *model, const struct program *program
     slot_bytes[SLOT_SCRATCH] = program->scratch_bytes;
 }
 
+struct order_check {
+    struct arena *arena;
+    const struct chip *target;
+    const struct task *tasks;
+    size_t count;
+    struct diag *diag;
+};
+
+static bool run_order_check(void *context)
+{
+    const struct order_check *c = context;
+    return tasks_check_order(c->arena, c->target, c->tasks, c->count, c->diag);
+}
+
+static bool is_ordered(const struct chip *target, const struct task *tasks, size_t count,
+                       struct diag *diag)
+{
+    struct order_check check = {arena_create(), target, tasks, count, diag};
+    bool ordered = check.arena ? arena_try(check.arena, diag, run_order_check, &check)
+                               : diag_error(diag, NULL, "out of memory");
+    arena_destroy(check.arena);
+    return ordered;
+}
+
+/* Apple's own files are not refused on our reading of the waits. */
 bool program_check(const struct model *model, const struct program *program,
                    const struct task *tasks, struct diag *diag)
 {
@@ -40,7 +65,8 @@ bool program_check(const struct model *model, const struct program *program,
     int64_t slot_bytes[SLOT_COUNT];
     program_slot_bytes(model, program, slot_bytes);
     return tasks_check(model->target, tasks, count, slot_bytes, diag) &&
-           (model->version < 2 || tasks_check_lessons(model->target, tasks, count, diag));
+           (model->version < 2 || tasks_check_lessons(model->target, tasks, count, diag)) &&
+           (model->version == 0 || is_ordered(model->target, tasks, count, diag));
 }
 
 int program_read_constants(const struct program *program, int fd, void *to, int64_t offset,

@@ -1,12 +1,13 @@
 /* Takes the programs of a version-1 file, and gives them tasks and patches of their constants that
- * keep the rules of hw/rules_lessons.c, as far as that needs no buffer to move or grow. */
+ * keep the rules of hw/rules_lessons.c and hw/order_rules.c, as far as that needs no buffer to move
+ * or grow. */
 #include "container/upgrade.h"
 
 #include <string.h>
 
 #include "container/container.h"
 #include "hw/footprint.h"
-#include "hw/rules.h"
+#include "hw/order_rules.h"
 #include "support/bytes.h"
 
 /* A place among the slots of a sparse batch. */
@@ -158,6 +159,8 @@ static bool upgrade_program(const struct input_file *file, struct arena *work,
             return false;
     for (size_t i = 0; i < count; i++)
         mend_task(target, program, &tasks[i]);
+    /* What no wait mends is reported by whoever checks the program. */
+    tasks_add_missing_waits(work, target, tasks, count, &quiet);
     struct task_stream stored = program->stream, *stream = &program->stream;
     if (!tasks_encode(file->arena, target, tasks, count, stream, file->diag))
         return false;

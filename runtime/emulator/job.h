@@ -84,7 +84,8 @@ static inline int64_t region_run_start(const struct region *region, int64_t inde
 bool job_check_supported(const struct job *job);
 /* Works out where every port lies, in `l2` and in the slots. */
 bool job_place(struct job *job, uint8_t *l2);
-/* Follows every line of L2 and memory through the tasks, with the waits as they are written. */
+/* Follows every line of L2 and memory through the tasks, to see that each read finds a value;
+ * then holds the waits to their rules. */
 bool job_check_hazards(const struct job *job);
 
 /* Multiply-adds, with every other operation counted as the number that take as long. */

@@ -119,7 +119,7 @@ static void a_result_ends_in_zeros_and_serves_a_later_program(void **state)
     assert_memory_equal(output, (uint8_t[128]){0}, 128);
 
     handles[PORT_RESULT] = handles[PORT_SOURCE1];
-    assert_fault(rig, "task 0: ", "overwrites its own source");
+    assert_fault(rig, "task 0: ", "[own-source]");
     handles[PORT_RESULT] = rig->submission.handles[SLOT_TASKS];
     assert_fault(rig, "task 0: ", "overwrites the program");
 }

@@ -2,7 +2,8 @@
  *
  * stored/ has files of each released format version. Never compile them again: when the version
  * rises, add new ones. The graph is relu(linear(x, w, b)) + x with the constants below. The
- * decoder is a Llama of one layer with random weights, and its logits are transformers', in fp32.
+ * decoders are Llamas with random weights, and their logits are transformers', in fp32. That for
+ * the later chip has two layers, and lacks waits that its rope needs.
  * The strided model is tanh(conv2d(conv2d(x, w, b, stride=2, padding=2, groups=3), p)), with the
  * stride-2 layout of version 1, and on M3 a fused table in the table's channel.
  */
@@ -44,14 +45,13 @@ static void a_stored_graph_gives_its_result(void **state)
     }
 }
 
-static void a_stored_decoder_gives_its_logits(void **state)
+static void check_decoder(struct fixture *f, const char *name, const char *chip)
 {
     enum { COUNT = 4 * 11 };
-    struct fixture *f = *state;
     assert_run(f, 0, "",
-               "cp '%sv1-decoder-logits.npy' expected.npy && anerun --device emulator "
-               "'%sv1-decoder-m1.hwx' --tokens 3,10,0,7 --logits got.npy",
-               STORED, STORED);
+               "cp '%sv1-%s-logits.npy' expected.npy && anerun --device emulator "
+               "'%sv1-%s-%s.hwx' --tokens 3,10,0,7 --logits got.npy",
+               STORED, name, STORED, name, chip);
     const float *expected = npy_load(f, "expected.npy", COUNT),
                 *got = npy_load(f, "got.npy", COUNT);
     float largest = 0;
@@ -59,6 +59,30 @@ static void a_stored_decoder_gives_its_logits(void **state)
         largest = fmaxf(largest, fabsf(expected[i]));
     for (int i = 0; i < COUNT; i++)
         assert_float_equal(got[i], expected[i], 0.03F * largest);
+}
+
+static void a_stored_decoder_gives_its_logits(void **state)
+{
+    check_decoder(*state, "decoder", "m1");
+    check_decoder(*state, "rope", "m3");
+}
+
+static void a_stored_decoder_gets_the_waits_that_it_lacks(void **state)
+{
+    struct fixture *f = *state;
+    const char *path = STORED "v1-rope-m3.hwx";
+    int64_t size;
+    int fd = file_open(f->arena, path, &size, NULL, &f->diag);
+    const struct model *model = model_read(f->arena, fd, size, path, &f->diag);
+    assert_non_null(model);
+    const struct program *program = model_main(model)->programs;
+    struct task *tasks = tasks_decode(f->arena, model->target, &program->stream, &f->diag);
+    assert_true(program->is_mended);
+    assert_true(program_check(model, program, tasks, &f->diag));
+
+    tasks[13].ports[PORT_SOURCE2].l2.wait_ne_result = 0; /* as it is stored */
+    assert_false(program_check(model, program, tasks, &f->diag));
+    assert_contains(f->messages, "[second-source]");
 }
 
 enum { CHANNELS = 3, HEIGHT = 6, WIDTH = 40, SIDE = 5, TAPS = SIDE * SIDE };
@@ -125,6 +149,7 @@ int main(void)
         TEST(a_stored_strided_model_gives_its_result),
         TEST(the_old_strided_layout_reaches_no_anec_file),
         TEST(a_stored_decoder_gives_its_logits),
+        TEST(a_stored_decoder_gets_the_waits_that_it_lacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
