@@ -262,7 +262,7 @@ static struct node *scaled_first(struct graph *g, struct node *scores, int depth
     bool follows = scores->op == OP_ADD || scores->op == OP_WHERE || scores->op == OP_RESHAPE;
     for (size_t i = 0; follows && depth < MOST_STEPS && i < scores->input_count; i++) {
         struct node **in =
-            arena_copy(g->arena, scores->inputs, scores->input_count * sizeof scores);
+            arena_copy(g->arena, scores->inputs, scores->input_count * sizeof(struct node *));
         in[i] = scaled_first(g, in[i], depth + 1);
         if (in[i] != scores->inputs[i])
             return graph_add(g, scores->op, in, scores->input_count, &scores->attrs);

@@ -130,7 +130,8 @@ static struct node *remade(struct graph *g, const struct node *node, struct node
 static struct node *merge_axis(struct graph *g, const struct node *node, const struct frame *f,
                                int axis)
 {
-    struct node **in = arena_copy(g->arena, node->inputs, node->input_count * sizeof(node));
+    struct node **in =
+        arena_copy(g->arena, node->inputs, node->input_count * sizeof(struct node *));
     for (size_t i = 0; i < f->operands; i++)
         in[i] = reshaped(
             g, in[i], shape_merged(shape_with_rank(in[i]->shape, f->shape.rank), axis, axis + 2));
@@ -162,7 +163,8 @@ static struct node *split_axis(struct graph *g, const struct node *node, const s
     if (is_reduction(node->op))
         attrs.reduce.keepdim = true;
     struct node **parts = NEW_ARRAY(g->arena, struct node *, f->shape.dim[axis]);
-    struct node **in = arena_copy(g->arena, node->inputs, node->input_count * sizeof(node));
+    struct node **in =
+        arena_copy(g->arena, node->inputs, node->input_count * sizeof(struct node *));
     for (int64_t at = 0; at < f->shape.dim[axis]; at++) {
         for (size_t i = 0; i < f->operands; i++) {
             struct shape shape = shape_with_rank(node->inputs[i]->shape, f->shape.rank);

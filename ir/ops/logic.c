@@ -24,11 +24,18 @@ static struct node *overflowing(struct node *node)
     return node;
 }
 
+/* A threshold that would round to zero stays on its own side of it, as in x < 1e-12. */
+static struct node *off_zero(struct graph *g, struct node *x, double least)
+{
+    double share = x && node_is_number(x) ? x->source->fill / least : 0;
+    return share > 0 && share < 1 ? make_number(g, least) : x;
+}
+
 /* Two fp16 values that differ do so by 2^-24 or more, which two factors bring to 1. */
 struct node *make_greater_steps(struct graph *g, struct node *a, struct node *b)
 {
-    a = saturated(g, a);
-    b = saturated(g, b);
+    a = off_zero(g, saturated(g, a), 0x1p-24);
+    b = off_zero(g, saturated(g, b), -0x1p-24);
     struct node *excess = a && a->constant ? make_scaled(g, OP_SUB, b, a, -0x1p14)
                                            : make_scaled(g, OP_SUB, a, b, 0x1p14);
     return make_clamp(g, overflowing(make_with(g, OP_MUL, overflowing(excess), 0x1p10)), 0, 1);

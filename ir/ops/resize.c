@@ -149,7 +149,7 @@ static void add_area(struct resizing *r, int64_t output)
 static struct node *select_taps(const struct resizing *r, struct node *x, int axis)
 {
     int64_t *indices = NEW_ARRAY(r->g->arena, int64_t, r->out);
-    for (int64_t i = 0; i < r->out; i++)
+    for (size_t i = 0; i < r->count; i++)
         indices[i] = r->taps[i].input;
     return make_selected(r->g, x, axis, indices, r->out);
 }

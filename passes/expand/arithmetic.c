@@ -12,12 +12,20 @@ static int sides_that_matter(const struct node *node, size_t input, int own)
     own &= LOW_MATTERS | HIGH_MATTERS;
     if (node->op == OP_SUB && input == 1)
         return (own & LOW_MATTERS ? HIGH_MATTERS : 0) | (own & HIGH_MATTERS ? LOW_MATTERS : 0);
-    if (node->op == OP_ADD || node->op == OP_SUB || node->op == OP_CAT)
+    if (node->op == OP_ADD || node->op == OP_SUB || node->op == OP_CAT ||
+        (node->op == OP_WHERE && input > 0))
         return own;
     bool hides_low = node->op == OP_SOFTMAX || node->op == OP_AMAX || node->op == OP_MAX_POOL2D ||
                      node->op == OP_EXP || node->op == OP_SIGMOID || node->op == OP_RELU ||
                      (node->op == OP_ATTENTION && input == MASK_INPUT);
     return hides_low ? HIGH_MATTERS : LOW_MATTERS | HIGH_MATTERS;
+}
+
+/* What `expand` is made of: a product with bools that are all set. */
+static bool is_expansion(const struct node *node)
+{
+    const struct source *ones = node->op == OP_MUL ? node->inputs[1]->source : NULL;
+    return ones && ones->kind == SOURCE_FILL && ones->dtype == DTYPE_BOOL && ones->fill == 1;
 }
 
 uint8_t *find_roles(struct arena *arena, const struct graph *graph)
@@ -27,7 +35,7 @@ uint8_t *find_roles(struct arena *arena, const struct graph *graph)
         roles[graph->outputs[i].node->id] = AS_VALUE | LOW_MATTERS | HIGH_MATTERS;
     for (size_t i = graph->node_count; i-- > 0;) {
         const struct node *node = graph->nodes[i];
-        bool rearranges = op_has(node->op, TRAIT_REARRANGES);
+        bool rearranges = op_has(node->op, TRAIT_REARRANGES) || is_expansion(node);
         for (size_t j = 0; j < node->input_count; j++) {
             int role = node->op == OP_ATTENTION && j == MASK_INPUT ? AS_MASK : AS_VALUE;
             role |= node->op == OP_ADD || node->op == OP_SUB ? AS_TERM : 0;

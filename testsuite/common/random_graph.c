@@ -228,9 +228,9 @@ static struct node *norm(struct maker *m, enum op op, struct node *x)
     return graph_add(m->g, op, in, (size_t)(3 + below(m, 3)), &attrs);
 }
 
-static struct shape refactored(struct maker *m, int64_t elements)
+static struct shape refactored(struct maker *m, int64_t elements, int64_t rank)
 {
-    struct shape shape = {1 + (int)below(m, DEVICE_RANK), {1, 1, 1, 1}};
+    struct shape shape = shape_with_rank((struct shape){0}, (int)rank);
     for (int64_t factor = 2; elements > 1; factor++)
         for (; elements % factor == 0; elements /= factor)
             shape.dim[below(m, shape.rank)] *= factor;
@@ -243,7 +243,8 @@ static struct node *rearrangement(struct maker *m, enum op op, struct node *x)
     struct shape shape = x->shape;
     int axis = (int)below(m, shape.rank);
     if (op == OP_RESHAPE)
-        return make_reshape(m->g, x, refactored(m, shape_elements(shape)));
+        return make_reshape(m->g, x,
+                            refactored(m, shape_elements(shape), 1 + below(m, DEVICE_RANK)));
     if (op == OP_SLICE) {
         int64_t start = below(m, shape.dim[axis]);
         start -= below(m, 2) ? start % 32 : 0;
@@ -292,6 +293,66 @@ static struct node *attention(struct maker *m, struct node *q)
     return graph_add(m->g, OP_ATTENTION, in, masking == 2 ? 4 : 3, &attrs);
 }
 
+static struct node *transposed_convolution(struct maker *m, struct node *x)
+{
+    x = with_rank(m, x, 3, IMAGE_RANK);
+    struct attrs attrs = attrs_default(OP_CONV_TRANSPOSE2D);
+    struct shape shape = SHAPE(shape_from_end(x->shape, 3), 1 + below(m, 3), 1, 1);
+    for (int i = 0; i < 2; i++) {
+        shape.dim[2 + i] += below(m, 4);
+        attrs.window.stride.at[i] = 1 + below(m, 2);
+        attrs.window.padding.at[i] = below(m, shape.dim[2 + i]);
+    }
+    struct node *weight = make_with(m->g, OP_DIV, trial_weights(m->t, shape), (double)shape.dim[0]);
+    return graph_add(m->g, OP_CONV_TRANSPOSE2D, (struct node *[]){x, weight}, 2, &attrs);
+}
+
+/* A condition on an input, since one on a rounded result could fall either way. */
+static struct node *choice(struct maker *m, struct node *x)
+{
+    struct node *condition = trial_input(m->t, broadcastable(m, x->shape), -1, 1);
+    condition = make_with(m->g, below(m, 2) ? OP_GT : OP_LE, condition, 0);
+    struct node *other = operand(m, broadcastable(m, x->shape));
+    return graph_add(m->g, OP_WHERE, (struct node *[]){condition, x, other}, 3, NULL);
+}
+
+static struct node *composition(struct maker *m, enum op op, struct node *x)
+{
+    struct attrs attrs = attrs_default(op);
+    int axis = (int)below(m, x->shape.rank);
+    if (op == OP_INTERPOLATE) {
+        attrs.resize.mode = (enum resize_mode)below(m, RESIZE_AREA + 1);
+        attrs.resize.size = LIST(1 + below(m, 2 * x->shape.dim[last_axis(x)]));
+        if (x->shape.rank == IMAGE_RANK)
+            attrs.resize.size = LIST(1 + below(m, 2 * x->shape.dim[2]), attrs.resize.size.at[0]);
+    } else if (op == OP_ROLL) {
+        attrs.arrange.dims = LIST(axis);
+        attrs.arrange.sizes = LIST(below(m, 9) - 4);
+    } else if (op == OP_LOG_SOFTMAX) {
+        attrs.dim = axis;
+    } else if (op == OP_GROUP_NORM) {
+        x = with_rank(m, x, 2, DEVICE_RANK);
+        attrs.norm.num_groups = x->shape.dim[1] % 2 ? 1 : 2;
+        attrs.norm.eps = 0.25;
+    }
+    return graph_add(m->g, op, &x, 1, &attrs);
+}
+
+/* One operation at rank 5 or 6. */
+static struct node *at_high_rank(struct maker *m, struct node *x)
+{
+    x = make_reshape(m->g, x, refactored(m, shape_elements(x->shape), MAX_RANK - below(m, 2)));
+    int64_t kind = below(m, 4);
+    if (kind < 2)
+        x = rearrangement(m, kind ? OP_PERMUTE : OP_SLICE, x);
+    else if (kind == 2)
+        x = reduction(m, OP_MEAN, x);
+    else
+        x = make_binary(m->g, OP_ADD, x, trial_weights(m->t, broadcastable(m, x->shape)));
+    int extra = (int)max64(x->shape.rank - DEVICE_RANK, 0);
+    return make_reshape(m->g, x, shape_merged(x->shape, 0, 1 + extra));
+}
+
 static struct node *operation(struct maker *m, enum op op, struct node *x)
 {
     struct attrs attrs = attrs_default(op);
@@ -322,6 +383,18 @@ static struct node *operation(struct maker *m, enum op op, struct node *x)
         return graph_add(m->g, op, &x, 1, &attrs);
     case OP_ATTENTION:
         return attention(m, x);
+    case OP_CONV_TRANSPOSE2D:
+        return transposed_convolution(m, x);
+    case OP_WHERE:
+        return choice(m, x);
+    case OP_FLATTEN:
+        return at_high_rank(m, x);
+    case OP_INTERPOLATE:
+    case OP_ROLL:
+    case OP_LOG_SOFTMAX:
+    case OP_GROUP_NORM:
+    case OP_HARDSWISH:
+        return composition(m, op, x);
     default:
         if (op_is_binary(op))
             return binary(m, op, x);
@@ -330,12 +403,15 @@ static struct node *operation(struct maker *m, enum op op, struct node *x)
 }
 
 static const enum op drawn[] = {
-    OP_LINEAR, OP_CONV1D,   OP_CONV2D,     OP_MATMUL,   OP_ADD,        OP_SUB,        OP_MUL,
-    OP_DIV,    OP_MAXIMUM,  OP_MINIMUM,    OP_RELU,     OP_RELU6,      OP_SIGMOID,    OP_TANH,
-    OP_SILU,   OP_SOFTPLUS, OP_EXP,        OP_LOG,      OP_SQRT,       OP_RSQRT,      OP_RECIPROCAL,
-    OP_ABS,    OP_GELU,     OP_LEAKY_RELU, OP_ELU,      OP_CLAMP,      OP_SUM,        OP_MEAN,
-    OP_AMAX,   OP_SOFTMAX,  OP_LAYER_NORM, OP_RMS_NORM, OP_BATCH_NORM, OP_MAX_POOL2D, OP_AVG_POOL2D,
-    OP_PAD,    OP_RESHAPE,  OP_PERMUTE,    OP_SLICE,    OP_CAT,        OP_ATTENTION,
+    OP_LINEAR,     OP_CONV1D,   OP_CONV2D,      OP_MATMUL,     OP_ADD,         OP_SUB,
+    OP_MUL,        OP_DIV,      OP_MAXIMUM,     OP_MINIMUM,    OP_RELU,        OP_RELU6,
+    OP_SIGMOID,    OP_TANH,     OP_SILU,        OP_SOFTPLUS,   OP_EXP,         OP_LOG,
+    OP_SQRT,       OP_RSQRT,    OP_RECIPROCAL,  OP_ABS,        OP_GELU,        OP_LEAKY_RELU,
+    OP_ELU,        OP_CLAMP,    OP_SUM,         OP_MEAN,       OP_AMAX,        OP_SOFTMAX,
+    OP_LAYER_NORM, OP_RMS_NORM, OP_BATCH_NORM,  OP_MAX_POOL2D, OP_AVG_POOL2D,  OP_PAD,
+    OP_RESHAPE,    OP_PERMUTE,  OP_SLICE,       OP_CAT,        OP_ATTENTION,   OP_CONV_TRANSPOSE2D,
+    OP_WHERE,      OP_FLATTEN,  OP_INTERPOLATE, OP_ROLL,       OP_LOG_SOFTMAX, OP_GROUP_NORM,
+    OP_HARDSWISH,  OP_ERF,
 };
 
 void random_graph(struct trial *t, int64_t elements)

@@ -102,6 +102,7 @@ def test_comparisons_and_rounding_are_exact(check):
     others = x.flatten()[torch.randperm(65536)].reshape(256, 256)
     cases = [f"{op}(x, {y})" for op in ("gt", "ge", "lt", "le", "eq", "ne") for y in "yz0"]
     cases += [f"logical_{op}(gt(x, 1), lt(z, 0))" for op in ("and", "or", "xor")]
+    cases += ["lt(x, 1e-12)", "gt(x, -1e-12)", "gt(x, 1e-12)"]
     cases += ["logical_not(x)", "isnan(x)", 'to(x, "bool")', 'to(to(x, "int"), "float")']
     cases += ["where(gt(x, z), y, z)", "where(lt(x, 0), 3, x)", "masked_fill(x, gt(z, 0), -2)"]
     cases += ["where(isnan(x), 0, x)", "where(lt(abs(x), 1), x + x, x)"]  # the sum overflows
@@ -113,6 +114,7 @@ def test_computed_bools_mask_attention(check):
     attend = "scaled_dot_product_attention(x, x, x, {})"
     masks = ["gt(m, 0)", "logical_not(le(m, 0))", "unsqueeze(logical_or(gt(m, 1), lt(m, 0)), 0)"]
     masks += ['to(gt(m, 0), "float")', "where(gt(m, 0), 0, -3.4e38)"]
+    masks += ['expand(to(lt(m, 0), "float") * -3.4e38, [24, 24])']
     check([attend.format(mask) for mask in masks], {"x": randn(2, 24, 8), "m": randn(1, 24)})
 
 
