@@ -260,9 +260,12 @@ static enum outcome check_record(struct rig *rig, const struct record *record, i
     struct fixture *f = rig->f;
     struct graph *recorded = record_graph(rig->arena, record, RECORDED_CONSTANTS, &f->diag);
     if (!recorded) {
-        assert_true(strstr(record->graph, "select(") || strstr(record->graph, "pow("));
+        assert_true(strstr(record->graph, "select("));
         return LEFT_OUT;
     }
+    /* Apple's power multiplies on the cores, which anecc never emits and the emulator lacks. */
+    if (strstr(record->graph, "pow("))
+        return LEFT_OUT;
     struct task *tasks = tasks_decode(rig->arena, record->target, &record->stream, &f->diag);
     assert_non_null(tasks);
 
