@@ -88,6 +88,10 @@ if(ANECC_INSTALL)
   include(driver/cmake/package.cmake)
 endif()
 
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
+
 if(ANECC_BUILD_TESTS)
   enable_testing()
   add_subdirectory(testsuite)

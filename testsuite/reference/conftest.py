@@ -5,9 +5,11 @@ be had is skipped, or fails if ANECC_REQUIRE_ALL is set. Import optional package
 `pytest.importorskip`, at the top of a file or inside a test.
 """
 
+import importlib
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -122,3 +124,34 @@ def compiled(request, run, tmp_path, target):
     with torch.no_grad():
         yield for_core_ml if target == "coreml" else for_emulator
     shutil.rmtree(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def pyanecc(tmp_path_factory):
+    """The package as its wheel lays it out, from the source and the built libraries."""
+    pytest.importorskip("numpy")
+    package = tmp_path_factory.mktemp("site") / "pyanecc"
+    shutil.copytree(ROOT / "python" / "pyanecc", package)
+    for folder, stem in (("driver", "libanecc"), ("runtime", "libane_rt")):
+        shutil.copy(next((BIN.parent / folder).glob(f"{stem}.[sd]*")), package / f"{stem}.so")
+    sys.path.insert(0, str(package.parent))
+    return importlib.import_module("pyanecc")
+
+
+@pytest.fixture(scope="session")
+def pyanecc_command(pyanecc):
+    """As `run`, for the pyanecc command. Its `start` gives a Popen."""
+    environment = os.environ | {"PYTHONPATH": str(Path(pyanecc.__file__).parents[1])}
+
+    def start(*arguments, **how):
+        command = [sys.executable, "-m", "pyanecc", *map(str, arguments)]
+        return subprocess.Popen(command, env=environment, encoding="utf-8", **how)
+
+    def run_command(*arguments, input="", status=0):
+        process = start(*arguments, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE))
+        stdout, stderr = process.communicate(input)
+        assert process.returncode == status, stdout + stderr
+        return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+    run_command.start = start
+    return run_command
