@@ -15,7 +15,9 @@ enum {
 
 struct onnx_value *value_mapped(struct importer *m, struct onnx_value *x, double (*f)(double))
 {
-    if (x && !is_real(x->type))
+    if (!x)
+        return NULL;
+    if (!is_real(x->type))
         return onnx_refuse(m, "it is not defined for integers");
     struct onnx_value *y = cells_of(m, x) ? new_zeros(m, x->type, x->shape) : NULL;
     for (int64_t i = 0, end = y ? shape_elements(x->shape) : 0; i < end; i++)

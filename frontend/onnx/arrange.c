@@ -2,6 +2,7 @@
 #include "frontend/onnx/arrange.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "ir/build.h"
 
@@ -160,8 +161,12 @@ struct onnx_value *value_cat(struct importer *m, struct onnx_value *const *parts
         if (shape_elements(parts[i]->shape))
             kept[kept_count++] = parts[i];
     }
+    if (kept_count == 0) { /* then their shapes are all that they have */
+        kept_count = count;
+        memcpy(kept, parts, count * sizeof(struct onnx_value *));
+    }
     if (kept_count <= 1)
-        return kept_count ? kept[0] : parts[0];
+        return kept[0];
     struct shape shape = kept[0]->shape;
     for (size_t i = 1; i < kept_count; i++) {
         struct shape other = kept[i]->shape;
@@ -181,7 +186,7 @@ struct onnx_value *value_cat(struct importer *m, struct onnx_value *const *parts
         return value_apply(m, OP_CAT, kept, kept_count, &attrs);
     }
     struct onnx_value *y = new_zeros(m, kept[0]->type, shape);
-    for (int64_t line = 0, next = 0; y && line < shape_span(shape, 0, axis); line++) {
+    for (int64_t line = 0, next = 0; y && next < shape_elements(shape); line++) {
         for (size_t i = 0; i < kept_count; i++) {
             int64_t length = shape_span(kept[i]->shape, axis, shape.rank);
             if (!cells_of(m, kept[i]))

@@ -276,7 +276,7 @@ double number_of(struct importer *m, struct onnx_value *value, double fallback)
     if (value && shape_elements(value->shape) != 1)
         value = onnx_refuse(m, "an input has shape %s where one number belongs",
                             shape_text(m->arena, value->shape));
-    return cells_of(m, value) ? real_at(value, 0) : fallback;
+    return value && cells_of(m, value) ? real_at(value, 0) : fallback;
 }
 
 struct integers moved_list(struct importer *m, const char *name, int64_t since, size_t input)

@@ -81,6 +81,8 @@ static void models_give_their_values(void **state)
         {X "typed h 10 3,2000 15360,49152,14336,0 ; typed i 3 5000 -1,2 ; ReduceSum h a ; "
            "Cast i f to=1 ; ReduceSum f b keepdims=0 ; Add a,b y ;",
          "[1, 1] 1.75e+03"},
+        {X "raw a 7 0,3 0 ; raw b 7 0,2 0 ; Concat a,b c axis=1 ; Shape c s ; Cast s y to=1 ;",
+         "[2] 0 5"},
         {X "Einsum x,x y equation=ij,kj ;", "[2, 2] 14 32 32 77"},
         /* An axis of softmax took in all later ones until opset 13. */
         {"opset 11 ; input x 1 1,2,1,2 ; output y ; Softmax x y ;",

@@ -90,7 +90,9 @@ enum { BY_ELEMENT, BY_PLACE };
 
 static struct onnx_value *as_rows(struct importer *m, struct picked_rows *picked)
 {
-    if (!(m->call.row->variant == BY_PLACE ? pick_places : pick_elements)(m, picked))
+    picked->rows = NULL;
+    if (!(m->call.row->variant == BY_PLACE ? pick_places : pick_elements)(m, picked) ||
+        !picked->rows)
         return NULL;
     return value_reshape(m, operand(m, 0), SHAPE(picked->row_count, picked->row_length));
 }

@@ -160,6 +160,7 @@ static struct onnx_value *einsum(struct importer *m)
             strncat(bare, equation + i, 1);
     struct einsum_term terms[MOST_TERMS] = {{0}};
     struct text all = {.arena = m->arena};
+    text_append(&all, "", 0);
     const char *at = bare;
     size_t count = m->call.in_count;
     bool is_read = count <= MOST_TERMS && strlen(equation) <= LONGEST_EQUATION;

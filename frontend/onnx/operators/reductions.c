@@ -103,7 +103,7 @@ static struct onnx_value *softmax(struct importer *m)
 static struct onnx_value *sum_cells(struct importer *m, struct onnx_value *x, bool reverse,
                                     bool exclusive)
 {
-    struct onnx_value *y = cells_of(m, x) ? new_zeros(m, x->type, x->shape) : NULL;
+    struct onnx_value *y = x && cells_of(m, x) ? new_zeros(m, x->type, x->shape) : NULL;
     union cell total = {0};
     for (int64_t k = 0, end = y ? shape_elements(x->shape) : 0; k < end; k++) {
         int64_t i = reverse ? end - 1 - k : k;
