@@ -46,12 +46,14 @@ static bool place_program(struct layout *layout, struct plan *plan, size_t index
                           const struct model *alone)
 {
     const struct program_plan *planned = &plan->programs[index];
-    struct program *program = &model_main(&plan->model)->programs[index];
+    struct program *program = model_program(&plan->model, index);
     struct arena *work = arena_child(layout->arena);
     struct text note = {.arena = work}, head = {.arena = work};
     size_t symbol_count = 0;
     const struct constant_symbol *symbols = list_symbols(work, planned, &symbol_count);
     model_main(alone)->programs->file_offset = 0;
+    if (program->borrows)
+        model_main(alone)->programs->constant_bytes = 0;
     if (!write_index(&note, alone, layout->diag) ||
         !container_write(&head, alone, &note, symbols, symbol_count, layout->diag))
         return false;
@@ -71,23 +73,27 @@ static bool place_program(struct layout *layout, struct plan *plan, size_t index
     return true;
 }
 
-/* Look-ups of one constant share its table. */
+/* Look-ups of equal constants share a table. */
 static void place_tables(struct layout *layout, struct plan *plan)
 {
-    struct lookup *lookups = model_main(&plan->model)->lookups;
-    for (size_t i = 0; i < model_main(&plan->model)->lookup_count; i++) {
-        size_t first = 0;
-        while (plan->tables[first] != plan->tables[i])
-            first++;
-        lookups[i].table_elements = shape_elements(plan->tables[i]->shape);
-        lookups[i].table_offset =
-            first < i ? lookups[first].table_offset : align_up(layout->end, PAGE_BYTES);
-        if (first < i)
-            continue;
-        struct blob table = {weight_pool_image(plan->weights, plan->tables[i], 0),
-                             lookups[i].table_offset};
-        PUSH(layout->arena, layout->blobs, layout->blob_count, table);
-        layout->end = table.offset + table.weight->bytes;
+    const struct model *model = &plan->model;
+    const struct node **constant = plan->tables;
+    size_t first_table = layout->blob_count;
+    for (struct entry *e = model->entries; e < model->entries + model->entry_count; e++) {
+        for (size_t i = 0; i < e->lookup_count; i++) {
+            e->lookups[i].table_elements = shape_elements((*constant)->shape);
+            const struct packed_weight *table = weight_pool_image(plan->weights, *constant++, 0);
+            size_t at = first_table;
+            while (at < layout->blob_count &&
+                   !weight_key_equal(&layout->blobs[at].weight->key, &table->key))
+                at++;
+            if (at == layout->blob_count) {
+                PUSH(layout->arena, layout->blobs, layout->blob_count,
+                     (struct blob){table, align_up(layout->end, PAGE_BYTES)});
+                layout->end = layout->blobs[at].offset + table->bytes;
+            }
+            e->lookups[i].table_offset = layout->blobs[at].offset;
+        }
     }
 }
 
@@ -97,7 +103,7 @@ static bool place_many(struct layout *layout, struct plan *plan, struct text *in
     if (!write_index(index, model, layout->diag))
         return false;
     layout->end = align_up((int64_t)index->length, PAGE_BYTES);
-    for (size_t i = 0; i < model_main(model)->program_count; i++)
+    for (size_t i = 0; i < model_program_count(model); i++)
         if (!place_program(layout, plan, i, model_of_program(layout->arena, model, i)))
             return false;
     place_tables(layout, plan);
@@ -129,17 +135,16 @@ bool write_hwx(struct arena *arena, struct plan *plan, struct output *output,
                const struct write_options *options, struct diag *diag)
 {
     const struct model *model = &plan->model;
-    const struct entry *entry = model_main(model);
     struct layout layout = {.arena = arena_child(arena), .diag = diag};
     struct text index = {.arena = layout.arena};
-    layout.heads = NEW_ARRAY(layout.arena, struct text, entry->program_count);
+    layout.heads = NEW_ARRAY(layout.arena, struct text, model_program_count(model));
     bool written = model_is_one_program(model) ? place_program(&layout, plan, 0, model)
                                                : place_many(&layout, plan, &index);
     written = written && output_reserve(output, layout.end, diag) &&
               output_write(output, index.data, index.length, 0, diag);
-    for (size_t i = 0; written && i < entry->program_count; i++)
+    for (size_t i = 0; written && i < model_program_count(model); i++)
         written = output_write(output, layout.heads[i].data, layout.heads[i].length,
-                               entry->programs[i].file_offset, diag);
+                               model_program(model, i)->file_offset, diag);
     written = written && write_weights(&layout, output, *options);
     arena_destroy(layout.arena);
     return written;

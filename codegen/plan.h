@@ -9,14 +9,17 @@
 
 struct plan {
     struct model model;            /* all but the places in the file */
-    struct program_plan *programs; /* one for each of the model's */
+    struct program_plan *programs; /* one for each of the model's, as model_program counts them */
     struct weight_pool *weights;
-    const struct node **tables;  /* the constant behind each of the model's lookups */
+    const struct node **tables; /* the constant behind each lookup, entry point by entry point */
+    size_t table_count;
     const struct layer **layers; /* one for each of the model's layer names */
+    const char *no_prefill;      /* why a prefill that was asked for is missing, or NULL */
 };
 
 /* `graph` has been through every pass. The tasks come back checked and encoded; `serial` makes
- * each wait for all before it. NULL after an error. */
+ * each wait for all before it. NULL after an error. A prefill that cannot be planned is left out.
+ */
 struct plan *plan_create(const struct graph *graph, const struct chip *target, bool serial);
 
 /* Goes only as far as the steps, tiled and verified. */

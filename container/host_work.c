@@ -25,10 +25,11 @@ static bool halves_fit(const struct model *model, size_t surface, int64_t offset
 }
 
 /* An input's ids are checked as they are written, against the table's whole rows. */
-static bool has_its_rows(const struct model *model, const struct lookup *lookup)
+static bool has_its_rows(const struct model *model, const struct entry *entry,
+                         const struct lookup *lookup)
 {
     if (lookup->key != LOOKUP_BY_INPUT)
-        return model->context && lookup->rows == 1;
+        return model->context && (lookup->rows == 1 || lookup->rows == entry->rows);
     if (model->context || lookup->input >= model->tensor_count || lookup->start ||
         lookup->step != lookup->count)
         return false;
@@ -38,9 +39,9 @@ static bool has_its_rows(const struct model *model, const struct lookup *lookup)
 }
 
 static bool check_lookup(const struct input_file *file, const struct model *model,
-                         const struct lookup *lookup)
+                         const struct entry *entry, const struct lookup *lookup)
 {
-    if (!has_its_rows(model, lookup))
+    if (!has_its_rows(model, entry, lookup))
         return index_damaged(file, "a look-up does not match its indices");
     bool by_token = lookup->key == LOOKUP_BY_TOKEN;
     int64_t indices = lookup->key == LOOKUP_BY_INPUT ? 1
@@ -62,14 +63,16 @@ static bool check_lookup(const struct input_file *file, const struct model *mode
                        "a table");
 }
 
-static bool store_is_sound(const struct model *model, const struct cache_store *store)
+static bool store_is_sound(const struct model *model, const struct cache_store *store, int64_t rows)
 {
     if (!halves_fit(model, store->surface, store->from, store->stride, store->count) ||
         store->to % 2 != 0 || store->position_stride % 2 != 0)
         return false;
     int64_t span = (store->count - 1) * store->stride + 2;
-    return store->positions == 0 || steps_fit(store->to, store->position_stride, store->positions,
-                                              span, model->surfaces[store->surface].bytes);
+    int64_t bytes = model->surfaces[store->surface].bytes;
+    return steps_fit(store->from, store->position_stride, rows, span, bytes) &&
+           (store->positions == 0 ||
+            steps_fit(store->to, store->position_stride, store->positions, span, bytes));
 }
 
 static bool check_entry(const struct input_file *file, const struct model *model,
@@ -77,11 +80,13 @@ static bool check_entry(const struct input_file *file, const struct model *model
 {
     if (!model->context && entry->store_count > 0)
         return index_damaged(file, "it is only part of a decoder");
+    if (entry->rows < 1 || entry->rows > max64(model->context, 1))
+        return index_damaged(file, "its prefill takes an impossible count of tokens");
     for (size_t i = 0; i < entry->lookup_count; i++)
-        if (!check_lookup(file, model, &entry->lookups[i]))
+        if (!check_lookup(file, model, entry, &entry->lookups[i]))
             return false;
     for (size_t i = 0; i < entry->store_count; i++)
-        if (!store_is_sound(model, &entry->stores[i]))
+        if (!store_is_sound(model, &entry->stores[i], entry->rows))
             return index_damaged(file, "a store lies outside its surface");
     return true;
 }

@@ -162,7 +162,26 @@ static void walk_store(struct walk *w, struct cache_store *store)
             walk_item(w, &(items)[i]);                                                             \
     } while (0)
 
+static void walk_borrower(struct walk *w, struct program *program)
+{
+    walk_program(w, program);
+    program->borrows = true;
+    program->lender = word(w, program->lender);
+}
+
 /* The number given for a list is the least that one of its items takes in the file. */
+static void walk_prefill(struct walk *w, struct model *model)
+{
+    if (!flag(w, model_prefill(model) != NULL))
+        return;
+    struct entry *entry =
+        w->out ? model_prefill(model) : model_add_entry(w->arena, model, PREFILL_ENTRY);
+    number(w, &entry->rows);
+    WALK_LIST(w, entry->programs, entry->program_count, 144, walk_borrower);
+    WALK_LIST(w, entry->lookups, entry->lookup_count, 68, walk_lookup);
+    WALK_LIST(w, entry->stores, entry->store_count, 52, walk_store);
+}
+
 static void walk_model(struct walk *w, struct model *model)
 {
     struct entry *entry = model_main(model);
@@ -178,6 +197,8 @@ static void walk_model(struct walk *w, struct model *model)
     WALK_LIST(w, model->end_tokens, model->end_token_count, 8, number);
     WALK_LIST(w, entry->lookups, entry->lookup_count, 68, walk_lookup);
     WALK_LIST(w, entry->stores, entry->store_count, 52, walk_store);
+    if (w->version >= 2 && model->context)
+        walk_prefill(w, model);
 }
 
 void index_write(struct text *text, const struct model *model)

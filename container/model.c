@@ -9,8 +9,24 @@
 
 struct entry *model_add_entry(struct arena *arena, struct model *model, const char *name)
 {
-    PUSH(arena, model->entries, model->entry_count, (struct entry){.name = name});
+    PUSH(arena, model->entries, model->entry_count, (struct entry){.name = name, .rows = 1});
     return &model->entries[model->entry_count - 1];
+}
+
+size_t model_program_count(const struct model *model)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < model->entry_count; i++)
+        count += model->entries[i].program_count;
+    return count;
+}
+
+struct program *model_program(const struct model *model, size_t index)
+{
+    const struct entry *entry = model->entries;
+    for (; index >= entry->program_count; entry++)
+        index -= entry->program_count;
+    return &entry->programs[index];
 }
 
 void surface_strides(const struct surface *surface, int64_t strides[4])
@@ -103,8 +119,8 @@ static void keep_own_layers(struct arena *arena, const struct model *whole, stru
 struct model *model_of_program(struct arena *arena, const struct model *model, size_t index)
 {
     struct model *part = NEW(arena, struct model);
-    struct program *program =
-        arena_copy(arena, &model_main(model)->programs[index], sizeof *program);
+    struct program *program = arena_copy(arena, model_program(model, index), sizeof *program);
+    program->borrows = false;
     *part = (struct model){.target = model->target, .name = model->name};
     struct entry *entry = model_add_entry(arena, part, MAIN_ENTRY);
     entry->programs = program;

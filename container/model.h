@@ -42,8 +42,9 @@ struct lookup {
     size_t input; /* LOOKUP_BY_INPUT: the tensor whose elements are the indices */
 };
 
-/* After a decoder step: copies `count` halves, `stride` bytes apart, from `from` to
- * `to + position * position_stride` in one surface, unless position is `positions` or more. */
+/* After a decoder's programs, for each token: copies `count` halves, `stride` bytes apart, from
+ * `from` to `to + position * position_stride` in one surface, unless position is `positions` or
+ * more. `from` moves on by `position_stride` with each token. */
 struct cache_store {
     size_t surface;
     int64_t from, to, position_stride, positions, count, stride;
@@ -74,6 +75,11 @@ struct program {
     int64_t file_offset, file_bytes, tasks_offset, constants_offset;
     int64_t note_offset; /* of our note in a file that was read; 0 in Apple's */
 
+    /* A program of prefill has no constants of its own. It reads those of the main entry point's
+     * program `lender`, and `constant_bytes` and `constants_offset` are that one's. */
+    bool borrows;
+    size_t lender;
+
     /* From container/upgrade.c: the tasks or the constants are not those in the file. */
     bool is_mended;
     struct patch *patches;
@@ -84,6 +90,7 @@ struct program {
  * scratch buffer, which carries values between them. Only a decoder has stores. */
 struct entry {
     const char *name;
+    int64_t rows; /* the tokens that a decoder takes in one run; else 1 */
     struct program *programs;
     struct lookup *lookups;
     struct cache_store *stores;
@@ -92,6 +99,8 @@ struct entry {
 
 /* Every model has this entry point, as its first. Version 1 of the index holds no other. */
 #define MAIN_ENTRY "main"
+/* A decoder may have this one as its second. It only fills the cache, and leaves no logits. */
+#define PREFILL_ENTRY "prefill"
 
 /* Its entry points share its surfaces, and so a decoder's cache. */
 struct model {
@@ -118,6 +127,16 @@ static inline struct entry *model_main(const struct model *model)
     return &model->entries[0];
 }
 
+/* NULL if the model has none. */
+static inline struct entry *model_prefill(const struct model *model)
+{
+    return model->entry_count > 1 ? &model->entries[1] : NULL;
+}
+
+/* The programs of all entry points, numbered as they lie in the file. */
+size_t model_program_count(const struct model *model);
+struct program *model_program(const struct model *model, size_t index);
+
 /* Reads everything but the constants and the tables, which stay in the file. Safe on any
  * bytes: every index, offset and size in the result has been checked. NULL after an error. */
 struct model *model_read(struct arena *arena, int fd, int64_t file_bytes, const char *path,
@@ -134,7 +153,7 @@ static inline bool model_is_one_program(const struct model *model)
            model->context == 0;
 }
 
-/* Program `index` of the main entry point as a model by itself: every surface that it binds is a
+/* Program `index` as a model by itself, with constants of its own: every surface that it binds is a
  * tensor, and it has only its own layers and no host work. */
 struct model *model_of_program(struct arena *arena, const struct model *model, size_t index);
 

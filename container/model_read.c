@@ -70,6 +70,15 @@ static bool join_program(const struct input_file *file, const struct container *
 
     struct program joined = container->program;
     joined.origins = program->origins;
+    if (program->borrows) {
+        if (program->lender >= model_main(model)->program_count)
+            return index_damaged(file, "a program borrows the constants of none");
+        const struct program *lender = model_program(model, program->lender);
+        joined.borrows = true;
+        joined.lender = program->lender;
+        joined.constants_offset = lender->constants_offset;
+        joined.constant_bytes = lender->constant_bytes;
+    }
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
         size_t index = program->slots[slot];
         if (index == NO_SURFACE && joined.slots[slot] == NO_SURFACE)
@@ -91,7 +100,6 @@ static bool join_program(const struct input_file *file, const struct container *
 
 static bool read_single(const struct input_file *file, struct model *model)
 {
-    struct entry *entry = model_main(model);
     struct container container;
     if (!container_read(file, 0, &container))
         return false;
@@ -100,21 +108,22 @@ static bool read_single(const struct input_file *file, struct model *model)
     int64_t index_bytes;
     if (!index_read(file, container.program.note_offset, model, &index_bytes))
         return false;
-    if (index_bytes != container.note_bytes || entry->program_count != 1)
+    if (index_bytes != container.note_bytes || model->entry_count != 1 ||
+        model_main(model)->program_count != 1)
         return index_damaged(file, "the note is not that of one program");
-    return join_program(file, &container, model, entry->programs);
+    return join_program(file, &container, model, model_main(model)->programs);
 }
 
 static bool read_many(const struct input_file *file, struct model *model)
 {
-    struct entry *entry = model_main(model);
     int64_t end;
     if (!index_read(file, 0, model, &end))
         return false;
-    if (entry->program_count == 0)
-        return index_damaged(file, "it lists no program");
-    for (size_t i = 0; i < entry->program_count; i++) {
-        struct program *program = &entry->programs[i];
+    for (size_t i = 0; i < model->entry_count; i++)
+        if (model->entries[i].program_count == 0)
+            return index_damaged(file, "it lists no program");
+    for (size_t i = 0; i < model_program_count(model); i++) {
+        struct program *program = model_program(model, i);
         struct container container;
         if (program->file_offset < end || program->file_offset % PAGE_BYTES != 0)
             return index_damaged(file, "a program is out of place");

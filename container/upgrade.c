@@ -196,10 +196,10 @@ bool copy_constants(const struct input_file *file, const struct program *program
     return copied;
 }
 
-bool write_mended_program(const struct input_file *file, const struct model *model, size_t index,
-                          struct output *output)
+bool write_program_anew(const struct input_file *file, const struct model *model, size_t index,
+                        struct output *output)
 {
-    const struct program *program = &model_main(model)->programs[index];
+    const struct program *program = model_program(model, index);
     struct container stored;
     if (!container_read(file, program->file_offset, &stored))
         return false;

@@ -18,9 +18,9 @@ void model_warn_of_lessons(struct arena *arena, const struct model *model, const
 bool copy_constants(const struct input_file *file, const struct program *program,
                     struct output *output, int64_t offset);
 
-/* Writes a program that is mended as a container of its own. It keeps its note, and with that the
- * version that excuses what could not be mended. */
-bool write_mended_program(const struct input_file *file, const struct model *model, size_t index,
-                          struct output *output);
+/* Writes a program that is mended, or borrows, as a container of its own. It keeps its note, and
+ * with that the version that excuses what could not be mended. */
+bool write_program_anew(const struct input_file *file, const struct model *model, size_t index,
+                        struct output *output);
 
 #endif

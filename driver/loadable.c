@@ -16,7 +16,7 @@ static struct window_need need_of(struct arena *arena, const struct model *model
     /* Only its sizes are asked for, so it has no driver behind it. */
     const struct submit_device *sizes =
         submit_device_create(arena, (struct device){0}, model->target, NULL);
-    return window_need(&sizes->device, model);
+    return window_need(arena, &sizes->device, model);
 }
 
 /* Bytes past the window, or less than 1 if the decoder fits with that context. */
@@ -27,10 +27,11 @@ static int64_t excess_at(struct arena *arena, const struct recipe *recipe, int64
     struct frontend_options reading = *recipe->reading;
     reading.context = context;
     struct frontend_result source = {0};
-    const struct graph *graph =
-        frontend_read(work, recipe->input, &reading, &source, &unheard)
-            ? passes_run(source.graph, recipe->passes, NULL, &(struct pass_log){0})
-            : NULL;
+    struct pass_options passes = *recipe->passes;
+    passes.prefill = 0; /* it gives way to the context */
+    const struct graph *graph = frontend_read(work, recipe->input, &reading, &source, &unheard)
+                                    ? passes_run(source.graph, &passes, NULL, &(struct pass_log){0})
+                                    : NULL;
     const struct plan *plan =
         graph ? plan_create(graph, recipe->passes->target, recipe->serial) : NULL;
     int64_t excess =
@@ -68,6 +69,11 @@ void suggest_context(struct arena *arena, int64_t context, const struct recipe *
     while (fitting > 1 && excess_at(arena, recipe, fitting) > 0)
         fitting /= 2;
     diag_note(diag, NULL, "a context of %" PRId64 " fits", fitting);
+}
+
+bool fits_the_window(struct arena *arena, const struct plan *plan)
+{
+    return need_of(arena, &plan->model).least <= ADDRESS_WINDOW_BYTES;
 }
 
 bool check_loadable(struct arena *arena, const struct plan *plan, const struct recipe *recipe,

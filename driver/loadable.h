@@ -14,6 +14,7 @@ struct recipe {
     bool serial;
 };
 
+bool fits_the_window(struct arena *arena, const struct plan *plan);
 bool check_loadable(struct arena *arena, const struct plan *plan, const struct recipe *recipe,
                     struct diag *diag);
 /* After planning has failed: if a decoder's context is the cause, notes one that fits. */

@@ -57,7 +57,7 @@ static bool changes_the_code(const struct options *o)
 {
     return (o->target && o->target != chip_default()) || o->alias_given || o->table_activations ||
            o->fast_norms || o->serial || o->weights || o->family || o->context ||
-           o->definition_count > 0 || o->shape_count > 0 || o->tap_count > 0;
+           o->prefill_given || o->definition_count > 0 || o->shape_count > 0 || o->tap_count > 0;
 }
 
 static bool wants_estimates(const struct options *options)
@@ -178,6 +178,8 @@ static struct plan *plan_to_estimate(const struct compile *c, enum alias_fix ali
 {
     struct pass_options options = c->passes;
     options.backend_work = hwx_backend.own_work;
+    options.prefill =
+        alias == options.alias ? options.prefill : 0; /* else only steps are compared */
     options.alias = alias;
     struct graph *graph =
         goes_on(c) ? passes_run(source_without_warnings(c), &options, NULL, log) : NULL;

@@ -60,7 +60,7 @@ struct convolution convolution_of_weight(const int64_t *dim, int rank, int64_t g
 
 struct kernel_layout convolution_layout(const struct chip *target, const struct convolution *c)
 {
-    int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed
+    int most_log2 = is_small(c->out_height, c->out_width) && !c->transposed && !c->shared
                         ? WIDEST_SMALL_BATCH_LOG2
                         : WIDEST_BATCH_LOG2;
     int64_t channels = c->out_channels / max64(c->groups, 1);

@@ -21,6 +21,7 @@ struct convolution {
     int64_t kernel_height, kernel_width, stride;
     int64_t out_height, out_width;
     bool depthwise, bias, table, transposed;
+    bool shared; /* a task with a larger result reads the same weights */
     enum weight_format format;
 };
 

@@ -120,9 +120,11 @@ void graph_prune(struct graph *graph)
     bool *needed = NEW_ARRAY(graph->arena, bool, graph->node_count);
     for (size_t i = 0; i < graph->output_count; i++)
         needed[graph->outputs[i].node->id] = true;
-    for (size_t i = graph->node_count; i-- > 0;)
+    for (size_t i = graph->node_count; i-- > 0;) {
+        needed[i] |= graph->nodes[i]->op == OP_CACHE;
         for (size_t j = 0; needed[i] && j < graph->nodes[i]->input_count; j++)
             needed[graph->nodes[i]->inputs[j]->id] = true;
+    }
 
     size_t kept = 0;
     for (size_t i = 0; i < graph->node_count; i++) {

@@ -15,6 +15,16 @@ struct graph_output {
     struct node *node;
 };
 
+/* A decoder's second graph, which takes `rows` tokens and only fills the cache. */
+struct prefill {
+    struct graph *graph; /* NULL if it could not be made */
+    int64_t rows;
+    /* It can be done without, so its errors are not shown. The first is kept as the `obstacle`. */
+    struct diag diag;
+    const char *obstacle;
+    struct arena *arena;
+};
+
 struct graph {
     struct arena *arena;
     struct diag *diag;
@@ -27,6 +37,7 @@ struct graph {
     int64_t context; /* positions in a decoder's cache; 0 in any other graph */
     int64_t *end_tokens;
     size_t end_token_count;
+    struct prefill *prefill; /* left by the passes, if one was asked for */
 
     const struct layer *layer; /* given to the nodes that are added next */
 };
@@ -50,7 +61,7 @@ struct node *graph_constant(struct graph *graph, struct shape shape, const struc
 struct node *graph_fill(struct graph *graph, struct shape shape, double value);
 bool graph_output(struct graph *graph, const char *name, struct node *node);
 
-/* Drops the nodes, other than inputs, that no output needs, and renumbers the rest. */
+/* Drops the nodes, other than inputs and caches, that no output needs, and renumbers the rest. */
 void graph_prune(struct graph *graph);
 /* Checks order, numbering, and every node's attributes and shape. */
 bool graph_verify(const struct graph *graph);

@@ -25,7 +25,8 @@ struct node *make_position_mask(struct graph *g, struct arena *lasting, struct m
                                          .start = last,
                                          .step = -1,
                                          .count = positions,
-                                         .by_position = true};
+                                         .by_position = true,
+                                         .rows = shape.rank == 2 ? shape.dim[0] : 0};
     for (int axis = 0; axis < shape.rank; axis++)
         attrs.lookup.shape.at[axis] = shape.dim[axis];
     struct node *values = make_values(g, (struct shape){1, {length}}, table);

@@ -138,8 +138,8 @@ enum op {
     /* A constant table -> `shape`: `count` elements from start + index * step of the flattened
      * table, then zeros. The index is the token, or the position. Not constant. */
     OP_LOOKUP,
-    /* x [1, n] -> [slots + 1, n]: row p is the x of position p once that has passed, and zero
-     * until then. The last row is this step's x. */
+    /* x [rows, n] -> [slots + rows, n]: row p is the x of position p once that has passed, and zero
+     * until then. The last rows are this call's x. */
     OP_CACHE,
     /* A constant table [n, width], and an input of ids -> [ids, width], copied by the host. */
     OP_TABLE_ROWS,
@@ -257,6 +257,7 @@ struct attention_attrs {
     double scale; /* on the scores */
     bool is_causal;
     int64_t window; /* cached_attention: positions seen, this one included; 0 for all */
+    int64_t rows;   /* cached_attention in prefill: the tokens along a leading axis; else 0 */
 };
 
 struct rope_attrs {
@@ -269,6 +270,8 @@ struct lookup_attrs {
     struct int_list shape;
     int64_t start, step, count;
     bool by_position;
+    int64_t
+        rows; /* in prefill: the first axis has a look-up for each of that many tokens; else 0 */
 };
 
 /* What passes fuse into an operation: its result becomes activation(result * scale). Products

@@ -1,7 +1,6 @@
 /* Builds the operations that have no task of their own from those that do. */
 #include <math.h>
 
-#include "passes/expand/decoder.h"
 #include "passes/expand/norms.h"
 #include "passes/expand/windows.h"
 
@@ -34,20 +33,10 @@ static struct node *pad(struct rewriter *r, struct node *node)
     return x;
 }
 
-static struct node *cached_attention(struct rewriter *r, struct node *node)
-{
-    return legalize_cached_attention(r, r->state, node);
-}
-
 /* An operation with no rule stays. The verifier refuses one that should not have. */
 static rewrite_rule *const rules[OP_COUNT] = {
-    [OP_CONV2D] = convolution,
-    [OP_MAX_POOL2D] = pool,
-    [OP_AVG_POOL2D] = pool,
-    [OP_SOFTMAX] = softmax,
-    [OP_LOG] = logarithm,
-    [OP_PAD] = pad,
-    [OP_CACHED_ATTENTION] = cached_attention,
+    [OP_CONV2D] = convolution, [OP_MAX_POOL2D] = pool, [OP_AVG_POOL2D] = pool,
+    [OP_SOFTMAX] = softmax,    [OP_LOG] = logarithm,   [OP_PAD] = pad,
 };
 
 static struct node *legalize_node(struct rewriter *r, struct node *node)
@@ -59,6 +48,5 @@ static struct node *legalize_node(struct rewriter *r, struct node *node)
 
 bool legalize(struct rewriter *r)
 {
-    r->state = NEW(r->graph->arena, struct decoder_rows);
     return rewrite_graph(r, legalize_node, false);
 }

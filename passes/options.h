@@ -19,6 +19,7 @@ struct pass_options {
     const struct chip *target;
     unsigned backend_work; /* of enum pass_work: what the passes leave undone */
     enum alias_fix alias;
+    int64_t prefill; /* the most tokens that a decoder takes from a prompt at once; 0 for none */
     /* Apple's one table in place of each accurate activation, and with it two rules of apple.c. */
     bool table_activations;
     bool fast_norms; /* Apple's three tasks, in place of the norms that are safe in fp16 */

@@ -19,6 +19,7 @@ static const struct pass {
     /* If the back end does this work itself, the pass gives way to `instead`, or is left out. */
     enum pass_work work;
     bool (*instead)(struct rewriter *r);
+    bool forks; /* it makes a second graph, and the later passes run on both */
 } pipeline[] = {
     {"input", copy_graph, .purpose = "the graph as it was read"},
     {"fold", fold_constants, .purpose = "compute constants that need no weights"},
@@ -37,6 +38,9 @@ static const struct pass {
     {"tile", tile, "cut layers and reductions to the chip's limits", .work = WORK_TILE,
      .instead = cut_vocabulary},
     {"avoid-alias", avoid_notch, .purpose = "take weight streams out of the DMA notch"},
+    {"prefill", widen_to_rows, "derive a decoder's graph for many tokens at once", .forks = true},
+    {"attend", attend, "write a decoder's attention as products over a cache",
+     .work = WORK_LEGALIZE},
     {"lay-out", lay_out, "choose each tensor's contiguous axis", .work = WORK_LAY_OUT},
 };
 
@@ -58,38 +62,94 @@ static enum stage stage_after(const struct pass *last, const struct pass_options
     return stage;
 }
 
-/* The passes from `first` to the one named `last`. Each graph but the last is freed once the next
- * is made. */
-static struct graph *run_from(const struct pass *first, const char *last, const struct graph *graph,
-                              const struct pass_options *options, struct pass_log *log)
+struct run {
+    const struct pass_options *options;
+    struct pass_log *log;
+    struct arena *lasting;
+    const char *last; /* the pass to stop after, or NULL */
+};
+
+static bool is_last(const struct run *run, const struct pass *pass)
+{
+    return run->last && strcmp(run->last, pass->name) == 0;
+}
+
+static struct graph *apply(const struct run *run, const struct pass *pass,
+                           bool (*body)(struct rewriter *), const struct graph *graph,
+                           struct diag *diag)
+{
+    struct rewriter r = {.options = run->options,
+                         .log = run->log,
+                         .lasting = run->lasting,
+                         .old = graph,
+                         .graph = graph_create(arena_child(run->lasting), diag)};
+    return body(&r) && graph_verify_stage(r.graph, stage_after(pass, run->options)) ? r.graph
+                                                                                    : NULL;
+}
+
+static void keep_obstacle(void *context, enum severity severity, const char *message)
+{
+    struct prefill *prefill = context;
+    const char *cause = strstr(message, "error: ");
+    if (severity == SEVERITY_ERROR && cause && !prefill->obstacle) {
+        cause += strlen("error: ");
+        prefill->obstacle = arena_printf(prefill->arena, "%.*s", (int)strcspn(cause, "\n"), cause);
+    }
+}
+
+static struct graph *run_from(const struct run *run, const struct pass *first,
+                              const struct graph *graph);
+
+static struct prefill *fork_prefill(const struct run *run, const struct pass *pass,
+                                    const struct graph *step)
+{
+    struct prefill *prefill = NEW(run->lasting, struct prefill);
+    *prefill = (struct prefill){.rows = prefill_rows(step, run->options),
+                                .diag = {.sink = keep_obstacle, .context = prefill},
+                                .arena = run->lasting};
+    struct graph *wide = apply(run, pass, pass->run, step, &prefill->diag);
+    if (wide) {
+        prefill->graph = run_from(run, pass + 1, wide);
+        arena_destroy(wide->arena);
+    }
+    return prefill;
+}
+
+/* Each graph but the last is freed once the next is made. */
+static struct graph *run_from(const struct run *run, const struct pass *first,
+                              const struct graph *graph)
 {
     struct graph *result = NULL;
+    struct prefill *prefill = NULL;
     for (const struct pass *pass = first; pass < pipeline + COUNT_OF(pipeline); pass++) {
-        bool (*run)(struct rewriter *) =
-            pass->work & options->backend_work ? pass->instead : pass->run;
-        if (run || !result) {
-            struct rewriter r = {.options = options,
-                                 .log = log,
-                                 .lasting = graph->arena,
-                                 .old = result ? result : graph,
-                                 .graph = graph_create(arena_child(graph->arena), graph->diag)};
-            if (!(run ? run : copy_graph)(&r) ||
-                !graph_verify_stage(r.graph, stage_after(pass, options)))
+        const struct graph *old = result ? result : graph;
+        bool (*body)(struct rewriter *) =
+            pass->work & run->options->backend_work ? pass->instead : pass->run;
+        if (pass->forks) { /* a run that stops here gives the second graph */
+            bool applies = prefill_rows(old, run->options) > 0;
+            prefill = applies && !run->last ? fork_prefill(run, pass, old) : NULL;
+            body = applies && is_last(run, pass) ? body : NULL;
+        }
+        if (body || !result) {
+            struct graph *made = apply(run, pass, body ? body : copy_graph, old, graph->diag);
+            if (!made)
                 return NULL;
             if (result)
                 arena_destroy(result->arena);
-            result = r.graph;
+            result = made;
         }
-        if (last && strcmp(last, pass->name) == 0)
+        if (is_last(run, pass))
             break;
     }
+    if (result)
+        result->prefill = prefill;
     return result;
 }
 
 struct graph *passes_run(const struct graph *graph, const struct pass_options *options,
                          const char *last, struct pass_log *log)
 {
-    return run_from(pipeline, last, graph, options, log);
+    return run_from(&(struct run){options, log, graph->arena, last}, pipeline, graph);
 }
 
 struct graph *pass_run_alone(const struct graph *graph, const struct pass_options *options,
@@ -97,7 +157,7 @@ struct graph *pass_run_alone(const struct graph *graph, const struct pass_option
 {
     for (const struct pass *pass = pipeline; pass < pipeline + COUNT_OF(pipeline); pass++)
         if (strcmp(name, pass->name) == 0)
-            return run_from(pass, name, graph, options, log);
+            return run_from(&(struct run){options, log, graph->arena, name}, pass, graph);
     diag_error(graph->diag, NULL, "there is no pass '%s'", name);
     return NULL;
 }

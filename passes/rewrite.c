@@ -11,7 +11,7 @@ static size_t *count_uses(struct arena *arena, const struct graph *graph)
     return uses;
 }
 
-static struct node *copy_node(struct graph *graph, const struct node *old, struct node **copies)
+struct node *copy_node(struct graph *graph, const struct node *old, struct node **copies)
 {
     if (old->op == OP_CONSTANT)
         return graph_constant(graph, old->shape, old->source);

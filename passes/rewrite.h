@@ -25,6 +25,9 @@ typedef struct node *rewrite_rule(struct rewriter *r, struct node *node);
 /* Fills r->graph from r->old. The rule sees constant nodes only if asked to. */
 bool rewrite_graph(struct rewriter *r, rewrite_rule *rule, bool constants_too);
 
+/* Appends a copy of `old`, whose inputs' copies are in `copies` by their ids. */
+struct node *copy_node(struct graph *graph, const struct node *old, struct node **copies);
+
 /* The passes, a file each; passes.c has their order. */
 bool fold_constants(struct rewriter *r);
 bool recognise(struct rewriter *r);
@@ -38,7 +41,14 @@ bool pad_inputs(struct rewriter *r);
 bool tile(struct rewriter *r);
 bool cut_vocabulary(struct rewriter *r);
 bool avoid_notch(struct rewriter *r);
+bool widen_to_rows(struct rewriter *r);
+bool attend(struct rewriter *r);
 bool lay_out(struct rewriter *r);
+
+/* As `tile`, but it leaves weights alone. */
+bool tile_sums(struct rewriter *r);
+/* The tokens that the graph's prefill would take; 0 if it has no use for one. */
+int64_t prefill_rows(const struct graph *graph, const struct pass_options *options);
 
 /* Whether r->origin is an output of the old graph. */
 bool origin_is_output(const struct rewriter *r);

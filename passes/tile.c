@@ -153,7 +153,10 @@ static struct node *tile_weighted(struct rewriter *r, struct node *node)
     if (c.groups > 1)
         return tile_groups(r, node, c);
 
-    int64_t most_inputs = channels_in_l2(node, &c);
+    struct convolution widest = c; /* the same cuts have to serve prefill */
+    if (node->op == OP_LINEAR && r->graph->context && r->options->prefill > 1)
+        widest.out_width = LINE_CHANNELS;
+    int64_t most_inputs = channels_in_l2(node, &widest);
     if (!is_pointwise_in_width(&c)) {
         int64_t width = node->inputs[0]->shape.dim[COLUMNS];
         if (max64(width, c.out_width) > MAX_EXTENT ||
@@ -245,6 +248,16 @@ static struct node *tile_node(struct rewriter *r, struct node *node)
     if (node->op == OP_MATMUL)
         return tile_matmul(r, node);
     return node->op == OP_REDUCE ? tile_reduce(r, node) : node;
+}
+
+static struct node *tile_sum(struct rewriter *r, struct node *node)
+{
+    return is_weighted(node) ? node : tile_node(r, node);
+}
+
+bool tile_sums(struct rewriter *r)
+{
+    return rewrite_graph(r, tile_sum, false);
 }
 
 bool tile(struct rewriter *r)

@@ -19,11 +19,11 @@ enum {
 struct submit_home {
     struct program_home home; /* first, so that the two convert */
     struct device_buffer code, bootstrap;
-    int64_t constants_at; /* in `code` */
+    int64_t constants_at; /* in `code`: after the longest tasks of any of its programs */
 };
 
 struct home_sizes {
-    int64_t code, bootstrap;
+    int64_t tasks, code, bootstrap;
 };
 
 static int64_t buffer_room(const struct device *device, int64_t bytes)
@@ -36,14 +36,14 @@ static struct home_sizes sizes_for(const struct device *device, const struct pro
                                    size_t count)
 {
     struct home_sizes sizes = {0};
+    int64_t constants = DMA_ALIGNMENT; /* slot 0 must be larger than its tasks, even with none */
     for (const struct program *p = programs; p < programs + count; p++) {
-        /* The driver wants slot 0 to be larger than its tasks, even with no constants. */
-        sizes.code = max64(sizes.code,
-                           driver_task_bytes(&p->stream) + max64(p->constant_bytes, DMA_ALIGNMENT));
+        sizes.tasks = max64(sizes.tasks, driver_task_bytes(&p->stream));
+        constants = max64(constants, p->constant_bytes);
         if (((const struct submit_device *)device)->target->launch.bootstraps)
             sizes.bootstrap = max64(sizes.bootstrap, (int64_t)p->stream.first_task_size);
     }
-    return (struct home_sizes){buffer_room(device, sizes.code),
+    return (struct home_sizes){sizes.tasks, buffer_room(device, sizes.tasks + constants),
                                buffer_room(device, sizes.bootstrap)};
 }
 
@@ -58,6 +58,7 @@ static int reserve(struct device *device, const struct program *programs, size_t
 {
     struct home_sizes sizes = sizes_for(device, programs, count);
     struct submit_home *home = NEW(((struct submit_device *)device)->arena, struct submit_home);
+    home->constants_at = sizes.tasks;
     int error = device->allocate(device, sizes.code, &home->code, diag);
     if (!error && sizes.bootstrap > 0)
         error = device->allocate(device, sizes.bootstrap, &home->bootstrap, diag);
@@ -65,19 +66,16 @@ static int reserve(struct device *device, const struct program *programs, size_t
     return error;
 }
 
-/* They share a buffer with the tasks, so they can stay only if the tasks fit before them. */
 static bool constants_can_stay(const struct submit_home *home, const struct program *program)
 {
     const struct program *occupant = home->home.occupant;
     return occupant && occupant->constants_offset == program->constants_offset &&
-           occupant->constant_bytes == program->constant_bytes &&
-           driver_task_bytes(&program->stream) <= home->constants_at;
+           occupant->constant_bytes == program->constant_bytes;
 }
 
 static int load_constants(struct submit_home *home, int fd, const struct program *program,
                           struct diag *diag)
 {
-    home->constants_at = driver_task_bytes(&program->stream);
     int error = program_read_constants(program, fd, home->code.memory + home->constants_at, 0,
                                        program->constant_bytes);
     if (error)

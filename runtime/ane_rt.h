@@ -112,6 +112,9 @@ ANE_API const char *ane_first_overflow(const ane_model *model);
 /* Positions in the cache; 0 if the model is not a decoder. */
 ANE_API size_t ane_context(const ane_model *model);
 ANE_API size_t ane_vocabulary(const ane_model *model);
+/* The tokens that ane_prefill takes at once; 1 if the model was compiled without prefill. A call's
+ * last token is taken by itself, so the best count for a call is a multiple of this, plus one. */
+ANE_API size_t ane_chunk(const ane_model *model);
 /* Tokens taken since the model was opened or reset. */
 ANE_API size_t ane_position(const ane_model *model);
 /* The tokens that end a text, and in `*count` how many there are. */

@@ -1,6 +1,7 @@
-/* The host's part of a decoder step: table rows in, the programs, then the new keys and values
+/* The host's part of a decoder's run: table rows in, the programs, then the new keys and values
  * into the cache. The file says what to copy where, so nothing here knows a model family. */
 #include <math.h>
+#include <string.h>
 
 #include "runtime/runtime.h"
 #include "support/fp16.h"
@@ -20,29 +21,69 @@ bool decoder_prepare(ane_model *model)
     return true;
 }
 
-static bool step(void *context)
+/* Copies `rows` rows of a cache to their positions. With no `from`, it zeroes those. */
+static void store_rows(uint8_t *cache, const struct cache_store *store, const uint8_t *from,
+                       int64_t position, int64_t rows)
 {
-    ane_model *model = context;
-    const struct model *file = model->file;
-    const struct entry *entry = model_main(file);
-    if (!tensors_check_inputs(model))
-        return false;
-    for (size_t i = 0; i < entry->lookup_count; i++) {
-        const struct lookup *lookup = &entry->lookups[i];
-        if (!look_up(model, lookup, 0,
-                     lookup->key == LOOKUP_BY_TOKEN ? model->token : model->position))
-            return false;
+    static const uint8_t zero[HALF_BYTES];
+    uint8_t *to = cache + store->to + min64(position, store->positions) * store->position_stride;
+    rows = min64(rows, store->positions - position);
+    bool by_rows = rows <= 1 || store->stride < store->position_stride; /* the contiguous way */
+    int64_t outer = by_rows ? store->position_stride : store->stride;
+    int64_t inner = by_rows ? store->stride : store->position_stride;
+    for (int64_t i = 0; i < (by_rows ? rows : store->count); i++)
+        copy_halves(to + i * outer, inner, from ? from + i * outer : zero, from ? inner : 0,
+                    by_rows ? store->count : rows);
+}
+
+/* Takes from 1 to `entry->rows` tokens. Rows beyond them repeat the last, and are not stored. */
+static bool run_entry(ane_model *model, const struct entry *entry, const int64_t *tokens,
+                      int64_t count)
+{
+    for (const struct lookup *l = entry->lookups; l < entry->lookups + entry->lookup_count; l++) {
+        for (int64_t row = 0; row < l->rows; row++) {
+            int64_t real = min64(row, count - 1);
+            if (!look_up(model, l, row,
+                         l->key == LOOKUP_BY_TOKEN ? tokens[real] : model->position + real))
+                return false;
+        }
     }
-    if (!programs_run(model))
+    if (!programs_run(model, entry))
         return false;
     for (size_t i = 0; i < entry->store_count; i++) {
         const struct cache_store *store = &entry->stores[i];
-        uint8_t *memory = model->surfaces[store->surface].memory;
-        if (model->position < store->positions)
-            copy_halves(memory + store->to + model->position * store->position_stride,
-                        store->stride, memory + store->from, store->stride, store->count);
+        uint8_t *cache = model->surfaces[store->surface].memory;
+        store_rows(cache, store, cache + store->from, model->position, count);
     }
-    model->position++;
+    model->position += count;
+    return true;
+}
+
+/* A chip takes a chunk in little more than a step's time, as both wait for the weights. The
+ * emulator pays for each row, used or not. */
+static int64_t fewest_for_a_chunk(const ane_model *model, const struct entry *prefill)
+{
+    enum { EMULATED_ROWS_A_STEP = 8 };
+    bool emulated = strcmp(model->device->name, "emulator") == 0;
+    return max64(2, emulated ? prefill->rows / EMULATED_ROWS_A_STEP : 0);
+}
+
+/* The last token takes a step, since only that gives logits. */
+static bool take_tokens(void *context)
+{
+    ane_model *model = context;
+    const struct entry *prefill = model_prefill(model->file);
+    if (!tensors_check_inputs(model))
+        return false;
+    model->first_overflow = NULL;
+    for (int64_t done = 0, count; done < model->token_count; done += count) {
+        int64_t before_last = model->token_count - done - 1;
+        bool chunk = prefill && before_last >= fewest_for_a_chunk(model, prefill);
+        count = chunk ? min64(before_last, prefill->rows) : 1;
+        if (!run_entry(model, chunk ? prefill : model_main(model->file), model->tokens + done,
+                       count))
+            return false;
+    }
     return true;
 }
 
@@ -77,12 +118,10 @@ static int check_tokens(ane_model *model, const int64_t *tokens, size_t count)
 /* The mask hides the rows from here on, but an infinity left in one would still spoil a sum. */
 static void forget_from(ane_model *model, int64_t position)
 {
-    static const uint8_t zero[HALF_BYTES];
     const struct entry *entry = model_main(model->file);
-    for (const struct cache_store *s = entry->stores; s < entry->stores + entry->store_count; s++)
-        for (int64_t row = position; row < min64(model->position, s->positions); row++)
-            copy_halves(model->surfaces[s->surface].memory + s->to + row * s->position_stride,
-                        s->stride, zero, 0, s->count);
+    for (size_t i = 0; i < entry->store_count; i++)
+        store_rows(model->surfaces[entry->stores[i].surface].memory, &entry->stores[i], NULL,
+                   position, model->position - position);
     model->position = position;
     model->has_results = false;
 }
@@ -92,14 +131,12 @@ int ane_prefill(ane_model *model, const int64_t *tokens, size_t count)
     if (check_decoder(model) != 0 || check_tokens(model, tokens, count) != 0)
         return -1;
     int64_t start = model->position;
-    for (size_t i = 0; i < count; i++) {
-        model->token = tokens[i];
-        if (runtime_try(model, step) != 0) {
-            forget_from(model, start);
-            return -1;
-        }
-    }
-    return 0;
+    model->tokens = tokens;
+    model->token_count = (int64_t)count;
+    if (count == 0 || runtime_try(model, take_tokens) == 0)
+        return 0;
+    forget_from(model, start);
+    return -1;
 }
 
 int ane_decode(ane_model *model, int64_t token)
@@ -161,6 +198,13 @@ size_t ane_context(const ane_model *model)
 size_t ane_vocabulary(const ane_model *model)
 {
     return ane_context(model) ? (size_t)model->file->vocabulary : 0;
+}
+
+size_t ane_chunk(const ane_model *model)
+{
+    if (!ane_context(model))
+        return 0;
+    return model_prefill(model->file) ? (size_t)model_prefill(model->file)->rows : 1;
 }
 
 size_t ane_position(const ane_model *model)

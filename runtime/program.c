@@ -7,7 +7,7 @@
 /* Puts the file, and the program if there are several, before the error. Returns false. */
 static bool blame(ane_model *model, size_t program)
 {
-    if (model_main(model->file)->program_count > 1)
+    if (model_program_count(model->file) > 1)
         runtime_fail(model, "%s: program %zu: %s", model->path, program, model->error);
     else
         runtime_fail(model, "%s: %s", model->path, model->error);
@@ -18,12 +18,11 @@ static bool blame(ane_model *model, size_t program)
 bool programs_validate(ane_model *model)
 {
     const struct model *file = model->file;
-    const struct entry *entry = model_main(file);
-    for (size_t i = 0; i < entry->program_count; i++) {
-        const struct task_stream *stream = &entry->programs[i].stream;
+    for (size_t i = 0; i < model_program_count(file); i++) {
+        const struct task_stream *stream = &model_program(file, i)->stream;
         struct arena *arena = arena_child(model->arena);
         const struct task *tasks = tasks_decode(arena, file->target, stream, &model->diag);
-        bool valid = tasks && program_check(file, &entry->programs[i], tasks, &model->diag);
+        bool valid = tasks && program_check(file, model_program(file, i), tasks, &model->diag);
         arena_destroy(arena);
         if (!valid)
             return blame(model, i);
@@ -36,10 +35,11 @@ static bool allocate(ane_model *model, int64_t bytes, struct device_buffer *buff
     return bytes == 0 || model->device->allocate(model->device, bytes, buffer, &model->diag) == 0;
 }
 
-static struct program_home *reserve(ane_model *model, const struct program *programs, size_t count)
+static struct program_home *reserve(ane_model *model, struct tenants tenants)
 {
     struct program_home *home = NULL;
-    int error = model->device->reserve(model->device, programs, count, &home, &model->diag);
+    int error =
+        model->device->reserve(model->device, tenants.programs, tenants.count, &home, &model->diag);
     return error ? NULL : home;
 }
 
@@ -81,11 +81,12 @@ static bool place_programs(ane_model *model, int64_t free_bytes)
     model->homes = NEW_ARRAY(model->arena, struct program_home *, entry->program_count);
     for (size_t i = 0; i < entry->program_count; i++) {
         const struct program *program = &entry->programs[i];
-        int64_t room = model->device->home_room(model->device, program, 1);
+        struct tenants tenants = tenants_of(model->arena, file, i);
+        int64_t room = model->device->home_room(model->device, tenants.programs, tenants.count);
         bool stays = room <= free_bytes;
         if (!stays && !shared)
-            shared = reserve(model, entry->programs, entry->program_count);
-        model->homes[i] = stays ? reserve(model, program, 1) : shared;
+            shared = reserve(model, tenants_of(model->arena, file, ALL_PROGRAMS));
+        model->homes[i] = stays ? reserve(model, tenants) : shared;
         if (!model->homes[i] || (stays && !move_in(model, model->homes[i], program)))
             return blame(model, i);
         free_bytes -= stays ? room : 0;
@@ -96,7 +97,7 @@ static bool place_programs(ane_model *model, int64_t free_bytes)
 bool programs_load(ane_model *model)
 {
     int64_t window = (int64_t)model->options.window_bytes;
-    struct window_need need = window_need(model->device, model->file);
+    struct window_need need = window_need(model->arena, model->device, model->file);
     if (need.least > window)
         return diag_error(&model->diag, IN_FILE(model->path),
                           "its tensors (%.2f MiB) and largest program (%.2f MiB) do not fit "
@@ -138,14 +139,16 @@ static void warn_of_overflow(ane_model *model)
                  model->first_overflow);
 }
 
-bool programs_run(ane_model *model)
+bool programs_run(ane_model *model, const struct entry *entry)
 {
+    const struct entry *first = model_main(model->file);
     model->has_results = false;
-    model->first_overflow = NULL;
-    for (size_t i = 0; i < model_main(model->file)->program_count; i++)
-        if (!run_program(model, &model_main(model->file)->programs[i], model->homes[i]))
-            return blame(model, i);
-    model->has_results = true;
+    for (size_t i = 0; i < entry->program_count; i++) {
+        const struct program *program = &entry->programs[i];
+        if (!run_program(model, program, model->homes[program->borrows ? program->lender : i]))
+            return blame(model, entry == first ? i : first->program_count + i);
+    }
+    model->has_results = entry == first;
     warn_of_overflow(model);
     return true;
 }
@@ -164,9 +167,12 @@ void programs_note_overflow(void *context, size_t task)
     }
 }
 
-static bool run_once(void *model)
+static bool run_once(void *context)
 {
-    return tensors_check_inputs(model) && look_up_inputs(model) && programs_run(model);
+    ane_model *model = context;
+    model->first_overflow = NULL;
+    return tensors_check_inputs(model) && look_up_inputs(model) &&
+           programs_run(model, model_main(model->file));
 }
 
 int ane_run(ane_model *model)

@@ -23,9 +23,10 @@ struct ane_model {
 
     struct device *device;
     struct device_buffer *surfaces, scratch;
-    struct program_home **homes; /* for each program; those that do not fit share one */
-    bool *filled;                /* for each surface: the caller has written or mapped it */
-    bool has_results;            /* the last run or step succeeded */
+    struct program_home *
+        *homes;       /* for each main program and its borrowers; those that do not fit share one */
+    bool *filled;     /* for each surface: the caller has written or mapped it */
+    bool has_results; /* the last run or step succeeded */
 
     const struct program *running;
     const char *first_overflow;
@@ -33,8 +34,10 @@ struct ane_model {
     char overflow_task[32]; /* the name, in a file that has no layers */
 
     const ane_tensor *logits;
-    int64_t position, token; /* of the step in hand */
-    uint16_t *row;           /* holds the longest lookup */
+    int64_t position;
+    const int64_t *tokens; /* of the call in hand */
+    int64_t token_count;
+    uint16_t *row; /* holds the longest lookup */
 };
 
 /* open.c */
@@ -51,7 +54,7 @@ int runtime_try(ane_model *model, bool (*body)(void *));
 bool programs_validate(ane_model *model);
 /* Allocates every buffer, and loads the programs that stay on the device. */
 bool programs_load(ane_model *model);
-bool programs_run(ane_model *model);
+bool programs_run(ane_model *model, const struct entry *entry);
 overflow_watcher programs_note_overflow;
 
 /* tensor.c */

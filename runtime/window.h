@@ -12,6 +12,18 @@ struct window_need {
     int64_t least;         /* the model does not load in a smaller window */
 };
 
-struct window_need window_need(const struct device *device, const struct model *model);
+/* Copies of the programs that take turns in one home. */
+struct tenants {
+    struct program *programs;
+    size_t count;
+};
+
+#define ALL_PROGRAMS SIZE_MAX
+
+/* Program `index` of the main entry point and those that borrow its constants, or ALL_PROGRAMS. */
+struct tenants tenants_of(struct arena *arena, const struct model *model, size_t index);
+
+struct window_need window_need(struct arena *arena, const struct device *device,
+                               const struct model *model);
 
 #endif

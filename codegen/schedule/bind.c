@@ -12,18 +12,18 @@ struct binder {
         const struct program *program;
         int64_t offset;
     } * places;
-    struct program *program;
-    struct program_plan plan;
+    struct program *program, *owner;
+    struct program_plan *owner_plan;
 };
 
 /* Returns the weight's offset in the program's constants, where it takes `room` bytes. */
 static int64_t place_weight(struct binder *b, const struct packed_weight *weight, int64_t room)
 {
     struct weight_place *place = &b->places[weight->id];
-    if (place->program != b->program) {
-        *place = (struct weight_place){b->program, b->program->constant_bytes};
-        b->program->constant_bytes += room;
-        PUSH(b->list->arena, b->plan.blobs, b->plan.blob_count,
+    if (place->program != b->owner) {
+        *place = (struct weight_place){b->owner, b->owner->constant_bytes};
+        b->owner->constant_bytes += room;
+        PUSH(b->list->arena, b->owner_plan->blobs, b->owner_plan->blob_count,
              (struct blob){.weight = weight, .offset = place->offset});
     }
     return place->offset;
@@ -160,18 +160,25 @@ struct binder *binder_create(const struct step_list *list)
     return b;
 }
 
-struct program_plan bind_program(struct binder *b, struct step *const *steps, size_t count,
-                                 struct program *program)
+struct task *bind_program(struct binder *b, struct step *const *steps, size_t count,
+                          struct program *program, struct program *owner,
+                          struct program_plan *owner_plan)
 {
     b->program = program;
-    b->plan = (struct program_plan){.tasks = NEW_ARRAY(b->list->arena, struct task, count)};
+    b->owner = owner;
+    b->owner_plan = owner_plan;
+    for (size_t i = 0; i < owner_plan->blob_count; i++)
+        b->places[owner_plan->blobs[i].weight->id] =
+            (struct weight_place){owner, owner_plan->blobs[i].offset};
+    struct task *tasks = NEW_ARRAY(b->list->arena, struct task, count);
     program->stream.task_count = count;
     program->origins = NEW_ARRAY(b->list->arena, struct task_origin, count);
     for (size_t i = 0; i < count; i++) {
         program->origins[i] = steps[i]->origin;
-        b->plan.tasks[i] = steps[i]->task;
-        bind_ports(b, steps[i], &b->plan.tasks[i]);
-        bind_kernel(b, steps[i], &b->plan.tasks[i]);
+        tasks[i] = steps[i]->task;
+        bind_ports(b, steps[i], &tasks[i]);
+        bind_kernel(b, steps[i], &tasks[i]);
     }
-    return b->plan;
+    program->constant_bytes = owner->constant_bytes;
+    return tasks;
 }

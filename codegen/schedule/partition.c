@@ -23,6 +23,8 @@ struct load {
     size_t *counted_in; /* for each weight, the number of the last program that counted it */
     int64_t constant_bytes;
     double seconds;
+    size_t lender;
+    bool needs_lender; /* it reads a kernel of that one */
     /* In rising order, with room for the ports and the kernel of one step too many. */
     size_t surfaces[SLOT_COUNT + PORT_COUNT + 1];
     size_t surface_count;
@@ -122,8 +124,8 @@ static void add_all_tensors(struct load *load, const struct model *model)
 
 static void add_program(struct arena *arena, struct model *model, const struct load *load)
 {
-    struct entry *entry = model_main(model);
-    struct program program = {0};
+    struct entry *entry = &model->entries[model->entry_count - 1];
+    struct program program = {.borrows = model->entry_count > 1, .lender = load->lender};
     for (size_t slot = 0; slot < SLOT_COUNT; slot++)
         program.slots[slot] = NO_SURFACE;
     for (size_t i = 0; i < load->surface_count; i++)
@@ -131,24 +133,57 @@ static void add_program(struct arena *arena, struct model *model, const struct l
     PUSH(arena, entry->programs, entry->program_count, program);
 }
 
-struct step_range *partition_steps(const struct step_list *list, struct model *model)
+/* For each weight, the first of the lenders that has it and one past the last; or zeros. */
+static struct step_range *find_holders(const struct step_list *list, const struct model *model,
+                                       const struct program_plan *lenders)
 {
+    struct step_range *holders = NEW_ARRAY(list->arena, struct step_range, list->weights->count);
+    for (size_t i = 0; lenders && i < model_main(model)->program_count; i++) {
+        for (size_t j = 0; j < lenders[i].blob_count; j++) {
+            struct step_range *range = &holders[lenders[i].blobs[j].weight->id];
+            *range = (struct step_range){range->end ? range->first : i, i + 1};
+        }
+    }
+    return holders;
+}
+
+/* False if the step's kernel is with another lender than the program's earlier ones. */
+static bool find_lender(struct load *load, const struct step_range *holders,
+                        const struct step *step)
+{
+    if (!step->kernel || !holders[step->kernel->id].end)
+        return true;
+    struct step_range range = holders[step->kernel->id];
+    bool has_it = load->lender >= range.first && load->lender < range.end;
+    if (!has_it && load->needs_lender)
+        return false;
+    load->lender = has_it ? load->lender : range.first;
+    load->needs_lender = true;
+    return true;
+}
+
+struct step_range *partition_steps(const struct step_list *list, struct model *model,
+                                   const struct program_plan *lenders)
+{
+    const struct step_range *holders = find_holders(list, model, lenders);
     size_t *counted_in = NEW_ARRAY(list->arena, size_t, list->weights->count);
     int64_t most_constants = most_constant_bytes(list);
     struct step_range *ranges = NULL;
-    size_t count = 0;
+    size_t count = 0, lender = 0;
     for (size_t end = 0; end < list->step_count;) {
         size_t first = end;
-        struct load load = {.number = count + 1, .counted_in = counted_in};
+        struct load load = {.number = count + 1, .counted_in = counted_in, .lender = lender};
         if (count == 0)
             add_all_tensors(&load, model);
         for (; end < list->step_count && end - first < PROGRAM_STEPS; end++) {
             struct load more = load;
             add_step(&more, list->steps[end]);
-            if (end > first && !fits(list->target, &more, most_constants))
+            if (!find_lender(&more, holders, list->steps[end]) ||
+                (end > first && !fits(list->target, &more, most_constants)))
                 break;
             load = more;
         }
+        lender = load.lender;
         add_program(list->arena, model, &load);
         PUSH(list->arena, ranges, count, (struct step_range){first, end});
     }

@@ -38,27 +38,37 @@ static bool finish_program(const struct step_list *list, const struct model *mod
            tasks_encode(list->arena, target, tasks, count, &program->stream, list->diag);
 }
 
-struct program_plan *schedule_steps(const struct step_list *list, struct model *model, bool serial)
+struct program_plan *schedule_steps(const struct step_list *list, struct model *model,
+                                    const struct program_plan *earlier, bool serial)
 {
-    struct entry *entry = model_main(model);
+    struct entry *entry = &model->entries[model->entry_count - 1];
     find_lives(list);
-    const struct step_range *ranges = partition_steps(list, model);
+    const struct step_range *ranges = partition_steps(list, model, earlier);
     for (size_t i = 0; i < entry->program_count; i++)
         l2_allocate(list, ranges[i]);
     scratch_allocate(list);
     int64_t carried_bytes = scratch_carried_end(list, ranges);
 
-    struct program_plan *plans = NEW_ARRAY(list->arena, struct program_plan, entry->program_count);
+    size_t first = model_program_count(model) - entry->program_count;
+    struct program_plan *plans =
+        NEW_ARRAY(list->arena, struct program_plan, first + entry->program_count);
+    for (size_t i = 0; i < first; i++)
+        plans[i] = earlier[i];
     struct binder *binder = binder_create(list);
     for (size_t i = 0; i < entry->program_count; i++) {
         struct program *program = &entry->programs[i];
         program->scratch_bytes = scratch_end(list, ranges[i]);
         size_t count = 0;
         struct step **steps = park_sources(list, ranges[i], &count);
-        plans[i] = bind_program(binder, steps, count, program);
-        imitate_opening_spill(list->target, steps, plans[i].tasks, program, carried_bytes);
-        if (!finish_program(list, model, program, plans[i].tasks, serial))
+        size_t owner = program->borrows ? program->lender : i;
+        struct task *tasks = plans[first + i].tasks =
+            bind_program(binder, steps, count, program, model_program(model, owner), &plans[owner]);
+        imitate_opening_spill(list->target, steps, tasks, program, carried_bytes);
+        if (!finish_program(list, model, program, tasks, serial))
             return NULL;
     }
+    for (struct program *p = entry->programs; p < entry->programs + entry->program_count; p++)
+        if (p->borrows) /* a later borrower may have added to them */
+            p->constant_bytes = model_program(model, p->lender)->constant_bytes;
     return plans;
 }

@@ -96,6 +96,7 @@ void select_convolution(struct selector *s, const struct node *node)
                                                            node_groups(node), task->stride_x);
     convolution.out_height = out->dim[AXIS_H];
     convolution.out_width = out->dim[AXIS_W];
+    convolution.shared = s->result->tail_rows > 1;
     convolution.bias = bias != NULL;
     convolution.table = has_table;
     convolution.transposed = task->ports[PORT_RESULT].transposed;

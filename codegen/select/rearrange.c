@@ -48,7 +48,7 @@ void select_rearrangement(struct selector *s, const struct node *node)
 void select_gather(struct selector *s, const struct node *node)
 {
     int64_t axis = gathering_axis(node);
-    /* A cache's one input is its last row, so the parts are counted from the end. */
+    /* A cache's one input is its last rows, so the parts are counted from the end. */
     int64_t *starts = NEW_ARRAY(s->arena, int64_t, node->input_count);
     int64_t start = node->shape.dim[axis];
     for (size_t i = node->input_count; i-- > 0;)

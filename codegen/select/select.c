@@ -72,6 +72,7 @@ static select_entry *const entries[OP_COUNT] = {
     [OP_CAT] = select_gather,
     [OP_CACHE] = select_gather,
     [OP_CONSTANT] = refuse,
+    [OP_CACHED_ATTENTION] = refuse,
 };
 
 static select_entry *entry_of(enum op op)
@@ -106,7 +107,7 @@ static void select_node(struct selector *s, const struct node *node)
 }
 
 struct selection *select_steps(const struct graph *graph, struct model *model,
-                               struct weight_pool *weights)
+                               struct weight_pool *weights, const struct selection *step)
 {
     struct arena *arena = graph->arena;
     struct selector s = {
@@ -115,6 +116,8 @@ struct selection *select_steps(const struct graph *graph, struct model *model,
         .target = model->target,
         .result = NEW(arena, struct selection),
         .model = model,
+        .entry = &model->entries[model->entry_count - 1],
+        .step = step,
         .weights = weights,
         .derived = graph_create(arena, graph->diag),
         .layer_numbers = {.arena = arena},
@@ -122,6 +125,11 @@ struct selection *select_steps(const struct graph *graph, struct model *model,
     };
     s.result->list = (struct step_list){
         .arena = arena, .diag = graph->diag, .target = s.target, .weights = weights};
+    s.result->caches = NEW_ARRAY(arena, const struct buffer *, graph->node_count);
+    s.result->tail_rows =
+        graph->prefill && graph->prefill->graph ? graph->prefill->rows : s.entry->rows;
+    for (size_t i = 0; step && i < step->list.layer_count; i++)
+        layer_number(&s, step->layers[i]);
     values_init(&s);
 
     /* Outputs get their surfaces first, so that a step can write its result straight there. */

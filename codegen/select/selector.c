@@ -17,7 +17,7 @@ void step_init(struct step *step, enum task_type type)
     task_init(&step->task, type);
 }
 
-static size_t layer_number(struct selector *s, const struct layer *layer)
+size_t layer_number(struct selector *s, const struct layer *layer)
 {
     struct step_list *list = &s->result->list;
     size_t *number = address_map_get(&s->layer_numbers, layer);

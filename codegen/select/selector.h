@@ -11,7 +11,10 @@
 struct selection {
     struct step_list list;
     const struct layer **layers; /* one for each of the list's */
-    const struct node **tables;  /* the constant behind each of the model's lookups */
+    const struct node **tables;  /* the constant behind each of the entry point's lookups */
+    /* A decoder's caches, in the graph's order. Each has this many rows after its slots. */
+    const struct buffer **caches;
+    int64_t tail_rows;
 };
 
 struct selector {
@@ -21,6 +24,8 @@ struct selector {
 
     struct selection *result;
     struct model *model;
+    struct entry *entry;
+    const struct selection *step; /* when selecting prefill, that of the step */
     struct weight_pool *weights;
     /* Constants that are made of the graph's, to have them in the order in which a step reads. */
     struct graph *derived;
@@ -34,6 +39,9 @@ struct selector {
 
 /* Reports at the node being selected, once. */
 void selector_fail(struct selector *s, const char *reason);
+
+/* Gives the layer the next number, if it has none. */
+size_t layer_number(struct selector *s, const struct layer *layer);
 
 void step_init(struct step *step, enum task_type type);
 /* Appends a whole step, as one of the node being selected. */

@@ -9,13 +9,13 @@
 
 const char *task_layer(const struct model *model, size_t program, size_t task)
 {
-    const struct task_origin *origins = model_main(model)->programs[program].origins;
+    const struct task_origin *origins = model_program(model, program)->origins;
     return origins ? model->layer_names[origins[task].layer] : NULL;
 }
 
 static const char *evidence_word(const struct model *model, size_t program, size_t task)
 {
-    const struct task_origin *origins = model_main(model)->programs[program].origins;
+    const struct task_origin *origins = model_program(model, program)->origins;
     return origins && origins[task].evidence == EVIDENCE_INFERRED ? "inferred" : "recorded";
 }
 
@@ -60,9 +60,10 @@ static const char *shape_text(struct arena *arena, const struct surface *surface
 static struct cost cost_of(const struct dump *dump, size_t program)
 {
     return program_cost(dump->model->target, dump->tasks[program],
-                        model_main(dump->model)->programs[program].stream.task_count);
+                        model_program(dump->model, program)->stream.task_count);
 }
 
+/* Of the main entry point. */
 static struct cost total_cost(const struct dump *dump)
 {
     struct cost total = {0};
@@ -110,7 +111,7 @@ static void print_task(const struct dump *dump, struct arena *arena, size_t prog
 static void for_each_task(const struct dump *dump, size_t program,
                           void (*print)(const struct dump *, struct arena *, size_t, size_t))
 {
-    size_t count = model_main(dump->model)->programs[program].stream.task_count;
+    size_t count = model_program(dump->model, program)->stream.task_count;
     for (size_t i = 0; i < count && !ferror(dump->out); i++) {
         struct arena *arena = arena_child(dump->arena);
         print(dump, arena, program, i);
@@ -121,11 +122,13 @@ static void for_each_task(const struct dump *dump, size_t program,
 static void print_program(const struct dump *dump, size_t index)
 {
     struct arena *arena = dump->arena;
-    const struct program *program = &model_main(dump->model)->programs[index];
+    const struct program *program = model_program(dump->model, index);
     fprintf(dump->out,
             "\nprogram %zu: %s, %" PRId64 " bytes of constants, %" PRId64 " of scratch\n", index,
             format_count(arena, (int64_t)program->stream.task_count, "task"),
             program->constant_bytes, program->scratch_bytes);
+    if (program->borrows)
+        fprintf(dump->out, "  of prefill, with the constants of program %zu\n", program->lender);
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
         if (program->slots[slot] == NO_SURFACE)
             continue;
@@ -142,7 +145,7 @@ void dump_text(const struct dump *dump)
     const struct model *model = dump->model;
     const struct entry *entry = model_main(model);
     fprintf(dump->out, "target %s (%s), %s\n", model->target->name, model->target->chip_name,
-            format_count(arena, (int64_t)entry->program_count, "program"));
+            format_count(arena, (int64_t)model_program_count(model), "program"));
     for (size_t i = 0; i < model->tensor_count; i++) {
         const struct model_tensor *tensor = &model->tensors[i];
         const struct surface *surface = &model->surfaces[tensor->surface];
@@ -152,6 +155,8 @@ void dump_text(const struct dump *dump)
     if (model->context > 0)
         fprintf(dump->out, "decoder: context %" PRId64 ", vocabulary %" PRId64 "\n", model->context,
                 model->vocabulary);
+    if (model_prefill(model))
+        fprintf(dump->out, "prefill: %" PRId64 " tokens at a time\n", model_prefill(model)->rows);
     for (size_t i = 0; i < entry->lookup_count; i++)
         fprintf(dump->out, "host: look up %s of '%s' by %s\n",
                 format_count(arena, entry->lookups[i].count, "value"),
@@ -160,7 +165,7 @@ void dump_text(const struct dump *dump)
     if (entry->store_count > 0)
         fprintf(dump->out, "host: %s to the cache\n",
                 format_count(arena, (int64_t)entry->store_count, "store"));
-    for (size_t i = 0; i < entry->program_count; i++)
+    for (size_t i = 0; i < model_program_count(model); i++)
         print_program(dump, i);
     for (size_t i = 0; i < dump->hash_count; i++)
         fprintf(dump->out, "%sweights of %s '%s': %s\n", i ? "" : "\n", dump->hashes[i].kind,
@@ -246,11 +251,14 @@ static void put_task(const struct dump *dump, struct arena *arena, size_t progra
 static void put_program(const struct dump *dump, size_t index)
 {
     struct arena *arena = dump->arena;
-    const struct program *program = &model_main(dump->model)->programs[index];
+    const struct program *program = model_program(dump->model, index);
     json_t *sizes = json_pack("{s: I, s: I}", "constant_bytes", (json_int_t)program->constant_bytes,
                               "scratch_bytes", (json_int_t)program->scratch_bytes);
     put_item(dump, index, 4, "{");
     fprintf(dump->out, "%s, ", json_contents(arena, sizes));
+    if (program->borrows)
+        fprintf(dump->out, "\"entry\": \"" PREFILL_ENTRY "\", \"constants_of\": %zu, ",
+                program->lender);
     fprintf(dump->out, "%s, \"slots\": [", cost_members(arena, cost_of(dump, index)));
     size_t bound = 0;
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
@@ -276,8 +284,10 @@ void dump_json(const struct dump *dump)
         json_pack("{s: s, s: s}", "target", model->target->name, "chip", model->target->chip_name);
     fprintf(dump->out, "{\n  %s,\n  ", json_contents(arena, chip));
     if (model->context > 0) {
-        json_t *decoder = json_pack("{s: I, s: I}", "context", (json_int_t)model->context,
-                                    "vocabulary", (json_int_t)model->vocabulary);
+        json_t *decoder =
+            json_pack("{s: I, s: I, s: I}", "context", (json_int_t)model->context, "prefill",
+                      (json_int_t)(model_prefill(model) ? model_prefill(model)->rows : 0),
+                      "vocabulary", (json_int_t)model->vocabulary);
         fprintf(dump->out, "%s,\n  ", json_contents(arena, decoder));
     }
     fputs(cost_members(arena, total_cost(dump)), dump->out);
@@ -307,7 +317,7 @@ void dump_json(const struct dump *dump)
         put_item(dump, i, 4, json_text(arena, item));
     }
     fputs("],\n  \"programs\": [", dump->out);
-    for (size_t i = 0; i < model_main(model)->program_count; i++)
+    for (size_t i = 0; i < model_program_count(model); i++)
         put_program(dump, i);
     fputs("]\n}\n", dump->out);
 }

@@ -76,8 +76,8 @@ bool hash_weights(struct dump *dump, const struct input_file *file)
         list(dump, "table", l->name, &table);
     }
     struct digest *layers = NEW_ARRAY(dump->arena, struct digest, model->layer_count);
-    for (size_t p = 0; p < entry->program_count; p++) {
-        const struct program *program = &entry->programs[p];
+    for (size_t p = 0; p < model_program_count(model); p++) {
+        const struct program *program = model_program(model, p);
         for (size_t i = 0; i < program->stream.task_count; i++) {
             struct digest alone = {0};
             struct digest *digest = program->origins ? &layers[program->origins[i].layer] : &alone;

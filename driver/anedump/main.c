@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "container/checksum.h"
 #include "container/upgrade.h"
@@ -151,9 +152,8 @@ static void add_finding(void *context, enum severity severity, const char *messa
 static void check_program(struct dump *dump, size_t index, struct diag *findings)
 {
     const struct model *model = dump->model;
-    const struct entry *entry = model_main(model);
-    size_t count = entry->programs[index].stream.task_count;
-    program_check(model, &entry->programs[index], dump->tasks[index], findings);
+    size_t count = model_program(model, index)->stream.task_count;
+    program_check(model, model_program(model, index), dump->tasks[index], findings);
     for (size_t i = 0; i < count; i++) {
         const struct task *task = &dump->tasks[index][i];
         if (!task_in_notch(task))
@@ -175,9 +175,8 @@ static bool inspect(struct request *request)
 {
     struct dump *dump = &request->dump;
     const struct model *model = dump->model;
-    const struct entry *entry = model_main(model);
     dump->checked = request->check;
-    dump->tasks = NEW_ARRAY(dump->arena, struct task *, entry->program_count);
+    dump->tasks = NEW_ARRAY(dump->arena, struct task *, model_program_count(model));
     struct inspection inspection = {dump, ""};
     struct diag findings = {.sink = add_finding, .context = &inspection};
     if (request->check) {
@@ -186,10 +185,10 @@ static bool inspect(struct request *request)
         file.diag = &findings;
         checksum_verify(&file, model, 0);
     }
-    for (size_t i = 0; i < entry->program_count; i++) {
+    for (size_t i = 0; i < model_program_count(model); i++) {
         inspection.label = arena_printf(dump->arena, "program %zu: ", i);
         dump->tasks[i] =
-            tasks_decode(dump->arena, model->target, &entry->programs[i].stream, &findings);
+            tasks_decode(dump->arena, model->target, &model_program(model, i)->stream, &findings);
         if (!dump->tasks[i])
             return false;
         if (request->check)
@@ -211,18 +210,34 @@ static bool make_folders(struct request *request)
     return true;
 }
 
+/* By itself it needs a copy of its lender's constants, and so a checksum of its own. */
+static bool write_borrower(const struct input_file *file, const struct model *model, size_t index,
+                           struct output *output)
+{
+    if (!checksum_verify(file, model, 0) || !write_program_anew(file, model, index, output))
+        return false;
+    struct input_file written = {file->arena, output->fd, 0, output->path, file->diag};
+    written.bytes = lseek(output->fd, 0, SEEK_END);
+    const struct model *alone =
+        model_read(file->arena, written.fd, written.bytes, written.path, file->diag);
+    int error = alone ? checksum_store(checksum_create(&written, alone), 0) : 0;
+    return alone && (!error || output_failed(output, error, file->diag));
+}
+
 static bool copy_program(struct request *request, size_t index, const char *path)
 {
-    const struct program *program = &model_main(request->dump.model)->programs[index];
+    const struct program *program = model_program(request->dump.model, index);
     interrupts_catch(NULL, NULL);
     struct arena *arena = arena_child(request->dump.arena);
     struct output *output = output_open(arena, path, &request->diag);
     char *block = NEW_ARRAY(arena, char, MIB);
     bool copied = output != NULL;
     if (program->is_mended)
-        copied = copied && write_mended_program(&request->file, request->dump.model, index, output);
-    for (int64_t done = 0; copied && !program->is_mended && done < program->file_bytes;
-         done += MIB) {
+        copied = copied && write_program_anew(&request->file, request->dump.model, index, output);
+    else if (program->borrows)
+        copied = copied && write_borrower(&request->file, request->dump.model, index, output);
+    int64_t as_stored = program->is_mended || program->borrows ? 0 : program->file_bytes;
+    for (int64_t done = 0; copied && done < as_stored; done += MIB) {
         size_t size = (size_t)min64(MIB, program->file_bytes - done);
         int error = file_read_at(request->file.fd, block, size, program->file_offset + done);
         copied = error ? diag_error(&request->diag, IN_FILE(request->path), "%s", strerror(error))
@@ -238,16 +253,15 @@ static bool copy_program(struct request *request, size_t index, const char *path
 static bool extract(struct request *request)
 {
     const struct model *model = request->dump.model;
-    const struct entry *entry = model_main(model);
-    const char **paths = NEW_ARRAY(request->dump.arena, const char *, entry->program_count);
-    for (size_t i = 0; i < entry->program_count; i++) {
+    const char **paths = NEW_ARRAY(request->dump.arena, const char *, model_program_count(model));
+    for (size_t i = 0; i < model_program_count(model); i++) {
         paths[i] = arena_printf(request->dump.arena, "%s/%03zu.hwx", request->folder, i);
         if (path_same_file(request->dump.arena, paths[i], request->path))
             return diag_error(&request->diag, IN_FILE(paths[i]), "this output is the model itself");
     }
     if (!make_folders(request))
         return false;
-    for (size_t i = 0; i < entry->program_count; i++) {
+    for (size_t i = 0; i < model_program_count(model); i++) {
         if (!copy_program(request, i, paths[i]))
             return false;
         if (!request->json)

@@ -19,7 +19,7 @@ struct request {
     size_t token_count;
     int64_t generate; /* -1: not asked for */
     bool ignore_end;
-    const char *logits_path;
+    const char *logits_path, *next_logits_path;
 };
 
 struct session {

@@ -32,6 +32,7 @@ static const char help[] =
     "      --generate N          print up to N more tokens, chosen greedily\n"
     "      --ignore-eos          go on after an end-of-text token\n"
     "      --logits FILE         write a row of logits for each token of the prompt\n"
+    "      --next-logits FILE    write only the row after the prompt, which is much faster\n"
     "\n"
     "      --device DEVICE       auto (the default), emulator or /dev/accel/accelN\n"
     "      --find-overflow       fail, naming the first layer that overflows fp16\n"
@@ -53,7 +54,7 @@ static const struct option long_options[] = {
     {"ignore-eos", no_argument, NULL, 'E'},     {"logits", required_argument, NULL, 'S'},
     {"device", required_argument, NULL, 'D'},   {"find-overflow", no_argument, NULL, 'F'},
     {"compare", no_argument, NULL, 'C'},        {"window", required_argument, NULL, 'W'},
-    {"seed", required_argument, NULL, 'N'},
+    {"seed", required_argument, NULL, 'N'},     {"next-logits", required_argument, NULL, 'P'},
     {"help", no_argument, NULL, 'h'},           {"version", no_argument, NULL, 'V'},
     {"quiet", no_argument, NULL, 'q'},          {"verbose", no_argument, NULL, 'v'},
     {"expect", required_argument, NULL, 'X'},   {"tolerance", required_argument, NULL, 'O'},
@@ -166,6 +167,9 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
     case 'S':
         request->logits_path = strcmp(value, "-") == 0 ? "/dev/stdout" : value;
         return true;
+    case 'P':
+        request->next_logits_path = strcmp(value, "-") == 0 ? "/dev/stdout" : value;
+        return true;
     case 'D':
         request->options.device = value;
         return strcmp(value, "auto") == 0 || strcmp(value, "emulator") == 0 || strchr(value, '/') ||
@@ -191,17 +195,20 @@ static bool check_request(struct session *s)
 {
     const struct request *request = &s->request;
     bool uses_tensors = request->input_count || request->output_count || request->random_inputs;
-    bool needs_tokens = request->generate >= 0 || request->logits_path || request->ignore_end;
+    bool needs_tokens = request->generate >= 0 || request->logits_path ||
+                        request->next_logits_path || request->ignore_end;
     if (!request->model_path)
         return diag_error(&s->diag, NULL, "no model was given");
     if (needs_tokens && !request->token_count)
-        return diag_error(&s->diag, NULL, "--generate, --logits and --ignore-eos need --tokens");
+        return diag_error(&s->diag, NULL,
+                          "--generate, --logits, --next-logits and --ignore-eos need --tokens");
     if (uses_tensors && request->token_count)
         return diag_error(&s->diag, NULL,
                           "--tokens does not go with --input, --output or --random-inputs");
     if (request->compare && needs_tokens)
-        return diag_error(&s->diag, NULL,
-                          "--compare does not go with --generate, --logits or --ignore-eos");
+        return diag_error(
+            &s->diag, NULL,
+            "--compare does not go with --generate, --logits, --next-logits or --ignore-eos");
     if (request->seed && !request->random_inputs)
         return diag_error(&s->diag, NULL, "--seed needs --random-inputs");
     if (request->compare && request->expected_count)

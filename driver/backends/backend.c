@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "driver/loadable.h"
 #include "support/path.h"
 
 static const struct backend *const backends[] = {&hwx_backend, &anec_backend, &coreml_backend};
@@ -29,6 +30,7 @@ struct pass_options backend_pass_options(const struct backend *backend,
         .target = target,
         .backend_work = backend->own_work,
         .alias = options->alias_given ? options->alias : backend->alias,
+        .prefill = options->prefill,
         .table_activations = options->table_activations,
         .fast_norms = options->fast_norms,
     };
@@ -38,6 +40,11 @@ bool backend_plan_tasks(struct artifact *a, struct graph *graph, const struct ch
 {
     paths_add(a->arena, &a->files, a->path);
     a->tasks = plan_create(graph, target, a->options->serial);
+    if (a->tasks && model_prefill(&a->tasks->model) && !fits_the_window(a->arena, a->tasks)) {
+        graph->prefill->graph = NULL;
+        graph->prefill->obstacle = "its buffers would not fit the device's address window";
+        a->tasks = plan_create(graph, target, a->options->serial);
+    }
     return a->tasks != NULL;
 }
 

@@ -19,7 +19,8 @@ struct report {
     const struct model *model; /* the plan's */
     const char *name;
     enum alias_fix alias;
-    struct cost cost, unfixed; /* dispatches included */
+    struct cost cost, unfixed;       /* dispatches included */
+    double chunk_us, first_token_us; /* of a decoder; the first is 0 without prefill */
     int64_t inferred_tasks;
     int64_t device_bytes; /* to hold every program and buffer at once */
     struct report_layer *layers;

@@ -56,6 +56,10 @@ static void put_totals(struct text *out, const struct report *report)
     add_costs(arena, to, &report->cost, &report->unfixed, report->inferred_tasks);
     if (model->context > 0) {
         add(arena, to, "context", json_integer(model->context));
+        add(arena, to, "prefill",
+            json_integer(model_prefill(model) ? model_prefill(model)->rows : 0));
+        add(arena, to, "prefill_us", json_rounded(report->chunk_us, TIME_DECIMALS));
+        add(arena, to, "first_token_us", json_rounded(report->first_token_us, TIME_DECIMALS));
         add(arena, to, "estimate_tokens_per_s",
             json_rounded(1e6 / report->cost.total_us, RATE_DECIMALS));
         add(arena, to, "estimate_tokens_per_s_unfixed",

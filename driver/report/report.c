@@ -76,13 +76,32 @@ struct report *report_reprice(const struct report *report,
     return other;
 }
 
+/* A prompt that fills the context is taken in chunks, and its last token by a step. */
+static void price_prompt(struct report *report)
+{
+    const struct model *model = report->model;
+    const struct entry *prefill = model_prefill(model);
+    double step_us = report->cost.total_us;
+    report->first_token_us = (double)model->context * step_us;
+    if (!prefill)
+        return;
+    for (size_t i = model_main(model)->program_count; i < model_program_count(model); i++)
+        report->chunk_us += program_cost(model->target, report->plan->programs[i].tasks,
+                                         model_program(model, i)->stream.task_count)
+                                .total_us;
+    int64_t chunks = (model->context - 1) / prefill->rows,
+            left = (model->context - 1) % prefill->rows;
+    report->first_token_us =
+        (double)(chunks + (left > 1)) * report->chunk_us + (left == 1 ? 2 : 1) * step_us;
+}
+
 static int64_t device_bytes(const struct model *model)
 {
-    const struct entry *entry = model_main(model);
     int64_t bytes = 0, scratch = 0;
-    for (size_t i = 0; i < entry->program_count; i++) {
-        bytes += (int64_t)entry->programs[i].stream.size + entry->programs[i].constant_bytes;
-        scratch = max64(scratch, entry->programs[i].scratch_bytes);
+    for (size_t i = 0; i < model_program_count(model); i++) {
+        const struct program *program = model_program(model, i);
+        bytes += (int64_t)program->stream.size + (program->borrows ? 0 : program->constant_bytes);
+        scratch = max64(scratch, program->scratch_bytes);
     }
     for (size_t i = 0; i < model->surface_count; i++)
         bytes += model->surfaces[i].bytes;
@@ -134,6 +153,11 @@ static void list_caveats(struct report *report)
                           "this chip is not known to have the notch, so no gain is claimed for it; "
                           "see --target %s",
                           chip_with_notch()->name));
+    if (report->plan->no_prefill)
+        PUSH(arena, report->caveats, report->caveat_count,
+             arena_printf(arena,
+                          "there is no prefill, so a prompt is taken one token at a time: %s",
+                          quote_plain(arena, report->plan->no_prefill)));
     if (report->device_bytes > ADDRESS_WINDOW_BYTES)
         PUSH(arena, report->caveats, report->caveat_count,
              arena_printf(arena,
@@ -170,6 +194,7 @@ struct report *report_create(struct arena *arena, const struct plan *plan,
         else if (!strstr(row->rewrite, note->text))
             row->rewrite = arena_printf(arena, "%s; %s", row->rewrite, note->text);
     }
+    price_prompt(report);
     list_host_work(report);
     list_caveats(report);
     return report;
@@ -226,6 +251,12 @@ char *report_summary(const struct report *report, bool verbose)
         text_printf(&out, " with the pass, %s without",
                     time_and_rate(report, report->unfixed.total_us));
     text_printf(&out, "\n");
+    if (model->context > 0)
+        text_printf(&out,
+                    "estimated time to the first token: %s after a prompt of %" PRId64
+                    ", taken %" PRId64 " at a time\n",
+                    format_time(arena, report->first_token_us), model->context,
+                    model->entries[model->entry_count - 1].rows);
     for (size_t i = 0; i < report->caveat_count; i++)
         text_printf(&out, "note: %s\n", report->caveats[i]);
     for (size_t i = 0; verbose && i < report->host_work_count; i++)

@@ -82,12 +82,16 @@ static bool infer_attention(const struct check *c, struct shape *shape)
 
 static bool infer_cached_attention(const struct check *c, struct shape *shape)
 {
-    if (!expect_rank(c, 0, 2, 2, "queries of shape [heads, d]") ||
-        !expect_rank(c, 1, 2, 2, "keys of shape [key heads, d]"))
+    int heads = c->attrs->attention.rows > 0; /* their axis */
+    if (!expect_rank(c, 0, heads + 2, heads + 2, "queries of shape [heads, d]") ||
+        !expect_rank(c, 1, heads + 2, heads + 2, "keys of shape [key heads, d]") ||
+        (heads &&
+         !expect_between(c, "rows", c->attrs->attention.rows, shape->dim[0], shape->dim[0])))
         return false;
-    struct shape k = {2, {c->in[1]->shape.dim[0], shape->dim[1]}};
+    struct shape k = *shape;
+    k.dim[heads] = c->in[1]->shape.dim[heads];
     return expect_shape(c, 1, k) && expect_shape(c, 2, k) &&
-           expect_shared_heads(c, shape->dim[0], k.dim[0]) &&
+           expect_shared_heads(c, shape->dim[heads], k.dim[heads]) &&
            expect_between(c, "window", c->attrs->attention.window, 0, MAX_DIMENSION) &&
            settle_scale(c);
 }
@@ -162,6 +166,8 @@ static double attention_steps(const struct node *node)
 static void evaluate_cached_attention(struct evaluation *e)
 {
     const struct node *node = e->node;
+    if (!takes_one_token(e, node->attrs.attention.rows))
+        return;
     int64_t size = node->shape.dim[1];
     int64_t width = shape_elements(node->inputs[1]->shape);
     int64_t heads = node->shape.dim[0];
@@ -203,10 +209,11 @@ const struct op_def attention_ops[OP_COUNT] = {
         IDLE({"dropout_p", "0"}, {"enable_gqa", NULL}), DEFAULTS(.attention.scale = NAN),
         .steps = attention_steps, .adapt = adapt_attention},
     [OP_CACHED_ATTENTION] = {
-        "cached_attention", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_DECOMPOSED,
+        "cached_attention", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_LEGAL,
         INPUTS(3, 3, "q", "k", "v"), infer_cached_attention, evaluate_cached_attention,
         ATTRS(ATTR(attention, window, INT, "all"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)")),
-        TEXT_ATTRS(ATTR(attention, scale, FLOAT, ""), ATTR(attention, window, INT, "")),
+        TEXT_ATTRS(ATTR(attention, scale, FLOAT, ""), ATTR(attention, window, INT, ""),
+                   ATTR(attention, rows, INT, "")),
         DEFAULTS(.attention.scale = NAN)},
 };
 /* clang-format on */

@@ -20,7 +20,9 @@ static bool infer_lookup(const struct check *c, struct shape *shape)
     int64_t table = shape_elements(c->in[0]->shape);
     if (!expect_table(c) || !expect_shape_list(c, &attrs->shape, shape) ||
         !expect_within_limits(c, *shape) ||
-        !expect_between(c, "count", attrs->count, 1, min64(shape_elements(*shape), table)) ||
+        (attrs->rows && !expect_between(c, "rows", attrs->rows, shape->dim[0], shape->dim[0])) ||
+        !expect_between(c, "count", attrs->count, 1,
+                        min64(shape_elements(*shape) / max64(attrs->rows, 1), table)) ||
         !expect_between(c, "start", attrs->start, 0, table - attrs->count))
         return false;
     int64_t moves = attrs->by_position ? c->context - 1 : 0;
@@ -47,7 +49,8 @@ static void look_up(struct evaluation *e, const struct lookup_attrs *attrs)
 
 static void evaluate_lookup(struct evaluation *e)
 {
-    look_up(e, &e->node->attrs.lookup);
+    if (takes_one_token(e, e->node->attrs.lookup.rows))
+        look_up(e, &e->node->attrs.lookup);
 }
 
 static bool infer_embedding(const struct check *c, struct shape *shape)
@@ -113,9 +116,8 @@ static bool infer_cache(const struct check *c, struct shape *shape)
 {
     if (!expect_between(c, "count", c->attrs->slots, 0, MAX_DIMENSION))
         return false;
-    bool is_row = shape->rank == 2 && shape->dim[0] == 1;
-    shape->dim[0] = c->attrs->slots + 1;
-    return is_row || wrong_shape(c, 0, "[1, n]");
+    shape->dim[0] += c->attrs->slots;
+    return shape->rank == 2 || wrong_shape(c, 0, "[rows, n]");
 }
 
 /* The node's own value is its cache: the last row still holds the position before. */
@@ -124,6 +126,8 @@ static void evaluate_cache(struct evaluation *e)
     int64_t width = e->node->shape.dim[1];
     int64_t slots = e->node->attrs.slots;
     float *last = e->out + slots * width;
+    if (!takes_one_token(e, e->node->inputs[0]->shape.dim[0]))
+        return;
     if (e->position > 0 && e->position <= slots)
         copy_floats(e->out + (e->position - 1) * width, last, width);
     copy_floats(last, e->in[0], width);
@@ -148,7 +152,7 @@ const struct op_def decoder_ops[OP_COUNT] = {
         "lookup", TRAIT_DECODER, STAGE_LEGAL, INPUTS(1, 1, "table"), infer_lookup, evaluate_lookup,
         TEXT_ATTRS(ATTR(lookup, shape, LIST, ""), ATTR(lookup, start, INT, ""),
                ATTR(lookup, step, INT, ""), ATTR(lookup, count, INT, ""),
-               ATTR(lookup, by_position, BOOL, "")),
+               ATTR(lookup, by_position, BOOL, ""), ATTR(lookup, rows, INT, "")),
         DEFAULTS(.lookup.step = 1)},
     [OP_CACHE] = {
         "cache", TRAIT_DECODER, STAGE_LEGAL, INPUTS(1, 1, "x"), infer_cache, evaluate_cache,

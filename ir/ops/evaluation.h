@@ -61,4 +61,12 @@ static inline float apply_epilogue(const struct node *node, double sum)
                                  sum * epilogue->scale);
 }
 
+/* An evaluation has one token, so a node of prefill fails it. The step is prefill's reference. */
+static inline bool takes_one_token(struct evaluation *e, int64_t rows)
+{
+    e->failed |= rows > 1;
+    return rows <= 1 || diag_error(e->diag, e->node->layer->loc, "'%s' takes many tokens at once",
+                                   node_name(e->node));
+}
+
 #endif

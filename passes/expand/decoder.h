@@ -1,4 +1,4 @@
-/* A decoder's operations, written as lookups and products. */
+/* A decoder's operations, written as lookups. */
 #ifndef PASSES_EXPAND_DECODER_H
 #define PASSES_EXPAND_DECODER_H
 
@@ -12,7 +12,5 @@ struct decoder_rows {
 
 rewrite_rule decompose_embedding;
 struct node *decompose_rope(struct rewriter *r, struct decoder_rows *known, struct node *node);
-struct node *legalize_cached_attention(struct rewriter *r, struct decoder_rows *known,
-                                       struct node *node);
 
 #endif

@@ -189,11 +189,14 @@ def test_random_checkpoint(run, root, tmp_path, random_checkpoint, target):
     options = ["--target", target, "--context", CONTEXT]
     if folder.name.startswith("mistral"):
         options += ["--family", root / "examples" / "mistral.ang"]
-    run("anecc", folder, *options, "-o", program)
+    done = run("anecc", folder, *options, "-o", program)
+    assert "no prefill" not in done.stdout + done.stderr
     assert "warning" not in decode(run, program, tokens, "--logits", logits).stderr
     errors = np.abs(np.load(logits) - expected).max(axis=1) / np.abs(expected).max(axis=1)
     print(f"\n{folder.name} on {target}: off by at most {errors.max():.2%} of a row's largest")
     assert errors.shape == (CONTEXT,) and errors.max() <= 0.03
+    decode(run, program, tokens, "--next-logits", logits)  # through prefill
+    assert np.abs(np.load(logits) - expected[-1]).max() <= 0.03 * np.abs(expected[-1]).max()
     assert "context" in decode(run, program, [*tokens, 0], status=1).stderr
 
 
