@@ -9,7 +9,6 @@
 #include "support/fp16.h"
 
 enum {
-    FP16_EXACT_INTEGERS = 2048,
     MOST_MASK_ELEMENTS = 1 << 24,
 };
 
@@ -237,6 +236,23 @@ struct onnx_value *value_cast(struct importer *m, struct onnx_value *x, enum ele
         node = graph_add(m->graph, OP_TO, &node, 1, &attrs);
     }
     return value_of(m, node, type, x->shape);
+}
+
+struct onnx_value *value_one_hot(struct importer *m, struct onnx_value *x, int axis, int64_t depth,
+                                 bool wraps)
+{
+    if (x->varies && depth > FP16_EXACT_INTEGERS)
+        return onnx_refuse(m,
+                           "its indices are computed from the model's inputs, so they are fp16 "
+                           "and can pick among at most %d places",
+                           FP16_EXACT_INTEGERS);
+    struct onnx_value *places = value_count_up(m, depth, x->shape.rank - axis);
+    x = value_reshape(m, x, with_axis(x->shape, axis, 1));
+    struct onnx_value *hot = value_binary(m, OP_EQ, x, places);
+    if (!wraps)
+        return hot;
+    struct onnx_value *from_end = value_with(m, OP_SUB, places, (double)depth);
+    return value_binary(m, OP_LOGICAL_OR, hot, value_binary(m, OP_EQ, x, from_end));
 }
 
 struct onnx_value *value_as_mask(struct importer *m, struct onnx_value *x)

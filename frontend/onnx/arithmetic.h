@@ -4,6 +4,8 @@
 
 #include "frontend/onnx/arrange.h"
 
+enum { FP16_EXACT_INTEGERS = 2048 };
+
 /* `attrs` may be NULL. */
 struct onnx_value *value_unary(struct importer *m, enum op op, struct onnx_value *x,
                                const struct attrs *attrs);
@@ -17,6 +19,10 @@ struct onnx_value *value_with(struct importer *m, enum op op, struct onnx_value 
 struct onnx_value *value_where(struct importer *m, struct onnx_value *condition,
                                struct onnx_value *a, struct onnx_value *b);
 struct onnx_value *value_cast(struct importer *m, struct onnx_value *x, enum element_type type);
+/* Bools with a new axis of `depth`, true at the place that each integer of x names. With `wraps`, a
+ * negative one counts from the end. */
+struct onnx_value *value_one_hot(struct importer *m, struct onnx_value *x, int axis, int64_t depth,
+                                 bool wraps);
 /* A constant with values below fp16's range is a mask, and those become its lowest number. */
 struct onnx_value *value_as_mask(struct importer *m, struct onnx_value *x);
 

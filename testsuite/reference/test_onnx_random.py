@@ -188,3 +188,42 @@ def test_against_onnxruntime(run, tmp_path, make, seed):
     case = f"{op} {opset} {inputs[0].shape} {attributes}"
     assert got.shape == wanted.shape, case
     assert np.abs(got - wanted).max() <= TOLERANCE * np.abs(wanted).max(), case
+
+
+def gather_by_negated(op, table, indices, axis, folder):
+    """Saves y = op(table, -x), so that the indices are computed and not an input's own."""
+    helper, kinds = onnx.helper, onnx.TensorProto
+    nodes = [("Neg", ["x"], ["i"], {}), (op, ["table", "i"], ["y"], {"axis": axis})]
+    graph = helper.make_graph(
+        [helper.make_node(*node[:3], **node[3]) for node in nodes],
+        "gather",
+        [helper.make_tensor_value_info("x", kinds.INT64, indices.shape)],
+        [helper.make_tensor_value_info("y", kinds.FLOAT, None)],
+        [onnx.numpy_helper.from_array(table, "table")],
+    )
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 13)])
+    onnx.save(model, folder / "m.onnx")
+    np.save(folder / "x.npy", -indices)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize("op", ["Gather", "GatherElements"])
+def test_computed_indices(run, tmp_path, op, axis):
+    shape = [3, 4, 5]
+    shape[axis] = 2048
+    table = floats(random.Random(0), *shape)
+    indices = np.int64([0, 2047, -1, -2048, 1025, 2046, -1027, 7, 1, 7, 513, -2])
+    indices = indices.reshape((2, 2, 3) if op == "GatherElements" else (3, 4))
+    gather_by_negated(op, table, indices, axis, tmp_path)
+    wanted = ort.InferenceSession(tmp_path / "m.onnx").run(None, {"x": -indices})[0]
+    run("anecc", "m.onnx", "-o", "m.hwx", cwd=tmp_path)
+    run("anerun", "m.hwx", "--device", "emulator", "-i", "x.npy", "-o", "y.npy", cwd=tmp_path)
+    got = np.load(tmp_path / "y.npy")
+    assert got.shape == wanted.shape
+    assert np.abs(got - wanted).max() <= 2**-14
+
+
+def test_computed_indices_beyond_fp16(run, tmp_path):
+    gather_by_negated("Gather", np.ones((2049, 2), np.float32), np.int64([1]), 0, tmp_path)
+    done = run("anecc", "m.onnx", "-o", "m.hwx", status=1, cwd=tmp_path)
+    assert "at most 2048 places" in done.stderr

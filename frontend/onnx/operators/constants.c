@@ -102,12 +102,7 @@ static struct onnx_value *one_hot(struct importer *m)
         return onnx_refuse(m, "its depth is %g", depth);
     if (!x || !settle_axis(m, int_attribute(m, "axis", -1), x->shape.rank + 1, &axis))
         return NULL;
-    struct onnx_value *places = value_count_up(m, (int64_t)depth, x->shape.rank - axis);
-    x = value_reshape(m, x, with_axis(x->shape, axis, 1));
-    struct onnx_value *hot = value_binary(m, OP_EQ, x, places);
-    if (m->call.opset >= 11) /* which counts negative indices from the end */
-        hot = value_binary(m, OP_LOGICAL_OR, hot,
-                           value_binary(m, OP_EQ, x, value_with(m, OP_SUB, places, depth)));
+    struct onnx_value *hot = value_one_hot(m, x, axis, (int64_t)depth, m->call.opset >= 11);
     struct onnx_value *off = value_slice(m, values, 0, 0, 1, 1);
     return value_where(m, hot, value_slice(m, values, 0, 1, 1, 1), off);
 }

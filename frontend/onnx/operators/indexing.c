@@ -5,6 +5,35 @@
 #include "frontend/onnx/arithmetic.h"
 #include "frontend/onnx/operators.h"
 
+/* The engine cannot read at a place that it has computed, so it multiplies the whole table by rows
+ * of zeros with a single one. */
+static struct onnx_value *take_computed(struct importer *m, struct onnx_value *table, int axis,
+                                        struct onnx_value *indices)
+{
+    struct shape shape = without_axis(table->shape, axis);
+    for (int i = 0; i < indices->shape.rank; i++)
+        shape = with_axis(shape, axis + i, indices->shape.dim[i]);
+    int64_t before = shape_span(table->shape, 0, axis), size = table->shape.dim[axis];
+    int64_t after = shape_span(table->shape, axis + 1, table->shape.rank);
+    int64_t count = shape_elements(indices->shape);
+    struct onnx_value *list = value_reshape(m, indices, SHAPE(count));
+    struct onnx_value *hot = list ? value_one_hot(m, list, 1, size, true) : NULL;
+    table = value_swap(m, value_reshape(m, table, SHAPE(before, size, after)), 0, 1);
+    struct onnx_value *factors[] = {
+        value_cast(m, hot, ONNX_FLOAT),
+        value_cast(m, value_reshape(m, table, SHAPE(size, before * after)), ONNX_FLOAT)};
+    struct onnx_value *rows = value_apply(m, OP_MATMUL, factors, 2, NULL);
+    rows = value_swap(m, value_reshape(m, rows, SHAPE(count, before, after)), 0, 1);
+    rows = value_reshape(m, rows, shape);
+    return rows ? value_of(m, rows->node, table->type, shape) : NULL;
+}
+
+static struct onnx_value *refuse_varying_data(struct importer *m)
+{
+    return onnx_refuse(m, "both its data and its indices depend on the model's inputs; one of them "
+                          "must be constant");
+}
+
 static struct onnx_value *gather(struct importer *m)
 {
     int axis;
@@ -13,9 +42,10 @@ static struct onnx_value *gather(struct importer *m)
     struct onnx_value *table = operand(m, 0), *ids = operand(m, 1);
     if (!ids->varies)
         return value_take(m, table, axis, ids);
-    if (table->varies || !node_as_ids(ids->node))
-        return onnx_refuse(m, "its indices depend on the model's inputs; only an input itself can "
-                              "be an index, and only into a constant table");
+    if (table->varies)
+        return refuse_varying_data(m);
+    if (!node_as_ids(ids->node))
+        return take_computed(m, table, axis, ids);
     struct attrs attrs = attrs_default(OP_INDEX_SELECT);
     attrs.arrange.dim = axis;
     struct onnx_value *rows =
@@ -104,6 +134,32 @@ static struct onnx_value *gather_rows(struct importer *m)
     return x ? value_reshape(m, value_take(m, x, 0, picked.rows), picked.shape) : NULL;
 }
 
+/* Each index that varies picks from its own line of the data, by a sum with a single term. */
+static struct onnx_value *gather_elements(struct importer *m)
+{
+    struct onnx_value *x = operand(m, 0), *indices = operand(m, 1);
+    if (!indices->varies)
+        return gather_rows(m);
+    if (x->varies)
+        return refuse_varying_data(m);
+    int rank = x->shape.rank, along;
+    if (!settle_axis(m, int_attribute(m, "axis", 0), rank, &along) || indices->shape.rank != rank)
+        return onnx_refuse(m, "its indices need the rank of its data");
+    struct onnx_value *hot = value_one_hot(m, indices, rank, x->shape.dim[along], true);
+    struct onnx_value *lines = value_reshape(m, x, with_axis(x->shape, rank, 1));
+    for (int axis = 0; axis < rank; axis++) {
+        if (axis != along && indices->shape.dim[axis] > x->shape.dim[axis])
+            return onnx_refuse(m, "its indices do not fit its data");
+        if (axis != along)
+            lines = value_slice(m, lines, axis, 0, indices->shape.dim[axis], 1);
+    }
+    lines = value_cast(m, value_swap(m, lines, along, rank), ONNX_FLOAT);
+    struct onnx_value *terms = value_binary(m, OP_MUL, value_cast(m, hot, ONNX_FLOAT), lines);
+    struct onnx_value *y =
+        value_reshape(m, value_reduce(m, OP_SUM, terms, AXIS(rank), 0), indices->shape);
+    return y ? value_of(m, y->node, x->type, y->shape) : NULL;
+}
+
 static struct onnx_value *scatter_rows(struct importer *m)
 {
     struct picked_rows picked;
@@ -138,10 +194,11 @@ static struct onnx_value *compress(struct importer *m)
     return value_take(m, x, axis, places);
 }
 
+#define EITHER_CONSTANT "constant indices, or constant data: see [token ids](#token-ids)"
+
 const struct onnx_operator onnx_indexing[] = {
-    {"Gather", gather, 2,
-     .note = "constant indices, or [token ids](#token-ids) into a constant table"},
-    {"GatherElements", gather_rows, 2, BY_ELEMENT, .constants = INPUT(1)},
+    {"Gather", gather, 2, .note = EITHER_CONSTANT},
+    {"GatherElements", gather_elements, 2, BY_ELEMENT, .note = EITHER_CONSTANT},
     {"GatherND", gather_rows, 2, BY_PLACE, .constants = INPUT(1)},
     {"Scatter", scatter_rows, 3, BY_ELEMENT, .constants = INPUT(1)},
     {"ScatterElements", scatter_rows, 3, BY_ELEMENT, INPUT(1), "no `reduction`"},

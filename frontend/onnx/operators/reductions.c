@@ -3,7 +3,6 @@
 #include "frontend/onnx/operators.h"
 
 enum {
-    MOST_PLACES = 2048, /* that fp16 tells apart */
     /* Variants that are no operation of the graph's. */
     SUM_OF_SQUARES = OP_COUNT,
     LOG_OF_SUM,
@@ -55,8 +54,8 @@ static struct onnx_value *place_of(struct importer *m, enum op extreme, struct o
                                    int axis, bool last)
 {
     int64_t size = x->shape.dim[axis];
-    if (x->varies && size > MOST_PLACES)
-        return onnx_refuse(m, "fp16 tells only %d places apart", MOST_PLACES);
+    if (x->varies && size > FP16_EXACT_INTEGERS)
+        return onnx_refuse(m, "fp16 tells only %d places apart", FP16_EXACT_INTEGERS);
     struct onnx_value *places = value_count_up(m, size, x->shape.rank - 1 - axis);
     struct onnx_value *hits = value_binary(m, OP_EQ, x, value_reduce(m, extreme, x, AXIS(axis), 0));
     struct onnx_value *none = new_scalar(m, ONNX_INT64, last ? 0 : (double)size - 1);
