@@ -59,11 +59,14 @@ def run():
 
 @pytest.fixture(scope="session")
 def checkpoint():
-    """checkpoint("owner/name") -> the folder with a Hugging Face model's weights and settings."""
+    """checkpoint("owner/name") -> the folder with a Hugging Face model's weights and settings.
 
-    def download(name):
+    A second argument names the files that hold the weights.
+    """
+
+    def download(name, weights="*.safetensors"):
         hub = pytest.importorskip("huggingface_hub")
-        patterns = ["*.safetensors", "*.json", "*.txt"]
+        patterns = [weights, "*.json", "*.txt"]
         try:
             return Path(hub.snapshot_download(name, allow_patterns=patterns))
         except Exception as error:  # each HTTP library has errors of its own
