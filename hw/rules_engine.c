@@ -96,8 +96,9 @@ static const uint32_t *check_unused_features(const struct rule_subject *s)
                    {&ne->palette, 0, !ne->implicit_kernel}, {&ne->mode_bit_18, 0, t->outputs_y > 1},
                    {&ne->feeds_queue, 0, t->ports[PORT_RESULT].l2.type == L2_QUEUED},
                    {&ne->kernel_reuse, 0, 0}, {&ne->has_matrix_bias, 0, 0},
-                   {&ne->has_scale_rows, 0, 0}, {&ne->matrix_bias, 0, 0}, {&ne->bias_shift, 0, 0},
-                   {&ne->scale_shift, 0, 0});
+                   {&ne->has_scale_rows, 0,
+                    !ne->implicit_kernel && (ne->palette || ne->kernel_format == FORMAT_INT8)},
+                   {&ne->matrix_bias, 0, 0}, {&ne->bias_shift, 0, 0}, {&ne->scale_shift, 0, 0});
 }
 
 static const uint32_t *check_chip_features(const struct rule_subject *s)
@@ -258,6 +259,7 @@ static const uint32_t *check_stream_sizes(const struct rule_subject *s)
     if (!reads_weights(t))
         return NULL;
     int64_t needed = t->ne.has_bias_rows ? BIAS_BYTES * (int64_t)t->out_channels : 0;
+    needed += t->ne.has_scale_rows ? SCALE_BYTES * (int64_t)t->out_channels : 0;
     enum weight_format format;
     if (!t->ne.implicit_kernel && !t->ne.sparse && task_weight_format(t, &format)) {
         int64_t inputs = t->ne.unicast ? t->ne.unicast_channels : t->in_channels;

@@ -1,6 +1,6 @@
-/* The layout of a core's weight stream: [table] then for each batch [biases] weights, with the
- * weights as [input][y][x][output]. The compiler's passes, the packer and the checks all take it
- * from here.
+/* The layout of a core's weight stream: [table] [palette] then for each batch [scales] [biases]
+ * weights, with the weights as [input][y][x][output]. The compiler's passes, the packer and the
+ * checks all take it from here.
  *
  * Whole rounds, and a last round of half the width, reproduce the hashes of Apple's constants.
  * Other widths follow allbilly/ane, whose whisper programs have batches of 14 and 10 channels.
@@ -26,6 +26,7 @@ struct kernel_layout task_kernel_layout(const struct chip *target, const struct 
         .sparse_mask_bits = ne->sparse ? target->sparse_mask_bits : 0,
         .format = task_weight_format(task, &format) ? format : WEIGHT_FP16,
         .small_source = ne->sparse && ne->small_source,
+        .scales = ne->has_scale_rows,
     };
 }
 
@@ -53,7 +54,8 @@ int sparse_tap(const struct kernel_layout *layout, int index)
 
 int64_t batch_head_bytes(const struct kernel_layout *layout, int64_t channels)
 {
-    return (layout->bias ? BIAS_BYTES * channels : 0) +
+    return (layout->scales ? SCALE_BYTES * channels : 0) +
+           (layout->bias ? BIAS_BYTES * channels : 0) +
            (layout->sparse_mask_bits ? SPARSE_COUNT_BYTES : 0);
 }
 
@@ -124,6 +126,7 @@ struct stream_batch stream_batch(const struct kernel_layout *layout, int core, i
     struct stream_batch last = group_batch(layout, core, count - 1);
     batch.first_channel += group * group_channels(layout);
     batch.offset += (layout->table ? TABLE_BYTES : 0) +
+                    weight_format_palette_bytes(layout->format) +
                     group * align_up(last.offset + last.bytes, DMA_ALIGNMENT);
     return batch;
 }

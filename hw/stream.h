@@ -15,6 +15,7 @@ struct kernel_layout {
     int64_t groups;       /* above 1: the outputs fall into that many, each dealt out by itself */
     enum weight_format format;
     bool small_source; /* of the sparse form only: it is for a task in small-source mode */
+    bool scales;       /* a row of scales heads each batch, before its biases */
 };
 
 /* The layout that a task with weights asks for. */
@@ -29,13 +30,13 @@ int64_t stream_bytes(const struct kernel_layout *layout, int core);
  */
 struct stream_batch {
     int64_t first_channel, channels;
-    int64_t offset, bytes; /* in the core's stream, bias row included */
+    int64_t offset, bytes; /* in the core's stream, its head included */
 };
 
 int64_t stream_batch_count(const struct kernel_layout *layout, int core);
 struct stream_batch stream_batch(const struct kernel_layout *layout, int core, int64_t index);
 
-/* What comes before a batch's weights: its biases, and the sparse form's count. */
+/* What comes before a batch's weights: its scales, its biases, and the sparse form's count. */
 int64_t batch_head_bytes(const struct kernel_layout *layout, int64_t channels);
 /* The weights of a batch for `inputs` of its input channels, with the sparse form's whole masks. */
 int64_t batch_weight_bytes(const struct kernel_layout *layout, int64_t channels, int64_t inputs);

@@ -107,11 +107,12 @@ struct port {
 enum ne_operation { NE_MAC = 0, NE_MULTIPLY = 2, NE_MAX = 3, NE_BYPASS = 4 };
 enum nonlinearity { NONLINEAR_NONE, NONLINEAR_RELU, NONLINEAR_TABLE };
 
-/* result = nonlinearity((operation + bias row + bias) * scale) */
+/* result = nonlinearity((operation + bias row + bias) * scale row * scale) */
 struct ne_config {
     uint32_t operation;       /* enum ne_operation */
     uint32_t implicit_kernel; /* no weights are read; under NE_MAC they are all 1 */
     uint32_t has_bias_rows, sparse;
+    uint32_t has_scale_rows; /* of compressed weights. On record only from H16, so inferred. */
     uint32_t nonlinearity;
     uint32_t bias, scale; /* fp16 bits */
     uint32_t cores_log2;
@@ -143,7 +144,7 @@ struct ne_config {
     uint32_t feeds_queue; /* the result is L2_QUEUED */
 
     /* Named in the public register map but set by no program on record; the rules refuse them. */
-    uint32_t kernel_reuse, has_matrix_bias, has_scale_rows;
+    uint32_t kernel_reuse, has_matrix_bias;
     uint32_t matrix_bias, bias_shift, scale_shift;
 };
 

@@ -6,8 +6,8 @@
 
 enum weight_format { WEIGHT_FP16, WEIGHT_INT8, WEIGHT_PALETTE4, WEIGHT_FORMAT_COUNT };
 
-/* A bias is an fp16 value whatever the weights are. */
-enum { BIAS_BYTES = 2 };
+/* A bias and a scale are fp16 values whatever the weights are. */
+enum { BIAS_BYTES = 2, SCALE_BYTES = 2 };
 
 /* What `count` weights take, in whole bytes. */
 int64_t weight_format_bytes(enum weight_format format, int64_t count);

@@ -73,6 +73,25 @@ VECTOR_CODE static inline int_part part_max(int_part a, int_part b)
     return (int_part)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
+/* For values from 0 to 65,535. */
+VECTOR_CODE static inline struct shorts shorts_from_parts(const int_part *parts)
+{
+    __m256i mixed = _mm256_packus_epi32((__m256i)parts[0], (__m256i)parts[1]);
+    return (struct shorts){_mm256_permute4x64_epi64(mixed, 0xd8)};
+}
+
+VECTOR_CODE static inline struct shorts shorts_or(struct shorts a, struct shorts b)
+{
+    return (struct shorts){a.all | b.all};
+}
+
+VECTOR_CODE static inline struct vector vector_from_int8(const void *from)
+{
+    __m128i bytes = _mm_loadu_si128(from);
+    return (struct vector){{_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes)),
+                            _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_srli_si128(bytes, 8)))}};
+}
+
 /* Within +-ceiling; a NaN becomes +ceiling. */
 VECTOR_CODE static inline struct vector vector_clamp(struct vector v, float ceiling)
 {
@@ -222,6 +241,26 @@ static inline float_part part_multiply_add(float_part a, float_part b, float_par
 static inline int_part part_max(int_part a, int_part b)
 {
     return vmaxq_s32(a, b);
+}
+
+static inline struct shorts shorts_from_parts(const int_part *parts)
+{
+    return (struct shorts){vqmovun_high_s32(vqmovun_s32(parts[0]), parts[1]),
+                           vqmovun_high_s32(vqmovun_s32(parts[2]), parts[3])};
+}
+
+static inline struct shorts shorts_or(struct shorts a, struct shorts b)
+{
+    return (struct shorts){a.low | b.low, a.high | b.high};
+}
+
+static inline struct vector vector_from_int8(const void *from)
+{
+    int8x16_t bytes = vld1q_s8(from);
+    int16x8_t low = vmovl_s8(vget_low_s8(bytes)), high = vmovl_high_s8(bytes);
+    return (struct vector){
+        {vcvtq_f32_s32(vmovl_s16(vget_low_s16(low))), vcvtq_f32_s32(vmovl_high_s16(low)),
+         vcvtq_f32_s32(vmovl_s16(vget_low_s16(high))), vcvtq_f32_s32(vmovl_high_s16(high))}};
 }
 
 static inline struct vector vector_clamp(struct vector v, float ceiling)

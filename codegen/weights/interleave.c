@@ -38,6 +38,24 @@ VECTOR_CODE static inline void transpose_tile(uint16_t *out, const uint16_t *in,
         shorts_store_apart(out + i * rows, out + (i + TILE_ROWS) * rows, b[i]);
 }
 
+/* Twice over does the same for four rows, and leaves two columns in each half. */
+VECTOR_CODE static void interleave_four(uint16_t *out, const uint16_t *in, int64_t columns)
+{
+    for (int64_t next_column = 0; next_column < columns; next_column += TILE_COLUMNS) {
+        int64_t column = min64(next_column, columns - TILE_COLUMNS);
+        struct shorts a[4];
+        for (int i = 0; i < 4; i++)
+            a[i] = shorts_load(in + i * columns + column);
+        struct shorts even[] = {shorts_zip_low(a[0], a[2]), shorts_zip_high(a[0], a[2])};
+        struct shorts odd[] = {shorts_zip_low(a[1], a[3]), shorts_zip_high(a[1], a[3])};
+        for (int i = 0; i < 2; i++) {
+            uint16_t *to = out + 4 * column + 16 * i;
+            shorts_store_apart(to, to + 32, shorts_zip_low(even[i], odd[i]));
+            shorts_store_apart(to + 8, to + 40, shorts_zip_high(even[i], odd[i]));
+        }
+    }
+}
+
 /* The last tile in either direction is moved back to overlap the one before it. */
 VECTOR_CODE static void interleave_tiles(uint16_t *out, const uint16_t *in, int64_t rows,
                                          int64_t columns)
@@ -59,6 +77,8 @@ void interleave(uint16_t *out, const uint16_t *in, int64_t rows, int64_t columns
 #ifdef VECTOR_CODE
     else if (rows >= TILE_ROWS && columns >= TILE_COLUMNS && vector_unit_present())
         interleave_tiles(out, in, rows, columns);
+    else if (rows == 4 && columns >= TILE_COLUMNS && vector_unit_present())
+        interleave_four(out, in, columns);
 #endif
     else
         interleave_plain(out, in, rows, columns);

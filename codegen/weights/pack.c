@@ -10,6 +10,7 @@
 
 #include <string.h>
 
+#include "codegen/weights/compress.h"
 #include "codegen/weights/interleave.h"
 #include "support/bytes.h"
 
@@ -235,6 +236,9 @@ bool packer_pack(const struct packer *packer, int64_t piece, struct pack_buffers
                  struct pack_sink sink, struct weights_fault *fault)
 {
     const struct weight_key *key = packer->key;
+    buffers->loss = (struct rounding_loss){0};
+    if (packer->batches_per_piece)
+        return compress_piece(packer, piece, buffers, sink, fault);
     if (key->kind == WEIGHT_KERNEL)
         return (packer->band_channels ? pack_tile : pack_run)(packer, piece, buffers, sink, fault);
     if (key->kind == WEIGHT_TABLE)
@@ -292,6 +296,10 @@ static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *
     int64_t taps = kernel_taps(layout);
     if (shape_elements(key->values->shape) != layout->out_channels * layout->in_channels * taps)
         return cannot_pack(key, "they are not as many as the kernel has", diag);
+    for (int core = 0; core < CORE_COUNT; core++)
+        packer->stream_offset[core + 1] = packer->stream_offset[core] + stream_bytes(layout, core);
+    if (layout->format != WEIGHT_FP16)
+        return compress_open(arena, packer) || cannot_pack(key, "their rows are too long", diag);
 
     struct stream_batch widest = stream_batch(layout, 0, 0);
     int64_t run_bytes = batch_weight_bytes(layout, widest.channels, INPUTS_PER_MASK_RUN);
@@ -307,11 +315,9 @@ static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *
         (PIECE_BYTES + PIECE_MARGIN_BYTES) /
         (batch_weight_bytes(layout, widest.channels, packer->inputs_per_unit) + head_bytes +
          TABLE_BYTES + DMA_ALIGNMENT);
-    for (int core = 0; core < CORE_COUNT; core++) {
+    for (int core = 0; core < CORE_COUNT; core++)
         packer->first_unit[core + 1] =
             packer->first_unit[core] + stream_batch_count(layout, core) * packer->units_per_batch;
-        packer->stream_offset[core + 1] = packer->stream_offset[core] + stream_bytes(layout, core);
-    }
     packer->piece_count =
         packer->band_channels
             ? ceil_div(layout->out_channels, packer->band_channels) * packer->units_per_batch

@@ -21,13 +21,18 @@ struct packer {
     const uint16_t *bias;
     int64_t inputs_per_unit, units_per_batch, units_per_piece;
     int64_t band_channels; /* not 0 if `values` is transposed: then a piece is a tile of it */
+    int64_t
+        batches_per_piece; /* not 0 if the kernel is compressed: then a piece is whole batches */
+    bool reads_at_once;    /* all of such a piece, as its file has it transposed */
     int64_t first_unit[CORE_COUNT + 1], stream_offset[CORE_COUNT + 1];
 };
 
 /* What one thread packs with. */
 struct pack_buffers {
     uint16_t values[TILE_BYTES / 2]; /* other pieces touch only PIECE_BYTES of this */
-    uint16_t piece[(PIECE_BYTES + PIECE_MARGIN_BYTES) / 2];
+    /* Only a compressed batch of long rows reaches past PIECE_BYTES and the margin in these. */
+    uint16_t piece[(TILE_BYTES / 2 + PIECE_MARGIN_BYTES) / 2], codes[TILE_BYTES / 4];
+    struct rounding_loss loss; /* of the last piece */
 };
 
 /* Opens the key's values until the arena ends. NULL after an error. */

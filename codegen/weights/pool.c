@@ -81,13 +81,13 @@ static bool same_layout(const struct kernel_layout *a, const struct kernel_layou
            a->kernel_height == b->kernel_height && a->kernel_width == b->kernel_width &&
            a->cores_log2 == b->cores_log2 && a->group_log2 == b->group_log2 && a->bias == b->bias &&
            a->table == b->table && a->sparse_mask_bits == b->sparse_mask_bits &&
-           a->small_source == b->small_source;
+           a->small_source == b->small_source && a->scales == b->scales;
 }
 
 bool weight_key_equal(const struct weight_key *a, const struct weight_key *b)
 {
     int budget = MOST_NODES_COMPARED;
-    return a->kind == b->kind && a->width == b->width &&
+    return a->kind == b->kind && a->width == b->width && a->factor == b->factor &&
            memcmp(a->table, b->table, TABLE_BYTES) == 0 && same_layout(&a->layout, &b->layout) &&
            same_constant(a->values, b->values, &budget) && same_constant(a->bias, b->bias, &budget);
 }
@@ -161,7 +161,8 @@ const struct packed_weight *weight_pool_get(struct weight_pool *pool, const stru
         if (weight_key_equal(&relatives->weights[i]->key, key))
             return relatives->weights[i];
     struct packed_weight *weight = NEW(pool->arena, struct packed_weight);
-    *weight = (struct packed_weight){*key, pool->count, weight_key_bytes(key)};
+    *weight = (struct packed_weight){*key, pool->count, weight_key_bytes(key),
+                                     NEW(pool->arena, struct rounding_loss)};
     PUSH(pool->arena, pool->weights, pool->count, weight);
     if (relatives && relatives->count < MOST_RELATIVES)
         PUSH(pool->arena, relatives->weights, relatives->count, weight);

@@ -23,6 +23,7 @@ struct weight_key {
     struct kernel_layout layout;
     uint16_t table[TABLE_BYTES / 2]; /* of a kernel, only if `layout.table` */
     int64_t width;                   /* 0: one row, not padded */
+    double factor;                   /* on a compressed kernel's results; it joins the scales */
 };
 
 int64_t weight_key_bytes(const struct weight_key *key);
@@ -33,10 +34,17 @@ bool weight_key_equal(const struct weight_key *a, const struct weight_key *b);
 /* Elements from one row of an image to the next. */
 int64_t weight_image_pitch(const struct weight_key *key);
 
+/* Sums of squares over a compressed kernel: of its weights, and of what rounding changed in them.
+ */
+struct rounding_loss {
+    double weights, errors;
+};
+
 struct packed_weight {
     struct weight_key key;
     size_t id; /* its index in the pool */
     int64_t bytes;
+    struct rounding_loss *loss; /* zeros until it is written */
 };
 
 struct weight_pool {

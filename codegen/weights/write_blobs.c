@@ -15,7 +15,9 @@ enum { BATCH_BYTES = 16 * 1024 * 1024, BATCH_BLOBS = 256, MOST_JOBS = 256 };
 
 struct job {
     const struct packer *packer;
-    int64_t piece, blob_offset;
+    const struct blob *blob;
+    int64_t piece;
+    struct rounding_loss loss;
 };
 
 struct worker {
@@ -62,13 +64,16 @@ static void do_job(void *context, int64_t index, int thread)
 {
     struct run *run = context;
     struct worker *worker = &run->workers[thread];
-    const struct job *job = &run->jobs[index];
-    struct destination to = {run, worker, job->blob_offset};
+    struct job *job = &run->jobs[index];
+    struct destination to = {run, worker, job->blob->offset};
     int64_t first_failed = run->first_failed_job;
-    if (index > first_failed || is_cancelled(run) ||
-        packer_pack(job->packer, job->piece, &worker->buffers, (struct pack_sink){put_in_file, &to},
-                    &worker->fault))
+    if (index > first_failed || is_cancelled(run))
         return;
+    if (packer_pack(job->packer, job->piece, &worker->buffers, (struct pack_sink){put_in_file, &to},
+                    &worker->fault)) {
+        job->loss = worker->buffers.loss;
+        return;
+    }
     worker->failed_job = index;
     while (index < first_failed &&
            !atomic_compare_exchange_weak(&run->first_failed_job, &first_failed, index))
@@ -78,6 +83,10 @@ static void do_job(void *context, int64_t index, int thread)
 static bool run_jobs(struct run *run, struct diag *diag)
 {
     pool_run(run->pool, run->job_count, do_job, run);
+    for (const struct job *job = run->jobs; job < run->jobs + run->job_count; job++) {
+        job->blob->weight->loss->weights += job->loss.weights;
+        job->blob->weight->loss->errors += job->loss.errors;
+    }
     run->job_count = 0;
     if (is_cancelled(run))
         return diag_error(diag, NULL, "interrupted");
@@ -108,7 +117,7 @@ static bool write_batch(struct arena *arena, struct run *run, const struct blob 
         for (int64_t piece = 0; piece < packer->piece_count; piece++) {
             if (run->job_count == MOST_JOBS && !run_jobs(run, diag))
                 return false;
-            run->jobs[run->job_count++] = (struct job){packer, piece, blob->offset};
+            run->jobs[run->job_count++] = (struct job){packer, blob, .piece = piece};
         }
     }
     return run_jobs(run, diag);

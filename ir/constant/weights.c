@@ -44,7 +44,7 @@ bool weights_read(const struct weights *weights, int64_t first, int64_t count, u
     struct constant_reading reading = {.halves = true};
     view_read(&weights->view, first, count, out, &reading);
     if (reading.error) {
-        *fault = (struct weights_fault){reading.error, first, reading.failed};
+        *fault = (struct weights_fault){reading.error, first, .source = reading.failed};
         return false;
     }
     for (int64_t i = 0; reading.suspect && i < count; i++) {
@@ -108,6 +108,11 @@ bool weights_report(const struct weights *weights, const struct weights_fault *f
 {
     if (fault->error)
         return view_report_error(weights->node, fault->source, fault->error, diag);
+    if (fault->of_scale)
+        return diag_error(diag, weights->node->layer->loc,
+                          "'%s' has weights too large to quantise: a row's scale is beyond the "
+                          "range of fp16; keep the layer in fp16 with --keep",
+                          weights->node->layer->name);
     struct fault_report report = {arena_create(), weights, fault->element, diag};
     if (!report.arena)
         return diag_error(diag, NULL, "out of memory");

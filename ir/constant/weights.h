@@ -20,6 +20,7 @@ struct weights_fault {
     int error;                   /* an errno from reading; 0 if a value is NaN or beyond fp16 */
     int64_t element;             /* which value, in the node's row-major order */
     const struct source *source; /* which could not be read */
+    bool of_scale;               /* the scale of that value's row is beyond fp16 */
 };
 
 /* Elements first to first + count in row-major order. Safe on any thread. */

@@ -131,6 +131,8 @@ static void convolve_few_pixels(const struct neural *ne, int64_t pixels)
             struct line line =
                 channels_at(ne, pixel, first, min64(outputs - first, MAX_LINE_LENGTH));
             float *values = product.sums + pixel * outputs + first;
+            for (int64_t i = 0; filters->scales && i < line.count; i++)
+                values[i] = no_nan(values[i] * filters->scales[first + i]);
             neural_finish_sums(ne, values, line.count);
             grid_store(ne->run->loops, ne->result, &line, values);
         }
@@ -306,6 +308,8 @@ static void store_column(const struct block *block, const struct span *span, int
     uint8_t halves[2 * SPAN_PANELS * LANES];
     for (int64_t panel = 0; panel < span->panels; panel++)
         ne->run->loops->read_sums(values + panel * LANES, &span->sums[panel][column]);
+    for (int64_t i = 0; ne->filters.scales && i < count; i++)
+        values[i] = no_nan(values[i] * ne->filters.scales[channel]);
     neural_finish_sums(ne, values, count);
     ne->run->loops->narrow(halves, values, span->panels * LANES);
 

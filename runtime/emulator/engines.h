@@ -11,6 +11,7 @@
 enum workspace {
     WORK_BATCHES,
     WORK_BIASES,
+    WORK_SCALES,
     WORK_EXPANDED,
     WORK_STRIPS,
     WORK_SUMS,

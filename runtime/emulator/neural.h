@@ -2,6 +2,7 @@
 #ifndef EMULATOR_NEURAL_H
 #define EMULATOR_NEURAL_H
 
+#include "hw/weight_format.h"
 #include "runtime/emulator/engines.h"
 #include "runtime/emulator/lookup.h"
 
@@ -27,6 +28,11 @@ struct filters {
     struct core_batch *batches; /* by rising channel */
     int64_t batch_count;
     float *biases; /* for each lane of each batch; zeros if the streams have none */
+    float *scales; /* likewise, but NULL if they have none */
+
+    enum weight_format format;
+    /* For each core's palette, the two halves that each byte of indices stands for. */
+    uint32_t pairs[CORE_COUNT][256];
 
     int64_t read_bytes[CORE_COUNT]; /* how far each stream has been read */
 };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/emulator/neural.h"
+#include "support/simd.h"
 
 enum { COUNT_BYTES = 3 };
 
@@ -76,13 +77,31 @@ static void list_taps(struct filters *filters, const struct task *task)
     }
 }
 
+/* A palette is 16 halves in a line of its own. The low four bits of a byte come first. */
+static bool read_palettes(struct neural *ne)
+{
+    for (int64_t core = 0; core < busy_cores(ne->task); core++) {
+        uint16_t entries[16];
+        const uint8_t *line = take(ne, core, DMA_ALIGNMENT);
+        if (!line)
+            return false;
+        memcpy(entries, line, sizeof entries);
+        for (int byte = 0; byte < 256; byte++)
+            ne->filters.pairs[core][byte] = entries[byte & 15] | (uint32_t)entries[byte >> 4] << 16;
+    }
+    return true;
+}
+
 bool neural_open_streams(struct neural *ne)
 {
     const struct task *task = ne->task;
     memset(ne->filters.read_bytes, 0, sizeof ne->filters.read_bytes);
     ne->filters.inputs = task->ne.unicast ? task->ne.unicast_channels : task->in_channels;
     list_taps(&ne->filters, task);
-    return task->ne.nonlinearity != NONLINEAR_TABLE || read_table(ne);
+    if (task->ne.implicit_kernel || !task_weight_format(task, &ne->filters.format))
+        ne->filters.format = WEIGHT_FP16;
+    return (task->ne.nonlinearity != NONLINEAR_TABLE || read_table(ne)) &&
+           (ne->filters.format != WEIGHT_PALETTE4 || read_palettes(ne));
 }
 
 /* Each mask is followed by a half for each of its set bits. A tap has a slot for each lane, and
@@ -131,6 +150,47 @@ static bool read_sparse(struct neural *ne, int64_t core, struct core_batch *batc
                      "the masks in core %" PRId64 "'s stream do not fit its count of bytes", core);
 }
 
+#ifdef VECTOR_CODE
+VECTOR_CODE static int64_t widen_vectors(uint8_t *rows, const uint8_t *bytes, int64_t count)
+{
+    int64_t i = 0;
+    for (; i + VECTOR_LANES <= count; i += VECTOR_LANES)
+        shorts_store(rows + 2 * i, vector_to_fp16(vector_from_int8(bytes + i)));
+    return i;
+}
+#endif
+
+/* The accumulator's range with integer weights is not known. The worse case is taken: it stays as
+ * it is for fp16, and a byte counts at face value. */
+static void widen_bytes(uint8_t *rows, const uint8_t *bytes, int64_t count)
+{
+    int64_t i = 0;
+#ifdef VECTOR_CODE
+    i = vector_unit_present() ? widen_vectors(rows, bytes, count) : 0;
+#endif
+    for (; i < count; i++)
+        memcpy(rows + 2 * i, &(uint16_t){fp16_from_float((int8_t)bytes[i])}, 2);
+}
+
+static bool read_codes(struct neural *ne, int64_t core, struct core_batch *batch, uint8_t *expanded)
+{
+    const struct filters *filters = &ne->filters;
+    int64_t row_count = filters->inputs * filters->stored_taps, count = row_count * batch->lanes;
+    int64_t bytes = filters->format == WEIGHT_INT8 ? count : ceil_div(count, 2);
+    const uint8_t *codes = take(ne, core, bytes);
+    if (!codes)
+        return false;
+    uint8_t *rows = expanded + 2 * row_count * batch->first_channel;
+    batch->rows = rows;
+    if (filters->format == WEIGHT_INT8)
+        widen_bytes(rows, codes, count);
+    else
+        for (int64_t i = 0; i < bytes;
+             i++) /* a spare half lands in the next batch, or the margin */
+            memcpy(rows + 4 * i, &filters->pairs[core][codes[i]], 4);
+    return true;
+}
+
 /* Whether the chip multiplies by the taps that pad the kernel is not known. */
 static bool padding_is_zero(const struct filters *filters, const struct core_batch *batch)
 {
@@ -157,6 +217,12 @@ static bool read_batch(struct neural *ne, int64_t core, struct core_batch *batch
 {
     const struct task *task = ne->task;
     struct filters *filters = &ne->filters;
+    if (task->ne.has_scale_rows) {
+        const uint8_t *row = take(ne, core, 2 * batch->lanes);
+        if (!row)
+            return false;
+        ne->run->loops->widen(filters->scales + batch->first_channel, row, batch->lanes);
+    }
     if (task->ne.has_bias_rows) {
         const uint8_t *row = take(ne, core, 2 * batch->lanes);
         if (!row)
@@ -166,6 +232,9 @@ static bool read_batch(struct neural *ne, int64_t core, struct core_batch *batch
     }
     if (task->ne.sparse) {
         if (!read_sparse(ne, core, batch, expanded))
+            return false;
+    } else if (filters->format != WEIGHT_FP16) {
+        if (!read_codes(ne, core, batch, expanded))
             return false;
     } else {
         batch->rows = take(ne, core, 2 * batch->lanes * filters->inputs * filters->stored_taps);
@@ -177,8 +246,8 @@ static bool read_batch(struct neural *ne, int64_t core, struct core_batch *batch
                      "the stream has a weight where the kernel has only padding");
 }
 
-/* Room for sparse weights in the dense form. The streams must at least hold the masks, which
- * keeps a small program from asking for a great deal of memory. */
+/* Room for sparse or compressed weights as dense halves. The streams must hold a bit for each,
+ * which keeps a small program from asking for a great deal of memory. */
 static uint8_t *room_to_expand(struct neural *ne)
 {
     const struct task *task = ne->task;
@@ -209,8 +278,11 @@ bool neural_read_filters(struct neural *ne)
         machine_workspace(machine, WORK_BATCHES, most_batches * (int64_t)sizeof(struct core_batch));
     filters->biases =
         memset(machine_workspace(machine, WORK_BIASES, bias_bytes), 0, (size_t)bias_bytes);
-    uint8_t *expanded = task->ne.sparse ? room_to_expand(ne) : NULL;
-    if (task->ne.sparse && !expanded)
+    filters->scales =
+        task->ne.has_scale_rows ? machine_workspace(machine, WORK_SCALES, bias_bytes) : NULL;
+    bool expands = task->ne.sparse || filters->format != WEIGHT_FP16;
+    uint8_t *expanded = expands ? room_to_expand(ne) : NULL;
+    if (expands && !expanded)
         return false;
 
     filters->batch_count = 0;

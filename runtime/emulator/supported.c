@@ -100,10 +100,16 @@ static bool check_with_weights(const struct job *job, const struct task *task)
 {
     const struct ne_config *ne = &task->ne;
     int64_t round_channels = INT64_C(1) << (ne->cores_log2 + ne->group_log2);
+    bool compressed = ne->palette || ne->kernel_format != FORMAT_FP16;
     const struct demand demands[] = {
-        {ne->kernel_format == FORMAT_FP16, &ne->kernel_format,
-         "the emulator reads fp16 weights only"},
-        {!ne->palette, &ne->palette, "the emulator reads no palette"},
+        {!compressed || (!ne->sparse && task->stride_x == 1 && task->outputs_x == 1),
+         &ne->kernel_format, "compressed weights are on record only as a dense kernel at stride 1"},
+        {!ne->palette || ne->nonlinearity != NONLINEAR_TABLE || task->kernel.table_enabled,
+         &ne->palette, "whether a table or a palette comes first in a stream is not known"},
+        {!ne->palette || task->groups == 1, &ne->palette,
+         "whether each group has its own palette is not known"},
+        {!ne->has_scale_rows || (ne->scale == FP16_ONE && ne->bias == 0), &ne->has_scale_rows,
+         "whether the task's own scale and bias count beside scale rows is not known"},
         {task->outputs_x == 1 || ne->unicast, &task->outputs_x,
          "two outputs a step are on record for depthwise layers only"},
         {!ne->unicast || ne->group_log2 == 0, &ne->group_log2,

@@ -63,17 +63,21 @@ static void kernels_of_any_shape(void **state)
 static void passes_larger_than_a_piece(void **state)
 {
     check_kernel(
-        *state, (struct kernel_layout){19, 65536, 1, 1, 0, 4, true, true, 0, 1, WEIGHT_FP16, false},
+        *state,
+        (struct kernel_layout){19, 65536, 1, 1, 0, 4, true, true, 0, 1, WEIGHT_FP16, false, false},
         1);
     check_kernel(
-        *state, (struct kernel_layout){75, 1021, 3, 3, 1, 5, true, false, 0, 1, WEIGHT_FP16, false},
+        *state,
+        (struct kernel_layout){75, 1021, 3, 3, 1, 5, true, false, 0, 1, WEIGHT_FP16, false, false},
         2);
     check_kernel(
-        *state, (struct kernel_layout){37, 1021, 3, 3, 0, 5, true, true, 16, 1, WEIGHT_FP16, false},
+        *state,
+        (struct kernel_layout){37, 1021, 3, 3, 0, 5, true, true, 16, 1, WEIGHT_FP16, false, false},
         3);
     check_kernel(
         *state,
-        (struct kernel_layout){3, 40001, 1, 1, 1, 0, false, false, 8, 1, WEIGHT_FP16, false}, 4);
+        (struct kernel_layout){3, 40001, 1, 1, 1, 0, false, false, 8, 1, WEIGHT_FP16, false, false},
+        4);
 }
 
 static struct node *apply(struct graph *graph, enum op op, struct node *input, struct attrs attrs)
@@ -120,16 +124,20 @@ static void check_transposed(struct fixture *f, struct kernel_layout layout, int
 static void transposed_matrices_are_read_in_tiles(void **state)
 {
     check_transposed(
-        *state, (struct kernel_layout){2309, 523, 1, 1, 4, 4, true, true, 0, 1, WEIGHT_FP16, false},
+        *state,
+        (struct kernel_layout){2309, 523, 1, 1, 4, 4, true, true, 0, 1, WEIGHT_FP16, false, false},
         0);
+    check_transposed(*state,
+                     (struct kernel_layout){2053, 600, 1, 1, 4, 5, false, false, 0, 1, WEIGHT_FP16,
+                                            false, false},
+                     2);
     check_transposed(
         *state,
-        (struct kernel_layout){2053, 600, 1, 1, 4, 5, false, false, 0, 1, WEIGHT_FP16, false}, 2);
-    check_transposed(
-        *state, (struct kernel_layout){5, 70001, 1, 1, 3, 0, true, false, 0, 1, WEIGHT_FP16, false},
+        (struct kernel_layout){5, 70001, 1, 1, 3, 0, true, false, 0, 1, WEIGHT_FP16, false, false},
         1);
     check_transposed(
-        *state, (struct kernel_layout){37, 21, 1, 3, 2, 2, true, false, 16, 1, WEIGHT_FP16, false},
+        *state,
+        (struct kernel_layout){37, 21, 1, 3, 2, 2, true, false, 16, 1, WEIGHT_FP16, false, false},
         2);
 }
 
@@ -156,10 +164,11 @@ static void a_bias_that_is_no_number_is_named(void **state)
 {
     struct fixture *f = *state;
     const uint16_t halves[] = {FP16_ONE, 0x7e00};
-    struct weight_key key = {.kind = WEIGHT_KERNEL,
-                             .values = halves_constant(f, "w", halves_random(f->arena, 2, 1), 2),
-                             .bias = halves_constant(f, "proj.bias", halves, 2),
-                             .layout = {2, 1, 1, 1, 1, 0, true, false, 0, 1, WEIGHT_FP16, false}};
+    struct weight_key key = {
+        .kind = WEIGHT_KERNEL,
+        .values = halves_constant(f, "w", halves_random(f->arena, 2, 1), 2),
+        .bias = halves_constant(f, "proj.bias", halves, 2),
+        .layout = {2, 1, 1, 1, 1, 0, true, false, 0, 1, WEIGHT_FP16, false, false}};
     assert_null(weight_pack(f->arena, &key, &f->diag));
     assert_contains(f->messages, "proj.bias");
 }

@@ -24,7 +24,8 @@ static void add_program(struct fixture *f, struct plan *plan, int64_t inputs)
     sample_move(task, PORT_RESULT, first_slot + 1, 0);
     tasks_complete(model->target, task, 1);
 
-    struct kernel_layout layout = {300, inputs, 1, 1, 4, 3, false, false, 0, 1, WEIGHT_FP16, false};
+    struct kernel_layout layout = {300,   inputs, 1, 1,           4,     3,    false,
+                                   false, 0,      1, WEIGHT_FP16, false, false};
     const struct node *values =
         halves_constant(f, "weights", halves_random(f->arena, 300 * inputs, 1), 300 * inputs);
     struct blob *blob = NEW(f->arena, struct blob);

@@ -4,8 +4,8 @@
 
 static struct kernel_layout matrix(int64_t outputs, int64_t inputs, int group_log2)
 {
-    return (struct kernel_layout){outputs, inputs, 1, 1, 4,           group_log2,
-                                  false,   false,  0, 1, WEIGHT_FP16, false};
+    return (struct kernel_layout){outputs, inputs, 1, 1,           4,     group_log2, false,
+                                  false,   0,      1, WEIGHT_FP16, false, false};
 }
 
 static void every_channel_is_dealt_once_and_in_order(void **state)
