@@ -1,9 +1,9 @@
-"""Decodes one model on the emulator and with llama.cpp: see docs/internals/performance.md.
+"""Runs one model on the emulator and with llama.cpp: see docs/internals/performance.md.
 
     python3 benchmarks/decode_speed.py --build build --llama-bench PREFIX/bin/llama-bench
 
-Needs the gguf, huggingface_hub, safetensors and torch packages. Exits 1 if the emulator has less
-than half of llama.cpp's speed.
+Needs the gguf, huggingface_hub, safetensors and torch packages. Exits 1 if the emulator decodes at
+less than half of llama.cpp's speed, or takes a prompt at less than three times that of its steps.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import gguf
@@ -22,6 +23,7 @@ import huggingface_hub
 from safetensors.torch import load_file
 
 LEAST_RATIO = 0.5
+LEAST_GAIN = 3
 TARGETS = ("m1", "m3")
 
 
@@ -57,10 +59,12 @@ def write_gguf(checkpoint: Path, path: Path) -> None:
     writer.close()
 
 
-def llama_rate(program: Path, model: Path, tokens: int, threads: int) -> float:
-    command = [str(program), "-m", str(model), "-p", "0", "-n", str(tokens), "-t", str(threads)]
-    report = subprocess.run([*command, "-r", "1", "-o", "json"], check=True, capture_output=True)
-    return float(json.loads(report.stdout)[0]["avg_ts"])
+def llama_rates(program: Path, model: Path, args: argparse.Namespace) -> dict[str, float]:
+    command = [program, "-m", model, "-p", args.prompt, "-n", args.tokens, "-t", args.threads]
+    command += ["-r", 1, "-o", "json"]
+    report = subprocess.run([*map(str, command)], check=True, capture_output=True)
+    prompt, decoding = json.loads(report.stdout)
+    return {"prompt": prompt["avg_ts"], "decoding": decoding["avg_ts"]}
 
 
 class Options(ctypes.Structure):
@@ -77,8 +81,8 @@ class Options(ctypes.Structure):
     )
 
 
-def emulator_rate(library: ctypes.CDLL, path: Path, tokens: int, threads: int) -> float:
-    """Greedy decoding from an empty cache, after one step to warm up, as llama-bench has."""
+def emulator_rates(library: ctypes.CDLL, path: Path, args: argparse.Namespace) -> dict[str, float]:
+    """Each starts from an empty cache, after a run to warm up, as llama-bench has."""
     library.ane_error.restype = ctypes.c_char_p
     library.ane_best_token.restype = ctypes.c_int64
     model = ctypes.c_void_p()
@@ -87,18 +91,33 @@ def emulator_rate(library: ctypes.CDLL, path: Path, tokens: int, threads: int) -
         if status != 0:
             sys.exit(library.ane_error(model).decode())
 
-    options = Options(ctypes.sizeof(Options), b"emulator", threads)
+    options = Options(ctypes.sizeof(Options), b"emulator", args.threads)
     check(library.ane_open(os.fsencode(path), ctypes.byref(options), ctypes.byref(model)))
-    token = 1
-    check(library.ane_decode(model, ctypes.c_int64(token)))
-    check(library.ane_reset(model))
-    start = time.perf_counter()
-    for _ in range(tokens):
-        check(library.ane_decode(model, ctypes.c_int64(token)))
-        token = library.ane_best_token(model)
-    seconds = time.perf_counter() - start
+    prompt = (ctypes.c_int64 * args.prompt)(*range(1, args.prompt + 1))
+
+    def prefill() -> None:
+        check(library.ane_prefill(model, prompt, ctypes.c_size_t(args.prompt)))
+
+    def step_through() -> None:
+        for token in prompt:
+            check(library.ane_decode(model, ctypes.c_int64(token)))
+
+    def decode() -> None:
+        token = 1
+        for _ in range(args.tokens):
+            check(library.ane_decode(model, ctypes.c_int64(token)))
+            token = library.ane_best_token(model)
+
+    def rate(work: Callable[[], None]) -> float:
+        check(library.ane_reset(model))
+        start = time.perf_counter()
+        work()
+        return int(library.ane_position(model)) / (time.perf_counter() - start)
+
+    prefill()
+    rates = {"prompt": rate(prefill), "decoding": rate(decode), "by steps": rate(step_through)}
     library.ane_close(model)
-    return tokens / seconds
+    return rates
 
 
 def main() -> int:
@@ -106,6 +125,7 @@ def main() -> int:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--llama-bench", type=Path, default=Path("llama-bench"))
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--prompt", type=int, default=512)
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=5)
@@ -114,31 +134,36 @@ def main() -> int:
     checkpoint = Path(huggingface_hub.snapshot_download(args.model, allow_patterns=files))
     library = ctypes.CDLL(str(next(args.build.resolve().rglob("libane_rt.so"))))
 
-    rates: dict[str, list[float]] = {name: [] for name in ("llama.cpp", *TARGETS)}
+    runs: dict[str, list[dict[str, float]]] = {name: [] for name in ("llama.cpp", *TARGETS)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_gguf(checkpoint, folder / "model.gguf")
         for target in TARGETS:
             output = folder / f"{target}.hwx"
             command = [args.build / "bin/anecc", checkpoint, "--target", target, "-q", "-o", output]
+            command += ["--context", str(max(args.prompt, args.tokens))]
             subprocess.run(command, check=True)
         os.sync()
         for _ in range(args.rounds):
-            work = (args.tokens, args.threads)
-            rates["llama.cpp"].append(llama_rate(args.llama_bench, folder / "model.gguf", *work))
+            runs["llama.cpp"].append(llama_rates(args.llama_bench, folder / "model.gguf", args))
             for target in TARGETS:
-                rates[target].append(emulator_rate(library, folder / f"{target}.hwx", *work))
+                runs[target].append(emulator_rates(library, folder / f"{target}.hwx", args))
 
-    print(f"{args.model}, {args.tokens} tokens, {args.threads} threads, {args.rounds} rounds")
-    ratios = {name: statistics.median(rates[name]) for name in rates}
-    for name, runs in rates.items():
-        ratios[name] /= statistics.median(rates["llama.cpp"])
-        label = name if name == "llama.cpp" else f"emulator, {name}"
-        print(
-            f"  {label}: median {statistics.median(runs):.1f} tokens a second "
-            f"({min(runs):.1f} to {max(runs):.1f}), {ratios[name]:.2f} of llama.cpp"
-        )
-    return 0 if min(ratios.values()) >= LEAST_RATIO else 1
+    def median(name: str, work: str) -> float:
+        return statistics.median(run[work] for run in runs[name])
+
+    print(f"{args.model}, {args.threads} threads, medians of {args.rounds} rounds")
+    for work, count in (("prompt", args.prompt), ("decoding", args.tokens)):
+        print(f"{work}, {count} tokens: llama.cpp takes {median('llama.cpp', work):.1f} a second")
+        for target in TARGETS:
+            rate, ratio = median(target, work), median(target, work) / median("llama.cpp", work)
+            print(f"  emulator, {target}: {rate:.1f} a second, {ratio:.2f} of llama.cpp")
+    gains = {target: median(target, "prompt") / median(target, "by steps") for target in TARGETS}
+    for target, gain in gains.items():
+        print(f"prefill on the emulator, {target}: {gain:.1f} times as fast as token by token")
+    slowest = min(median(target, "decoding") for target in TARGETS)
+    met = slowest >= LEAST_RATIO * median("llama.cpp", "decoding")
+    return 0 if met and min(gains.values()) >= LEAST_GAIN else 1
 
 
 if __name__ == "__main__":

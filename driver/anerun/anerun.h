@@ -80,10 +80,16 @@ bool check_expected(struct session *s, const struct expectation *e, const uint16
 void list_tensors(struct session *s);
 /* One for each --expect; NULL after an error. A decoder's may have a row for each token. */
 struct expectation *load_expectations(struct session *s);
+/* One for each --output, refused now if it could not be written later; NULL after an error. */
+struct binding *plan_outputs(struct session *s, const struct expectation *expected);
+bool write_outputs(struct session *s, struct binding *outputs);
+/* NULL after an error. */
+uint16_t *read_output(struct session *s, const ane_tensor *tensor);
 bool run_graph(struct session *s);
 
 /* decoder.c */
 
+const ane_tensor *logits_tensor(const ane_model *model);
 bool run_decoder(struct session *s);
 
 /* compare.c: runs the emulator and then the engine on the inputs that s->model holds. */

@@ -46,7 +46,7 @@ static bool take_tokens(struct session *s, const int64_t *tokens, size_t count)
            check_overflow(s, when);
 }
 
-static const ane_tensor *logits_tensor(const ane_model *model)
+const ane_tensor *logits_tensor(const ane_model *model)
 {
     size_t i = 0;
     while (ane_tensor_at(model, i)->role != ANE_OUTPUT)
@@ -125,11 +125,27 @@ static bool generate(struct session *s)
     return going && flush_results(s);
 }
 
+/* For each --expect: the last rows of the prompt's logits, or a tapped layer as it is now. */
+static const uint16_t **results_to_check(struct session *s, const struct expectation *expected,
+                                         const uint16_t *logits_end)
+{
+    const uint16_t **results = NEW_ARRAY(s->arena, const uint16_t *, s->request.expected_count);
+    for (size_t i = 0; i < s->request.expected_count; i++) {
+        const ane_tensor *tensor = ane_find_output(s->model, expected[i].name);
+        results[i] = tensor == logits_tensor(s->model) ? logits_end - expected[i].count
+                                                       : read_output(s, tensor);
+        if (!results[i])
+            return NULL;
+    }
+    return results;
+}
+
 bool run_decoder(struct session *s)
 {
     const char *path = s->request.logits_path, *next_path = s->request.next_logits_path;
     const struct expectation *expected = check_tokens(s) ? load_expectations(s) : NULL;
-    if (!expected || (path && !check_output(s, path)) || (next_path && !check_output(s, next_path)))
+    struct binding *outputs = expected ? plan_outputs(s, expected) : NULL;
+    if (!outputs || (path && !check_output(s, path)) || (next_path && !check_output(s, next_path)))
         return false;
     if (path && next_path && path_same_file(s->arena, path, next_path))
         return diag_error(&s->diag, NULL, "--logits and --next-logits name the same file");
@@ -138,18 +154,22 @@ bool run_decoder(struct session *s)
         return decode_and_compare(s);
     size_t rows = path ? s->request.token_count : 1;
     for (size_t i = 0; i < s->request.expected_count; i++)
-        rows = expected[i].count > ane_vocabulary(s->model) ? s->request.token_count : rows;
+        if (expected[i].count > ane_find_output(s->model, expected[i].name)->count)
+            rows = s->request.token_count;
     uint16_t *logits = NEW_ARRAY(s->arena, uint16_t, rows * ane_vocabulary(s->model));
     double start = seconds_now();
-    if (!take_prompt(s, logits, rows) || !generate(s))
+    if (!take_prompt(s, logits, rows))
+        return false;
+    const uint16_t *end = logits + rows * ane_vocabulary(s->model);
+    const uint16_t **results = results_to_check(s, expected, end);
+    if (!results || !write_outputs(s, outputs) || !generate(s))
         return false;
     report_speed(s, ane_position(s->model), "token", seconds_now() - start);
     if (s->request.options.find_overflow)
         diag_note(&s->diag, NULL, "no layer overflows");
-    const uint16_t *end = logits + rows * ane_vocabulary(s->model);
     bool met = save_logits(s, path, logits, rows) &&
                save_logits(s, next_path, end - ane_vocabulary(s->model), 1);
     for (size_t i = 0; met && i < s->request.expected_count; i++)
-        met = check_expected(s, &expected[i], end - expected[i].count);
+        met = check_expected(s, &expected[i], results[i]);
     return met;
 }

@@ -131,10 +131,15 @@ static bool load_expectation(struct session *s, const struct binding *given, str
 {
     const struct request *request = &s->request;
     const struct npy *npy = npy_open(s->arena, given->path, NULL, &s->diag);
-    if (!npy || (request->logits_path && !check_not_input(s, request->logits_path, given->path)))
+    const char *written[] = {request->logits_path, request->next_logits_path};
+    for (size_t i = 0; npy && i < COUNT_OF(written); i++)
+        if (written[i] && !check_not_input(s, written[i], given->path))
+            return false;
+    if (!npy)
         return false;
     ane_tensor wanted = *given->tensor;
-    if (request->token_count > 0 && !shape_fits(npy, &wanted)) {
+    if (request->token_count > 0 && given->tensor == logits_tensor(s->model) &&
+        !shape_fits(npy, &wanted)) {
         wanted.shape[0] = (int64_t)request->token_count;
         wanted.count *= request->token_count;
     }
@@ -216,13 +221,20 @@ static bool check_outputs(struct session *s, const struct binding *outputs,
         for (size_t j = 0; j < s->request.expected_count; j++)
             if (!check_not_input(s, outputs[i].path, expected[j].path))
                 return false;
-        for (size_t j = 0; j < s->request.input_count; j++)
+        for (size_t j = 0; inputs && j < s->request.input_count; j++)
             if (!check_not_input(s, outputs[i].path, inputs[j].path))
                 return false;
         if (!check_output(s, outputs[i].path))
             return false;
     }
     return true;
+}
+
+struct binding *plan_outputs(struct session *s, const struct expectation *expected)
+{
+    struct binding *outputs =
+        parse_bindings(s, s->request.outputs, s->request.output_count, ANE_OUTPUT, "/dev/stdout");
+    return outputs && check_outputs(s, outputs, NULL, expected) ? outputs : NULL;
 }
 
 static bool open_outputs(struct session *s, struct binding *outputs)
@@ -239,7 +251,7 @@ static bool open_outputs(struct session *s, struct binding *outputs)
     return true;
 }
 
-static uint16_t *read_output(struct session *s, const ane_tensor *tensor)
+uint16_t *read_output(struct session *s, const ane_tensor *tensor)
 {
     uint16_t *halves = NEW_ARRAY(s->arena, uint16_t, tensor->count);
     if (ane_read_fp16(s->model, tensor, halves, tensor->count) != 0) {
@@ -266,6 +278,11 @@ static bool save_outputs(struct session *s, const struct binding *outputs)
         if (!output_commit(outputs[i].output, &s->diag))
             return false;
     return true;
+}
+
+bool write_outputs(struct session *s, struct binding *outputs)
+{
+    return open_outputs(s, outputs) && save_outputs(s, outputs);
 }
 
 static bool show_outputs(struct session *s)
@@ -322,6 +339,6 @@ bool run_graph(struct session *s)
     begin_running(s);
     if (!fill_inputs(s, inputs) || interrupt_was_caught())
         return false;
-    return (request->compare ? run_and_compare(s) : run_once(s)) && open_outputs(s, outputs) &&
-           save_outputs(s, outputs) && check_expectations(s, expected);
+    return (request->compare ? run_and_compare(s) : run_once(s)) && write_outputs(s, outputs) &&
+           check_expectations(s, expected);
 }

@@ -194,7 +194,7 @@ static bool take_valued_option(struct session *s, int letter, const char *value)
 static bool check_request(struct session *s)
 {
     const struct request *request = &s->request;
-    bool uses_tensors = request->input_count || request->output_count || request->random_inputs;
+    bool uses_tensors = request->input_count || request->random_inputs;
     bool needs_tokens = request->generate >= 0 || request->logits_path ||
                         request->next_logits_path || request->ignore_end;
     if (!request->model_path)
@@ -203,12 +203,13 @@ static bool check_request(struct session *s)
         return diag_error(&s->diag, NULL,
                           "--generate, --logits, --next-logits and --ignore-eos need --tokens");
     if (uses_tensors && request->token_count)
-        return diag_error(&s->diag, NULL,
-                          "--tokens does not go with --input, --output or --random-inputs");
+        return diag_error(&s->diag, NULL, "--tokens does not go with --input or --random-inputs");
     if (request->compare && needs_tokens)
         return diag_error(
             &s->diag, NULL,
             "--compare does not go with --generate, --logits, --next-logits or --ignore-eos");
+    if (request->compare && request->token_count && request->output_count)
+        return diag_error(&s->diag, NULL, "--compare of a decoder does not go with --output");
     if (request->seed && !request->random_inputs)
         return diag_error(&s->diag, NULL, "--seed needs --random-inputs");
     if (request->compare && request->expected_count)

@@ -49,7 +49,7 @@ endfunction()
 function(anecc_add_model name)
   set(read SOURCE WEIGHTS FAMILY BASELINE)
   set(written OUTPUT REPORT)
-  set(plain TARGET ALIAS ACTIVATIONS NORMS CONTEXT TOLERANCE)
+  set(plain TARGET ALIAS ACTIVATIONS NORMS CONTEXT PREFILL TOLERANCE)
   cmake_parse_arguments(PARSE_ARGV 1 arg EXCLUDE_FROM_ALL "${read};${written};${plain}"
                         "DEFINES;SHAPES;OPTIONS;DEPENDS")
   _anecc_check_arguments(anecc_add_model SOURCE)

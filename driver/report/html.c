@@ -79,6 +79,9 @@ static void put_heading(struct text *out, const struct report *report)
         affected += report->layers[i].unfixed.tasks_in_notch > 0;
     put_time_figure(out, report, report->cost.total_us, "estimated, as compiled");
     put_time_figure(out, report, report->unfixed.total_us, "estimated, without the pass");
+    if (model->context > 0)
+        put_figure(out, format_time(arena, report->first_token_us),
+                   "estimated, to the first token after a prompt that fills the context");
     put_figure(out, format_bytes(arena, report->cost.weight_bytes),
                model->context > 0 ? "of weights streamed a token" : "of weights streamed a run");
     put_figure(out, arena_printf(arena, "%zu of %zu", affected, report->layer_count),

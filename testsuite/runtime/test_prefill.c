@@ -87,11 +87,25 @@ static void programs_are_cut_at_the_same_weights(void **state)
                "anerun --device emulator m.hwx" TOKENS "--expect steps.npy --window 1900K");
 }
 
+static void a_tap_gives_the_last_token_of_the_prompt(void **state)
+{
+    struct fixture *f = *state;
+    write_model(f, "h = tanh(h, name=\"seen\")");
+    assert_run(f, 0, "", "anecc m.ang -o steps.hwx --context 24 --tap seen --prefill 0");
+    assert_run(f, 0, "", "anecc m.ang -o m.hwx --context 24 --tap seen --prefill 8");
+    assert_run(f, 0, "", RUN "steps.hwx" TOKENS "--output seen=seen.npy --generate 3");
+    assert_run(f, 0, "", RUN "m.hwx" TOKENS "--expect seen=seen.npy");
+    assert_run(f, 1, "'seen'", RUN "m.hwx --tokens 3,1 --expect seen=seen.npy");
+    assert_run(f, 1, "overwrite",
+               RUN "m.hwx --tokens 3 --expect seen=seen.npy --next-logits seen.npy");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(any_operation_gains_rows),
         TEST(a_family_without_a_spare_axis_gets_a_note),
+        TEST(a_tap_gives_the_last_token_of_the_prompt),
         TEST(long_chunks_share_the_weights),
         TEST(programs_are_cut_at_the_same_weights),
     };
