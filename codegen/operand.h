@@ -50,6 +50,7 @@ struct buffer {
     struct {
         bool resident;
         int64_t address, line_bytes, row_lines, row_padding;
+        int64_t moved_bytes; /* by all its steps, were it in memory */
     } l2;
 
     /* Written by schedule/scratch.c, for a temporary that is not resident. */

@@ -1,5 +1,6 @@
 /* L2 allocation: first fit, in order of worth, as Apple's programs suggest. A buffer is refused
- * if some step in its life would then have no room for its streams. */
+ * if some step in its life would then have no room for its streams. If any is, the buffers are also
+ * placed with the busiest first, and the way that saves more traffic stands. */
 #include "codegen/schedule/l2.h"
 
 #include <stdlib.h>
@@ -8,10 +9,16 @@
 
 /* Apple's longest run without a switch point is 61 tasks, in ResNet-50. */
 enum { STRETCH_STEPS = 61 };
+/* When L2 is short, small buffers go first and lowest, where they split no large gap. Then come
+ * the fleeting ones, which a chain of steps hands on, and then the lasting ones. */
+enum { SMALL_BYTES = 32 * 1024, FLEETING_STEPS = 12 };
+enum { RANK_SMALL, RANK_FLEETING, RANK_LASTING };
 
 struct allocator {
     const struct step_list *list;
     struct step_range range;
+    struct arena *arena;
+    size_t *stretches;       /* for each step of the range, the first of its stretch */
     struct buffer **buffers; /* the candidates */
     size_t buffer_count;
 };
@@ -82,14 +89,47 @@ static void shape_for(const struct step *step, const struct operand *operand)
         is_narrow_image ? padded_row_stride(&step->task, row_bytes) - row_bytes : 0;
 }
 
-/* Whether L2 can carry data from one step to another. Where a switch loses it, nothing is carried
- * from one stretch of steps to the next, so that each ends in a switch point. */
+/* How the bytes that could be carried from one step to the next change at each step. */
+static int64_t *find_carried_changes(const struct allocator *a)
+{
+    int64_t *changes = NEW_ARRAY(a->arena, int64_t, a->range.end - a->range.first + 1);
+    for (size_t i = a->range.first; i < a->range.end; i++) {
+        const struct buffer *buffer = a->list->steps[i]->operands[PORT_RESULT].buffer;
+        if (buffer->kind != BUFFER_TEMPORARY || buffer->memory_only || buffer->life.first != i ||
+            buffer->life.last >= a->range.end || buffer->life.last - i > STRETCH_STEPS / 2 ||
+            buffer_bytes(buffer) > L2_BYTES)
+            continue;
+        changes[i + 1 - a->range.first] += buffer_bytes(buffer);
+        changes[buffer->life.last + 1 - a->range.first] -= buffer_bytes(buffer);
+    }
+    return changes;
+}
+
+/* Where a switch loses L2, nothing is carried from one stretch of steps to the next, so that each
+ * ends in a switch point. A stretch ends in its second half, where the least would be carried. */
+static void find_stretches(struct allocator *a)
+{
+    size_t count = a->range.end - a->range.first;
+    a->stretches = NEW_ARRAY(a->arena, size_t, count);
+    if (a->list->target->ordering.switches != SWITCH_AT_POINTS)
+        return;
+    int64_t *carried = find_carried_changes(a);
+    for (size_t i = 1; i < count; i++)
+        carried[i] += carried[i - 1];
+    for (size_t first = 0, end; first < count; first = end) {
+        end = first + STRETCH_STEPS;
+        for (size_t i = end - 1; end < count && i > first + STRETCH_STEPS / 2; i--)
+            end = carried[i] < carried[end] ? i : end;
+        for (size_t i = first; i < end && i < count; i++)
+            a->stretches[i] = first;
+    }
+}
+
+/* Whether L2 can carry data from one step to another. */
 static bool can_carry(const struct allocator *a, size_t first, size_t last)
 {
-    if (first < a->range.first || last >= a->range.end)
-        return false;
-    return a->list->target->ordering.switches != SWITCH_AT_POINTS ||
-           (first - a->range.first) / STRETCH_STEPS == (last - a->range.first) / STRETCH_STEPS;
+    return first >= a->range.first && last < a->range.end &&
+           a->stretches[first - a->range.first] == a->stretches[last - a->range.first];
 }
 
 static bool is_candidate(const struct allocator *a, const struct buffer *buffer)
@@ -108,7 +148,8 @@ static void find_candidates(struct allocator *a)
             if (!is_candidate(a, operand->buffer))
                 continue;
             if (!operand->buffer->l2.line_bytes)
-                PUSH(a->list->arena, a->buffers, a->buffer_count, operand->buffer);
+                PUSH(a->arena, a->buffers, a->buffer_count, operand->buffer);
+            operand->buffer->l2.moved_bytes += ELEMENT_BYTES * operand_elements(operand);
             shape_for(step, operand);
         }
     }
@@ -170,6 +211,80 @@ static int by_worth(const void *left, const void *right)
     return compare((int64_t)a->life.first, (int64_t)b->life.first); /* a step writes one buffer */
 }
 
+/* Lasting buffers rank by the steps for which they lie idle between moves. */
+static int64_t idleness(const struct buffer *buffer)
+{
+    if (l2_bytes(buffer) <= SMALL_BYTES)
+        return RANK_SMALL;
+    return buffer->life.last - buffer->life.first < FLEETING_STEPS
+               ? RANK_FLEETING
+               : RANK_LASTING + ceil_log2(ceil_div(worth(buffer), buffer->l2.moved_bytes));
+}
+
+/* Among equals in the order of their steps, in which a chain needs the fewest places. */
+static int by_idleness(const void *left, const void *right)
+{
+    const struct buffer *a = *(struct buffer *const *)left;
+    const struct buffer *b = *(struct buffer *const *)right;
+    return idleness(a) != idleness(b) ? compare(idleness(a), idleness(b))
+                                      : compare((int64_t)a->life.first, (int64_t)b->life.first);
+}
+
+/* A fleeting buffer that cannot lie low goes as high as the streams allow, above all that is there.
+ * That leaves the next one of its chain the widest gap. */
+static int64_t raised(const struct allocator *a, const struct buffer *buffer, int64_t address)
+{
+    if (idleness(buffer) != RANK_FLEETING || address <= 2 * SMALL_BYTES)
+        return address;
+    int64_t top = 0;
+    int64_t highest = L2_BYTES;
+    for (size_t i = buffer->life.first; i <= buffer->life.last; i++) {
+        const struct step *step = a->list->steps[i];
+        top = max64(top, step->l2_top);
+        highest = min64(highest, L2_BYTES - stream_bytes_of(a->list->target, step));
+    }
+    highest -= l2_bytes(buffer);
+    highest -= highest % DMA_ALIGNMENT;
+    return highest >= top ? highest : address;
+}
+
+static bool place(struct allocator *a, struct first_fit *fit, struct buffer *buffer, bool raises)
+{
+    int64_t bytes = l2_bytes(buffer);
+    buffer->l2.resident = true; /* so that its own streams are not counted */
+    buffer->l2.address = first_fit_find(fit, buffer, bytes);
+    if (raises)
+        buffer->l2.address = raised(a, buffer, buffer->l2.address);
+    buffer->l2.resident =
+        claim(a, buffer->life.first, buffer->life.last, buffer->l2.address + bytes);
+    if (buffer->l2.resident)
+        first_fit_take(fit, buffer, buffer->l2.address, bytes);
+    return buffer->l2.resident;
+}
+
+/* Starts afresh, and returns the traffic of the buffers that are left in memory. */
+static int64_t place_all(struct allocator *a, bool busiest_first)
+{
+    for (size_t i = a->range.first; i < a->range.end; i++)
+        a->list->steps[i]->l2_top = 0;
+    for (size_t i = 0; i < a->buffer_count; i++)
+        a->buffers[i]->l2.resident = false;
+    if (a->buffer_count)
+        qsort(a->buffers, a->buffer_count, sizeof(struct buffer *),
+              busiest_first ? by_idleness : by_worth);
+    struct first_fit *fit = first_fit_create(a->arena, a->range);
+    for (size_t i = 0; i < a->buffer_count; i++) {
+        /* The one before may have lacked room only for this one's stream. */
+        if (place(a, fit, a->buffers[i], busiest_first) && busiest_first && i > 0 &&
+            !a->buffers[i - 1]->l2.resident)
+            place(a, fit, a->buffers[i - 1], true);
+    }
+    int64_t traffic = 0;
+    for (size_t i = 0; i < a->buffer_count; i++)
+        traffic += a->buffers[i]->l2.resident ? 0 : a->buffers[i]->l2.moved_bytes;
+    return traffic;
+}
+
 static int port_reading(const struct chip *target, const struct step *step,
                         const struct operand *operand)
 {
@@ -212,22 +327,13 @@ static size_t keep_source(struct allocator *a, size_t first)
 
 void l2_allocate(const struct step_list *list, struct step_range range)
 {
-    struct allocator a = {.list = list, .range = range};
+    struct allocator a = {.list = list, .range = range, .arena = arena_child(list->arena)};
+    find_stretches(&a);
     find_candidates(&a);
-    if (a.buffer_count)
-        qsort(a.buffers, a.buffer_count, sizeof(struct buffer *), by_worth);
-    struct arena *arena = arena_child(list->arena);
-    struct first_fit *fit = first_fit_create(arena, range);
-    for (size_t i = 0; i < a.buffer_count; i++) {
-        struct buffer *buffer = a.buffers[i];
-        buffer->l2.address = first_fit_find(fit, buffer, l2_bytes(buffer));
-        buffer->l2.resident = true; /* so that its own streams are not counted */
-        if (claim(&a, buffer->life.first, buffer->life.last, buffer->l2.address + l2_bytes(buffer)))
-            first_fit_take(fit, buffer, buffer->l2.address, l2_bytes(buffer));
-        else
-            buffer->l2.resident = false;
-    }
-    arena_destroy(arena);
+    int64_t traffic = place_all(&a, false);
+    if (traffic > 0 && place_all(&a, true) >= traffic)
+        place_all(&a, false);
     for (size_t i = range.first; i < range.end; i++)
         i = keep_source(&a, i);
+    arena_destroy(a.arena);
 }
