@@ -14,6 +14,7 @@ struct value {
     int64_t start;           /* along that concatenation */
     bool is_output, home_sought, has_home, has_whole;
     struct operand home, whole;
+    struct staged_rows *staged;
 };
 
 static bool gathers(const struct node *node)
@@ -66,6 +67,16 @@ size_t value_placements(const struct selector *s, const struct node *node,
 {
     *placements = s->values[node->id].placements;
     return s->values[node->id].placement_count;
+}
+
+size_t value_uses(const struct selector *s, const struct node *node)
+{
+    return s->values[node->id].uses;
+}
+
+struct staged_rows **value_staged_rows(struct selector *s, const struct node *node)
+{
+    return &s->values[node->id].staged;
 }
 
 const struct node *value_only_user(const struct selector *s, const struct node *node)
@@ -199,6 +210,14 @@ static const struct operand *home_of(struct selector *s, const struct node *node
         value->home_sought = true;
     }
     return value->has_home ? &value->home : NULL;
+}
+
+void value_send_home(struct selector *s, const struct node *node)
+{
+    const struct node *user = s->values[node->id].user;
+    if (user && user->op == OP_CAT && !op_has(node->op, TRAIT_REARRANGES) && node->input_count &&
+        ELEMENT_BYTES * shape_elements(user->shape) > L2_BYTES / 4)
+        value_deliver(s, node, *home_of(s, node, 0));
 }
 
 int value_wish(struct selector *s, const struct node *node, unsigned inners, int natural)

@@ -18,6 +18,9 @@ void value_set_home(struct selector *s, const struct node *node, struct operand 
 /* Oldest first; none for a constant that nothing has read yet. */
 size_t value_placements(const struct selector *s, const struct node *node,
                         const struct operand **placements);
+size_t value_uses(const struct selector *s, const struct node *node);
+/* The list, which product.c keeps, of the value's rows that have been staged as a kernel. */
+struct staged_rows **value_staged_rows(struct selector *s, const struct node *node);
 /* The node that reads it, if it is read once and is no output; else NULL. */
 const struct node *value_only_user(const struct selector *s, const struct node *node);
 /* A placement with one of these inner axes; or NULL. */
@@ -29,6 +32,8 @@ struct operand value_as(struct selector *s, const struct node *node, int inner);
 struct operand value_as_dense(struct selector *s, const struct node *node, int inner);
 /* Sees that the value is at `place`, by a copy if need be. */
 void value_deliver(struct selector *s, const struct node *node, struct operand place);
+/* A part of a large concatenation goes to its place as soon as it is made, while it is in L2. */
+void value_send_home(struct selector *s, const struct node *node);
 
 /* The inner axis that the node's home or its users ask for, if it is one of `inners`; else
  * `natural`. */

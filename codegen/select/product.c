@@ -171,6 +171,61 @@ static struct kernel_rows stage_rows(struct selector *s, const struct node *a, i
     return (struct kernel_rows){first, count, interleave, staged};
 }
 
+struct staged_rows {
+    struct kernel_rows rows;
+    struct staged_rows *next;
+};
+
+/* Finds those rows among the ones that were staged for an earlier product. */
+static bool find_rows(struct selector *s, const struct node *a, struct kernel_rows *wanted)
+{
+    for (const struct staged_rows *at = *value_staged_rows(s, a); at; at = at->next) {
+        int64_t skipped = wanted->first - at->rows.first;
+        if (at->rows.interleave == wanted->interleave && skipped >= 0 &&
+            skipped % wanted->interleave == 0 && skipped + wanted->count <= at->rows.count) {
+            wanted->operand = at->rows.operand;
+            operand_narrow(&wanted->operand, AXIS_H, skipped / wanted->interleave,
+                           wanted->count / wanted->interleave);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void keep_rows(struct selector *s, const struct node *a, struct kernel_rows rows)
+{
+    struct staged_rows **list = value_staged_rows(s, a);
+    *list = arena_copy(s->arena, &(struct staged_rows){rows, *list}, sizeof **list);
+}
+
+/* Rows are staged once, however many products read them. Bands of rows that together cover a
+ * value are staged by one task, with the first of them. */
+static struct kernel_rows kernel_rows_of(struct selector *s, const struct node *a, int64_t first,
+                                         int64_t count, int64_t interleave)
+{
+    struct kernel_rows rows = {.first = first, .count = count, .interleave = interleave};
+    int axis = a->shape.rank - 2;
+    if (a->op == OP_SLICE && a->attrs.slice.dim == axis && a->attrs.slice.step == 1) {
+        const struct node *whole = a->inputs[0];
+        int64_t all = whole->shape.dim[axis];
+        if (a->attrs.slice.start == 0 && count == a->shape.dim[axis] && count >= CORE_COUNT &&
+            !whole->constant && count * (int64_t)value_uses(s, whole) >= all &&
+            !*value_staged_rows(s, whole))
+            keep_rows(s, whole,
+                      stage_rows(s, whole, 0, all - all % (CORE_COUNT * interleave), interleave));
+        rows.first += a->attrs.slice.start;
+        bool found = find_rows(s, whole, &rows);
+        rows.first = first;
+        if (found)
+            return rows;
+    }
+    if (!find_rows(s, a, &rows)) {
+        rows = stage_rows(s, a, first, count, interleave);
+        keep_rows(s, a, rows);
+    }
+    return rows;
+}
+
 /* One task's worth of those rows, from `row` on, for one matrix of the batch. */
 static void add_rows(struct selector *s, struct step step, const struct kernel_rows *rows,
                      int64_t row, int64_t outer, int64_t inner)
@@ -224,7 +279,7 @@ void select_matmul(struct selector *s, const struct node *node)
                         ? 0
                         : count - count % (CORE_COUNT * interleave);
         if (count)
-            groups[group_count++] = stage_rows(s, a, first, count, interleave);
+            groups[group_count++] = kernel_rows_of(s, a, first, count, interleave);
         can_transpose &= interleave > 1 || count <= CORE_COUNT;
         first += count;
     }

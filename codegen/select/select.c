@@ -104,6 +104,8 @@ static void select_node(struct selector *s, const struct node *node)
         entry(s, node);
     else
         selector_fail(s, "is an operation for which no steps are known");
+    if (!s->failed && value_find(s, node, ANY_INNER))
+        value_send_home(s, node);
 }
 
 struct selection *select_steps(const struct graph *graph, struct model *model,
