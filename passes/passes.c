@@ -35,6 +35,7 @@ static const struct pass {
     {"fold-rows", fold_rows, "run layers on 16 to 64 rows as an image 8 wide",
      .work = WORK_LAY_OUT},
     {"pad-inputs", pad_inputs, .purpose = "with --alias pad: widen multiples of 2,048"},
+    {"band", band, "run chains on large tensors in slices that stay in L2", .work = WORK_TILE},
     {"tile", tile, "cut layers and reductions to the chip's limits", .work = WORK_TILE,
      .instead = cut_vocabulary},
     {"avoid-alias", avoid_notch, .purpose = "take weight streams out of the DMA notch"},

@@ -38,6 +38,7 @@ bool rewrite_graph(struct rewriter *r, rewrite_rule *rule, bool constants_too)
     r->uses = count_uses(graph->arena, old);
 
     struct node **copies = NEW_ARRAY(graph->arena, struct node *, old->node_count);
+    r->copies = copies;
     for (size_t i = 0; i < old->node_count; i++) {
         r->origin = old->nodes[i];
         graph->layer = r->origin->layer;

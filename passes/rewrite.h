@@ -15,6 +15,7 @@ struct rewriter {
     const struct graph *old;
     struct graph *graph;
     const size_t *uses;        /* of each old node; an output counts as one */
+    struct node **copies;      /* what stands for each old node so far */
     const struct node *origin; /* the old node in hand */
     void *state;               /* the pass's own */
 };
@@ -38,6 +39,7 @@ bool simplify(struct rewriter *r);
 bool fuse(struct rewriter *r);
 bool fold_rows(struct rewriter *r);
 bool pad_inputs(struct rewriter *r);
+bool band(struct rewriter *r);
 bool tile(struct rewriter *r);
 bool cut_vocabulary(struct rewriter *r);
 bool avoid_notch(struct rewriter *r);

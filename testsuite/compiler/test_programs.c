@@ -7,6 +7,20 @@ static struct plan *plan_for(struct trial *t, const struct chip *chip)
     return trial_plan(t, &(struct pass_options){.target = chip});
 }
 
+/* Without the passes that cut tensors, so that a chain's values stay whole. */
+static struct plan *whole_plan_for(struct trial *t, const struct chip *chip)
+{
+    return trial_plan(t, &(struct pass_options){.target = chip, .backend_work = WORK_TILE});
+}
+
+static void check_whole(struct trial *t)
+{
+    for (size_t c = 0; c < chip_count(); c++) {
+        trial_run(t, &(struct pass_options){.target = chip_at(c), .backend_work = WORK_TILE});
+        trial_compare(t, false, 0.001, 0);
+    }
+}
+
 static struct trial *chain(struct fixture *f, struct shape shape, int length)
 {
     struct trial *t = trial_begin(f, 1);
@@ -24,9 +38,10 @@ static void values_stay_in_l2_only_if_they_fit(void **state)
     for (size_t c = 0; c < chip_count(); c++) {
         const struct chip *chip = chip_at(c);
         assert_int_equal(model_main(&plan_for(small, chip)->model)->programs->scratch_bytes, 0);
-        assert_true(model_main(&plan_for(large, chip)->model)->programs->scratch_bytes > L2_BYTES);
+        assert_true(model_main(&whole_plan_for(large, chip)->model)->programs->scratch_bytes >
+                    L2_BYTES);
     }
-    trial_check(large, 0.001);
+    check_whole(large);
 }
 
 static int64_t scratch_bytes(const struct plan *plan)
@@ -43,12 +58,12 @@ static void a_chain_takes_two_places_in_scratch(void **state)
     struct trial *run = chain(*state, SHAPE(8, 400, 384), 6);
     struct trial *deep = chain(*state, SHAPE(64, 512, 1024), 120);
     for (size_t c = 0; c < chip_count(); c++) {
-        assert_int_equal(scratch_bytes(plan_for(run, chip_at(c))), 2 * 8 * 400 * 384 * 2);
-        const struct plan *plan = plan_for(deep, chip_at(c));
+        assert_int_equal(scratch_bytes(whole_plan_for(run, chip_at(c))), 2 * 8 * 400 * 384 * 2);
+        const struct plan *plan = whole_plan_for(deep, chip_at(c));
         assert_true(model_main(&plan->model)->program_count > 1);
         assert_int_equal(scratch_bytes(plan), 2 * 64 * MIB);
     }
-    trial_check(run, 0.001);
+    check_whole(run);
 }
 
 static void many_values_do_not_cut_a_program(void **state)
