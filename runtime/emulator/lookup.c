@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "support/fp16.h"
+#include "support/simd.h"
 
 enum {
     MODE_CENTRED = 0x01,    /* knot 16 is at zero */
@@ -134,11 +134,100 @@ static inline float look_up(const struct lookup_table *table, int mode, float x)
     }
 }
 
+#ifdef VECTOR_CODE
+
+/* The same for the modes of softmax and the gates, a register at a time and with the same bits. */
+
+enum { PART_LANES = VECTOR_LANES / VECTOR_PARTS };
+
+VECTOR_CODE static inline float_part choose(int_part where, float_part yes, float_part no)
+{
+    return (float_part)((where & (int_part)yes) | (~where & (int_part)no));
+}
+
+VECTOR_CODE static inline float_part within(float_part x, float low, float high)
+{
+    return choose(x < low, part_of(low), choose(x > high, part_of(high), x));
+}
+
+VECTOR_CODE static inline float_part part_round_to_half(float_part x)
+{
+    int_part is_small = (float_part)((int_part)x & INT32_MAX) < (float)FP16_MIN_NORMAL;
+    int_part under_half = ((int_part)x & INT32_MIN) | (int_part)part_of(0x1.fffffep-2F);
+    float_part steps = (float_part)((int_part)x & is_small) * 0x1p24F + (float_part)under_half;
+    steps = __builtin_convertvector(__builtin_convertvector(steps, int_part), float_part);
+    return choose(is_small, steps * 0x1p-24F, (float_part)(((int_part)x + 0x1000) & ~0x1fff));
+}
+
+VECTOR_CODE static inline float_part part_interpolate(const struct lookup_table *table, int origin,
+                                                      float_part distance)
+{
+    int_part down = (distance < 0) | -(origin == LAST_KNOT);
+    float_part far = (float_part)((int_part)distance & INT32_MAX);
+    int_part most = (down & (2 * origin - LAST_KNOT)) + (LAST_KNOT - 1 - origin);
+    int_part whole = -part_max(-__builtin_convertvector(far, int_part), -most);
+    int_part at = ((whole ^ down) - down) + origin, next = at + (down | 1);
+    float_part knot = {0}, outer = {0};
+    for (int i = 0; i < PART_LANES; i++) {
+        knot[i] = table->knots[at[i]];
+        outer[i] = table->knots[next[i]];
+    }
+    float_part rise = (outer - knot) * (far - __builtin_convertvector(whole, float_part));
+    return part_round_to_half(knot + part_round_to_half(rise));
+}
+
+VECTOR_CODE static inline float_part part_exponential(const struct lookup_table *table,
+                                                      float_part x)
+{
+    x = within(x, -256, 256);
+    int_part whole = __builtin_convertvector(x, int_part);
+    whole += __builtin_convertvector(whole, float_part) > x;
+    float_part distance = (x - __builtin_convertvector(whole, float_part)) * (float)LAST_KNOT;
+    int_part exponent = -part_max(-part_max(whole, (int_part){0} - 126), (int_part){0} - 127);
+    return part_interpolate(table, 0, distance) * (float_part)((exponent + 127) << 23);
+}
+
+VECTOR_CODE static inline float_part part_centred(const struct lookup_table *table, float_part x)
+{
+    enum { ORIGIN = LAST_KNOT / 2 };
+    float_part distance = x * power_of_two(table->spacing);
+    float_part y = part_interpolate(table, ORIGIN, within(distance, -ORIGIN, ORIGIN));
+    y = choose(distance > (float)ORIGIN, table->high_slope * x + table->high_intercept, y);
+    return choose(distance < (float)-ORIGIN, table->low_slope * x + table->low_intercept, y);
+}
+
+/* Returns how many it has done. */
+VECTOR_CODE static int64_t apply_in_parts(const struct lookup_table *table, float *values,
+                                          int64_t count)
+{
+    int64_t done = 0;
+    for (; done + PART_LANES <= count; done += PART_LANES) {
+        float_part x, y = part_of(table->below);
+        memcpy(&x, values + done, sizeof x);
+        int_part is_inside = x > table->low;
+        if (memcmp(&is_inside, &(int_part){0}, sizeof is_inside) != 0) /* masked scores are not */
+            y = choose(
+                is_inside,
+                table->mode == MODE_EXP2 ? part_exponential(table, x) : part_centred(table, x), y);
+        y = choose(x >= table->high, part_of(table->above), y);
+        y = choose(y <= INFINITY, y, part_of(0));
+        memcpy(values + done, &y, sizeof y);
+    }
+    return done;
+}
+
+#endif
+
 void lookup_table_apply(const struct lookup_table *table, float *values, int64_t count)
 {
     int mode = table->mode;
     bool odd = mode == MODE_ODD || mode == MODE_RECIPROCAL;
-    for (int64_t i = 0; i < count; i++) {
+    int64_t done = 0;
+#ifdef VECTOR_CODE
+    if ((mode == MODE_EXP2 || mode == MODE_CENTRED) && vector_unit_present())
+        done = apply_in_parts(table, values, count);
+#endif
+    for (int64_t i = done; i < count; i++) {
         bool mirrored = odd && values[i] < 0;
         float result = look_up(table, mode, mirrored ? -values[i] : values[i]);
         values[i] = isnan(result) ? 0 : mirrored ? -result : result;

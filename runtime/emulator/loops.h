@@ -38,8 +38,9 @@ enum panel_role { PANEL_OF_LANES, PANEL_OF_FACTORS };
 struct panel {
     _Alignas(64) float values[PANEL_ROWS * LANES];
     int32_t keys[PANEL_ROWS * LANES];
-    /* No value but zero has a lower exponent, among each row's first eight and its last eight. */
-    uint8_t exponents[2][PANEL_ROWS];
+    /* No value but zero has a lower exponent, in each quarter of a row of factors, or in a whole
+     * row of lanes. */
+    uint8_t exponents[4][PANEL_ROWS];
     float norm; /* the Euclidean length of its longest column */
     int64_t rows;
 };

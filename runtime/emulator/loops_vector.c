@@ -80,14 +80,23 @@ VECTOR_CODE static void narrow(uint8_t *to, const float *from, int64_t count)
 VECTOR_CODE static void open_panel(struct panel *panel, struct strip from, int64_t rows,
                                    enum panel_role role)
 {
+    /* These hide the odd quarters of a row, or from the fifth on the even ones. */
+    enum { X = FP16_MAGNITUDE };
+    static const uint16_t others[] = {0, 0, 0, 0, X, X, X, X, 0, 0, 0, 0, X, X, X, X, 0, 0, 0, 0};
     const int_part zero = {0};
     struct vector squares = vector_of(0);
     memset(panel->exponents, 0, sizeof panel->exponents);
     for (int64_t k = 0; k < rows; k++) {
         struct shorts halves = shorts_load(from.first_row + k * from.row_bytes);
         struct vector row = vector_clamp(vector_from_fp16(halves), OPERAND_CEILING);
-        for (int half = 0; half < 2; half++)
-            panel->exponents[half][k] = (uint8_t)(shorts_below_least(halves, half) >> 10);
+        if (role == PANEL_OF_LANES)
+            panel->exponents[0][k] = (uint8_t)(min64(shorts_below_least(halves, false),
+                                                     shorts_below_least(halves, true)) >>
+                                               10);
+        for (int q = 0; role == PANEL_OF_FACTORS && q < 4; q++) {
+            struct shorts own = shorts_or(halves, shorts_load(others + q % 2 * BLOCK_COLUMNS));
+            panel->exponents[q][k] = (uint8_t)(shorts_below_least(own, q / 2) >> 10);
+        }
         for (int p = 0; p < VECTOR_PARTS; p++) {
             int_part bits = (int_part)row.part[p];
             int_part magnitude = bits & INT32_MAX;
@@ -139,19 +148,18 @@ VECTOR_CODE static inline float_part kept_lanes(const struct panel *lanes, int64
                         (load_part(lanes->keys + k * LANES, part) > key));
 }
 
-/* A bit for each row in which no product is dropped, for one half of the factors' columns. Most
+/* A bit for each row in which no product is dropped, for one block of the factors' columns. Most
  * rows are so, and they take a third of the instructions. The bytes are added eight at a time. */
-static uint64_t whole_rows(const struct panel *lanes, const struct panel *factors, int64_t half)
+static uint64_t whole_rows(const struct panel *lanes, const struct panel *factors, int64_t block)
 {
     const uint64_t each = 0x0101010101010101;
     uint64_t rows = 0;
     for (int k = 0; k < PANEL_ROWS; k += 8) {
-        uint64_t first, last, other;
-        memcpy(&first, lanes->exponents[0] + k, 8);
-        memcpy(&last, lanes->exponents[1] + k, 8);
-        memcpy(&other, factors->exponents[half] + k, 8);
+        uint64_t own, other;
+        memcpy(&own, lanes->exponents[0] + k, 8);
+        memcpy(&other, factors->exponents[block] + k, 8);
         other += (128 - LEAST_EXPONENTS) * each;
-        uint64_t enough = ((first + other) & (last + other)) >> 7 & each;
+        uint64_t enough = (own + other) >> 7 & each;
         rows |= (enough * 0x0102040810204080) >> 56 << k;
     }
     return rows;
@@ -215,12 +223,9 @@ VECTOR_CODE static void sum_tile(struct sums *sums, const struct panel *lanes,
     if (!has_room(sums, columns, reach)) {
         loops_plain()->tile(sums, lanes, factors, step, columns);
     } else if (reach < SMALL_REACH) {
-        for (uint64_t whole = 0; step == LANES && c + BLOCK_COLUMNS <= columns;
-             c += BLOCK_COLUMNS) {
-            if (c % (LANES / 2) == 0)
-                whole = whole_rows(lanes, factors, c / (LANES / 2));
-            small_block(sums, lanes, factors, LANES, c, BLOCK_COLUMNS, whole);
-        }
+        for (; step == LANES && c + BLOCK_COLUMNS <= columns; c += BLOCK_COLUMNS)
+            small_block(sums, lanes, factors, LANES, c, BLOCK_COLUMNS,
+                        whole_rows(lanes, factors, c / BLOCK_COLUMNS));
         for (; c < columns; c++)
             small_block(sums, lanes, factors, step, c, 1, 0);
     } else {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "hw/table.h"
-#include "runtime/emulator/loops.h"
+#include "runtime/emulator/lookup.h"
 #include "support/fp16.h"
 #include "testsuite/common/rig.h"
 
@@ -225,6 +225,35 @@ static void vector_loops_convert_as_the_plain_ones(void **state)
     assert_memory_equal(narrowed[0], narrowed[1], 2 * COUNT);
 }
 
+static double gate(const void *context, double x)
+{
+    (void)context;
+    return x / (1 + exp(-x));
+}
+
+/* A value by itself takes the plain code. The inputs are every half, and floats between them. */
+static void vector_tables_give_the_plain_bits(void **state)
+{
+    (void)state;
+    uint16_t tables[2][TABLE_HALVES];
+    table_of_octaves(tables[0], TABLE_EXP2);
+    table_of_curve(tables[1], &(struct table_curve){gate, .reach = 8, .above = INFINITY});
+    for (size_t t = 0; t < COUNT_OF(tables); t++) {
+        struct lookup_table table;
+        assert_true(lookup_table_read(&table, loops_plain(), (const uint8_t *)tables[t]));
+        for (uint32_t first = 0; first < 1 << 17; first += LANES) {
+            float together[LANES], alone[LANES];
+            for (uint32_t i = 0; i < LANES; i++) {
+                float x = fminf(fp16_to_float((uint16_t)((first + i) * 40503)), INFINITY);
+                together[i] = alone[i] = first >> 16 ? x * 1.0003F : x;
+                lookup_table_apply(&table, &alone[i], 1);
+            }
+            lookup_table_apply(&table, together, LANES);
+            assert_memory_equal(together, alone, sizeof alone);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,6 +263,7 @@ int main(void)
         TEST(elements_keep_the_whole_range_and_round_once),
         TEST(reductions_round_each_element_and_then_only_the_end),
         TEST(a_table_sees_its_input_unrounded),
+        TEST(vector_tables_give_the_plain_bits),
         TEST(vector_loops_convert_as_the_plain_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
