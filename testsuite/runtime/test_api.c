@@ -149,7 +149,8 @@ static void options_may_come_from_a_later_header(void **state)
 /* The model, with its first task's first source changed, and a checksum to match. */
 static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t added_offset)
 {
-    const char *path = compile_ang(f, "m", difference, "");
+    const char *source = arena_printf(f->arena, "%soutput z = left + right\n", difference);
+    const char *path = compile_ang(f, "m", source, "");
     int64_t file_bytes = 0;
     int fd = file_open(f->arena, path, &file_bytes, NULL, &f->diag);
     const struct model *file = model_read(f->arena, fd, file_bytes, path, &f->diag);
@@ -157,8 +158,8 @@ static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t
     struct task *tasks = tasks_decode(f->arena, file->target, &stream, &f->diag);
     assert_true(tasks[0].ports[PORT_SOURCE1].dma.enabled);
     tasks[0].ports[PORT_SOURCE1].dma.offset += added_offset;
-    if (reads_result)
-        tasks[0].ports[PORT_SOURCE1].dma.slot = tasks[0].ports[PORT_RESULT].dma.slot;
+    if (reads_result) /* the next slot is the other output's */
+        tasks[0].ports[PORT_SOURCE1].dma.slot = tasks[0].ports[PORT_RESULT].dma.slot + 1;
     assert_true(tasks_encode(f->arena, file->target, tasks, stream.task_count, &stream, &f->diag));
 
     struct input_file broken = {f->arena, open(path, O_RDWR), file_bytes, path, &f->diag};
