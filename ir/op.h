@@ -64,6 +64,7 @@ enum op {
     OP_HARDSWISH,
     OP_MISH,
     OP_SOFTSIGN,
+    OP_SOFTCAP, /* cap * tanh(x / cap), with the cap in `alpha` */
     OP_ERF,
     OP_SIN,
     OP_COS,
@@ -120,8 +121,9 @@ enum op {
     OP_ATTENTION, /* scaled_dot_product_attention */
 
     /* Decoders only. */
-    OP_EMBEDDING,        /* table [vocabulary, n] -> this token's row, [1, n] */
+    OP_EMBEDDING,        /* table [rows, n] -> this token's row, or this position's: [1, n] */
     OP_ROPE,             /* x [heads, d], its halves rotated against each other by position */
+    OP_ROPE_WITH,        /* the same of its first 2n features, at the n frequencies given */
     OP_CACHED_ATTENTION, /* q [heads, d], k and v [key heads, d] -> [heads, d] */
 
     /* The rest are made by passes; users cannot name them. */
@@ -130,6 +132,7 @@ enum op {
     OP_EXP2,
     OP_LOG2,
     OP_GELU_GATE,     /* gelu(x) / x, exact or `approximate` */
+    OP_TANH_GATE,     /* tanh(x) / x, for x from 0 to 4 */
     OP_SOFTPLUS_TAIL, /* log(1 + exp(-x)), for x that is not negative */
     OP_HALF_ABOVE,    /* 1 where x is below `min`, else 1/2 */
     OP_REDUCE,        /* finish(reduction(element(x, y?)) * scale + eps), keeping rank */
@@ -254,7 +257,8 @@ struct slice_attrs {
 };
 
 struct attention_attrs {
-    double scale; /* on the scores */
+    double scale;   /* on the scores */
+    double softcap; /* cached_attention: a soft cap on the scaled scores; 0 for none */
     bool is_causal;
     int64_t window; /* cached_attention: positions seen, this one included; 0 for all */
     int64_t rows;   /* cached_attention in prefill: the tokens along a leading axis; else 0 */
@@ -262,6 +266,7 @@ struct attention_attrs {
 
 struct rope_attrs {
     double theta, factor, low_freq_factor, high_freq_factor;
+    double gain; /* rope_with: on the features that turn */
     int64_t original_context;
     enum rope_scaling scaling;
 };

@@ -144,8 +144,13 @@ double op_apply_binary(enum op op, double a, double b);
 bool op_needs_table(enum op op);
 struct curve op_curve(enum op op, const struct activation_attrs *attrs);
 
-/* Radians a position by which rope turns elements `pair` and `pair + head_dim / 2`. */
-double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t pair);
+/* How a rope of either kind turns a head: element i against element i + pairs. */
+struct turning {
+    int64_t pairs;
+    const double *frequencies; /* radians a position; NULL after an error */
+    double gain;
+};
+struct turning rope_turning(struct arena *arena, const struct node *rope, struct diag *diag);
 
 /* The families, each by operation, with no name where an operation is another's. */
 extern const struct op_def elementwise_ops[OP_COUNT], layout_ops[OP_COUNT], product_ops[OP_COUNT],

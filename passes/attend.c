@@ -105,10 +105,20 @@ struct caches {
     struct node *keys, *values;
 };
 
-static struct node *weigh_values(struct graph *g, struct node *queries, struct caches caches,
-                                 struct node *mask)
+static struct node *make_capped(struct graph *g, struct node *scores, double cap)
+{
+    struct attrs attrs = attrs_default(OP_SOFTCAP);
+    attrs.activation.alpha = cap;
+    struct node *capped = graph_add(g, OP_SOFTCAP, &scores, 1, &attrs);
+    return capped ? op_def(OP_SOFTCAP)->lower(g, capped) : NULL;
+}
+
+static struct node *weigh_values(struct graph *g, const struct node *node, struct node *queries,
+                                 struct caches caches, struct node *mask)
 {
     struct node *scores = make_binary(g, OP_MATMUL, queries, make_transpose(g, caches.keys));
+    if (node->attrs.attention.softcap > 0)
+        scores = make_capped(g, scores, node->attrs.attention.softcap);
     scores = make_binary(g, OP_ADD, scores, mask);
     if (!scores)
         return NULL;
@@ -139,7 +149,7 @@ static struct node *attend_one(struct graph *g, const struct node *node, struct 
     queries = make_binary(g, OP_MUL, shared->selector, queries);
     queries = make_reshape(g, queries, (struct shape){2, {heads, key_heads * size}});
     struct node *mixed =
-        make_reshape(g, weigh_values(g, queries, caches, shared->mask),
+        make_reshape(g, weigh_values(g, node, queries, caches, shared->mask),
                      (struct shape){4, {key_heads, heads / key_heads, key_heads, size}});
     return make_reshape(g, make_laid_out(g, OP_COPY, make_unary(g, OP_DIAGONAL, mixed), 0, 2),
                         node->shape);
@@ -159,8 +169,8 @@ static struct node *attend_many(struct graph *g, const struct node *node, struct
     for (int64_t head = 0; head < key_heads; head++) {
         struct caches own = {make_slice(g, caches.keys, 1, head * size, size), NULL};
         own.values = make_slice(g, caches.values, 1, head * size, size);
-        mixed[head] =
-            weigh_values(g, make_slice(g, queries, 0, head * group, group), own, shared->mask);
+        mixed[head] = weigh_values(g, node, make_slice(g, queries, 0, head * group, group), own,
+                                   shared->mask);
     }
     return make_swapped(g, make_cat(g, mixed, (size_t)key_heads, 0), 0, 1);
 }
@@ -205,5 +215,5 @@ bool attend(struct rewriter *r)
     const struct node *first = old->outputs[0].node;
     if (first->op == OP_CACHED_ATTENTION && first->attrs.attention.rows)
         r->graph->output_count = 0;
-    return then(r, simplify) && then(r, tile_sums);
+    return then(r, simplify) && then(r, fuse) && then(r, tile_sums);
 }

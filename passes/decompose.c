@@ -70,6 +70,7 @@ static rewrite_rule *const rules[OP_COUNT] = {
     [OP_ATTENTION] = decompose_attention,
     [OP_EMBEDDING] = decompose_embedding,
     [OP_ROPE] = decompose_shared_rope,
+    [OP_ROPE_WITH] = decompose_shared_rope,
 };
 
 static struct node *decompose_node(struct rewriter *r, struct node *node)

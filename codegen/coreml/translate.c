@@ -149,6 +149,12 @@ static struct mil_value gelu_gate(struct mil *m, const struct activation_attrs *
     return apply(m, "sigmoid", combine(m, "mul", x, gain));
 }
 
+static struct mil_value softcap(struct mil *m, const struct activation_attrs *attrs,
+                                struct mil_value x)
+{
+    return times(m, apply(m, "tanh", times(m, x, 1 / attrs->alpha)), attrs->alpha);
+}
+
 static struct mil_value softplus_tail(struct mil *m, const struct activation_attrs *attrs,
                                       struct mil_value x)
 {
@@ -522,6 +528,9 @@ static struct mil_value cached_attention(struct translator *t, const struct node
     struct mil_value queries = times(m, arranged_as(&t->a, node->inputs[0], PLAIN_ORDER, grouped),
                                      node->attrs.attention.scale);
     struct mil_value scores = product(m, queries, false, keys, true);
+    if (node->attrs.attention.softcap > 0)
+        scores =
+            softcap(m, &(struct activation_attrs){.alpha = node->attrs.attention.softcap}, scores);
     scores = combine(m, "add", scores, arranged(&t->a, t->interface->masks[node->id], PLAIN_ORDER));
     return product(m, softmax(m, scores, 3), false, values, false);
 }
@@ -614,6 +623,7 @@ static const struct translation translations[OP_COUNT] = {
     [OP_LEAKY_RELU] = {.activation = leaky_relu},
     [OP_ELU] = {.activation = elu},
     [OP_CLAMP] = {.activation = clamp},
+    [OP_SOFTCAP] = {.activation = softcap},
     [OP_GELU_GATE] = {.activation = gelu_gate},
     [OP_SOFTPLUS_TAIL] = {.activation = softplus_tail},
     [OP_HALF_ABOVE] = {.activation = half_above},
@@ -632,7 +642,8 @@ static const struct translation translations[OP_COUNT] = {
     [OP_INPUT] = {.never_computed = true},
     [OP_LOOKUP] = {.never_computed = true},
     [OP_CONSTANT] = {.never_computed = true},
-    /* These two are made by the pass "legalize", which Core ML does without. */
+    /* These are made by the pass "legalize", which Core ML does without. */
+    [OP_TANH_GATE] = {.never_computed = true},
     [OP_NEAR_SINE] = {.never_computed = true},
     [OP_DIAGONAL] = {.never_computed = true},
     [OP_CACHE] = {.never_computed = true},

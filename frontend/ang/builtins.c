@@ -7,6 +7,7 @@
 #include "frontend/nodes.h"
 #include "frontend/weights/npy.h"
 #include "frontend/weights/store.h"
+#include "ir/evaluate.h"
 #include "ir/torch_names.h"
 #include "support/path.h"
 
@@ -145,6 +146,54 @@ static struct value builtin_default_end_token(struct interpreter *in, const stru
     return NO_VALUE;
 }
 
+/* For a model that has no more positions than this. Only the default context gives way. */
+static struct value builtin_limit_context(struct interpreter *in, const struct call *call)
+{
+    struct graph_reader *r = in->r;
+    struct value most = first(call);
+    struct loc loc =
+        most.setting ? document_place(in->config, most.setting) : *place_of(in, call->syntax);
+    bool is_count = most.kind == VALUE_INTEGER && most.number >= 1;
+    if (is_count && most.number >= (double)r->context)
+        return NO_VALUE;
+    if (is_count && !r->options->context && r->context == DEFAULT_CONTEXT &&
+        r->graph->node_count == 0) {
+        r->graph->context = r->context = (int64_t)most.number;
+        set_variable(in, &in->globals, "context", make_integer(most.number));
+        return NO_VALUE;
+    }
+    diag_error(r->diag, &loc,
+               is_count ? "the model has only %s positions, so its context cannot be %lld"
+                        : "a count of positions must be a positive integer, not %s",
+               show(in, most), (long long)r->context);
+    in->stopped = true;
+    return FAILED;
+}
+
+/* stored_rms(path): the root mean square of a tensor, or none if its values are not at hand. */
+static struct value builtin_stored_rms(struct interpreter *in, const struct call *call)
+{
+    if (first(call).kind != VALUE_PATH)
+        return wrong_argument(in, call, 0, "a path into the weights");
+    const struct stored_tensor *tensor = store_find(in->r, first(call).text);
+    if (!tensor || !tensor->readable || tensor->source.fd < 0)
+        return NO_VALUE;
+    const struct node *node = to_node(in, call->syntax, first(call));
+    if (!node || !spend(in, call->syntax, shape_elements(node->shape) / 4096))
+        return FAILED;
+    struct arena *scratch = arena_child(in->arena);
+    const float *values = evaluate_constant(scratch, node, in->r->diag);
+    double squares = 0;
+    for (int64_t i = 0, end = values ? shape_elements(node->shape) : 0; i < end; i++)
+        squares += (double)values[i] * values[i];
+    arena_destroy(scratch);
+    if (!values)
+        return FAILED;
+    /* Packing refuses a value that is not finite, and says where it is. */
+    return isfinite(squares) ? number_value(sqrt(squares / (double)shape_elements(node->shape)))
+                             : NO_VALUE;
+}
+
 static bool is_float(enum dtype dtype)
 {
     return dtype == DTYPE_F16 || dtype == DTYPE_BF16 || dtype == DTYPE_F32 || dtype == DTYPE_F64;
@@ -279,6 +328,8 @@ static const struct builtin {
     {"ignore", 1, 1, builtin_ignore},
     {"merge", 2, 2, builtin_merge},
     {"default_end_token", 1, 1, builtin_default_end_token},
+    {"limit_context", 1, 1, builtin_limit_context},
+    {"stored_rms", 1, 1, builtin_stored_rms},
     {"tensor", 2, 2, builtin_tensor},
     {"fill", 2, 2, builtin_fill},
     {"random", 2, 2, builtin_random},

@@ -142,6 +142,8 @@ struct value call_operation(struct interpreter *in, enum op op, const struct cal
 struct value call_builtin(struct interpreter *in, const struct call *call);
 
 /* statement.c */
+void set_variable(struct interpreter *in, struct frame *frame, const char *name,
+                  struct value value);
 struct value call_function(struct interpreter *in, const struct syntax *function,
                            const struct call *call);
 

@@ -17,8 +17,7 @@
 static void run(struct interpreter *in, const struct syntax *s);
 static void run_file(struct interpreter *in, const char *path, const struct syntax *import);
 
-static void set_variable(struct interpreter *in, struct frame *frame, const char *name,
-                         struct value value)
+void set_variable(struct interpreter *in, struct frame *frame, const char *name, struct value value)
 {
     struct value *variable = names_get(&frame->variables, name);
     in->steps += (int64_t)strlen(name) / 8;

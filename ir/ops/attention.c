@@ -88,6 +88,8 @@ static bool infer_cached_attention(const struct check *c, struct shape *shape)
         (heads &&
          !expect_between(c, "rows", c->attrs->attention.rows, shape->dim[0], shape->dim[0])))
         return false;
+    if (c->attrs->attention.softcap != 0 && !(fabs(log2(c->attrs->attention.softcap)) <= 14))
+        return REFUSE(c, "expects a 'softcap' from 2 ** -14 to 2 ** 14");
     struct shape k = *shape;
     k.dim[heads] = c->in[1]->shape.dim[heads];
     return expect_shape(c, 1, k) && expect_shape(c, 2, k) &&
@@ -100,7 +102,7 @@ static bool infer_cached_attention(const struct check *c, struct shape *shape)
 struct attention_row {
     const float *query, *keys, *values;
     int64_t count, key_size, value_size, key_stride, value_stride;
-    double scale;
+    double scale, softcap;
     double *scores; /* on entry, the mask to add */
 };
 
@@ -108,8 +110,9 @@ static void attend(const struct attention_row *row, float *out)
 {
     double largest = -INFINITY;
     for (int64_t j = 0; j < row->count; j++) {
-        row->scores[j] +=
+        double score =
             row->scale * dot(row->query, row->keys + j * row->key_stride, 1, row->key_size);
+        row->scores[j] += row->softcap > 0 ? row->softcap * tanh(score / row->softcap) : score;
         largest = op_apply_binary(OP_MAXIMUM, largest, row->scores[j]);
     }
     double total = 0;
@@ -193,6 +196,7 @@ static void evaluate_cached_attention(struct evaluation *e)
             .key_stride = 2 * width,
             .value_stride = 2 * width,
             .scale = node->attrs.attention.scale,
+            .softcap = node->attrs.attention.softcap,
             .scores = NEW_ARRAY(e->scratch, double, count),
         };
         attend(&row, e->out + head * size);
@@ -211,9 +215,10 @@ const struct op_def attention_ops[OP_COUNT] = {
     [OP_CACHED_ATTENTION] = {
         "cached_attention", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_LEGAL,
         INPUTS(3, 3, "q", "k", "v"), infer_cached_attention, evaluate_cached_attention,
-        ATTRS(ATTR(attention, window, INT, "all"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)")),
+        ATTRS(ATTR(attention, window, INT, "all"), ATTR(attention, scale, FLOAT, "1 / sqrt(d)"),
+              ATTR(attention, softcap, FLOAT, "none")),
         TEXT_ATTRS(ATTR(attention, scale, FLOAT, ""), ATTR(attention, window, INT, ""),
-                   ATTR(attention, rows, INT, "")),
+                   ATTR(attention, softcap, FLOAT, ""), ATTR(attention, rows, INT, "")),
         DEFAULTS(.attention.scale = NAN)},
 };
 /* clang-format on */

@@ -1,6 +1,7 @@
 /* The operations that depend on a decoder's token or position. Its attention is in attention.c. */
 #include <string.h>
 
+#include "ir/evaluate.h"
 #include "ir/ops/define.h"
 
 static void copy_floats(float *to, const float *from, int64_t count)
@@ -56,13 +57,18 @@ static void evaluate_lookup(struct evaluation *e)
 static bool infer_embedding(const struct check *c, struct shape *shape)
 {
     shape->dim[0] = 1;
-    return expect_table(c) && expect_rank(c, 0, 2, 2, "a table of shape [vocabulary, n]");
+    if (!expect_table(c) || !expect_rank(c, 0, 2, 2, "a table of shape [vocabulary, n]"))
+        return false;
+    return !c->attrs->lookup.by_position || c->in[0]->shape.dim[0] >= c->context ||
+           wrong_shape(c, 0, "a row for each position of the context");
 }
 
 static void evaluate_embedding(struct evaluation *e)
 {
     int64_t width = e->node->shape.dim[1];
-    look_up(e, &(struct lookup_attrs){.step = width, .count = width});
+    look_up(e, &(struct lookup_attrs){.step = width,
+                                      .count = width,
+                                      .by_position = e->node->attrs.lookup.by_position});
 }
 
 static bool infer_rope(const struct check *c, struct shape *shape)
@@ -79,9 +85,19 @@ static bool infer_rope(const struct check *c, struct shape *shape)
     return expect_between(c, "original_context", attrs->original_context, 1, MAX_DIMENSION);
 }
 
+static bool infer_rope_with(const struct check *c, struct shape *shape)
+{
+    if (!expect_rank(c, 0, 2, 2, "[heads, d]"))
+        return false;
+    if (!c->in[1]->constant || c->in[1]->shape.rank != 1 ||
+        2 * c->in[1]->shape.dim[0] > shape->dim[1])
+        return wrong_shape(c, 1, "a constant with at most d / 2 frequencies");
+    return expect_finite(c, "gain", c->attrs->rope.gain);
+}
+
 /* The scalings are those of Hugging Face transformers (modeling_rope_utils.py). Llama 3 slows the
  * long waves by `factor`, keeps the short ones, and blends those between. */
-double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t pair)
+static double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t pair)
 {
     double frequency = pow(attrs->theta, -2 * (double)pair / (double)head_dim);
     if (attrs->scaling == ROPE_PLAIN)
@@ -97,17 +113,33 @@ double rope_frequency(const struct rope_attrs *attrs, int64_t head_dim, int64_t 
     return (1 - kept) * slowed + kept * frequency;
 }
 
+struct turning rope_turning(struct arena *arena, const struct node *rope, struct diag *diag)
+{
+    bool given = rope->op == OP_ROPE_WITH;
+    int64_t pairs = given ? rope->inputs[1]->shape.dim[0] : rope->shape.dim[1] / 2;
+    const float *values = given ? evaluate_constant(arena, rope->inputs[1], diag) : NULL;
+    if (given && !values)
+        return (struct turning){0};
+    double *frequencies = NEW_ARRAY(arena, double, pairs);
+    for (int64_t pair = 0; pair < pairs; pair++)
+        frequencies[pair] =
+            given ? values[pair] : rope_frequency(&rope->attrs.rope, 2 * pairs, pair);
+    return (struct turning){pairs, frequencies, given ? rope->attrs.rope.gain : 1};
+}
+
 static void evaluate_rope(struct evaluation *e)
 {
     const struct node *node = e->node;
     const float *x = e->in[0];
-    int64_t size = node->shape.dim[1];
-    for (int64_t pair = 0; pair < size / 2; pair++) {
-        double angle = (double)e->position * rope_frequency(&node->attrs.rope, size, pair);
-        for (int64_t i = pair; i < shape_elements(node->shape); i += size) {
-            int64_t j = i + size / 2;
-            e->out[i] = (float)(x[i] * cos(angle) - x[j] * sin(angle));
-            e->out[j] = (float)(x[j] * cos(angle) + x[i] * sin(angle));
+    struct turning turning = rope_turning(e->scratch, node, e->diag);
+    e->failed = !turning.frequencies;
+    copy_floats(e->out, x, shape_elements(node->shape));
+    for (int64_t pair = 0; !e->failed && pair < turning.pairs; pair++) {
+        double angle = (double)e->position * turning.frequencies[pair];
+        for (int64_t i = pair; i < shape_elements(node->shape); i += node->shape.dim[1]) {
+            int64_t j = i + turning.pairs;
+            e->out[i] = (float)(turning.gain * (x[i] * cos(angle) - x[j] * sin(angle)));
+            e->out[j] = (float)(turning.gain * (x[j] * cos(angle) + x[i] * sin(angle)));
         }
     }
 }
@@ -139,7 +171,7 @@ static const char *const scalings[] = {"default", "linear", "llama3", NULL};
 const struct op_def decoder_ops[OP_COUNT] = {
     [OP_EMBEDDING] = {
         "embedding", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_SOURCE, INPUTS(1, 1, "table"),
-        infer_embedding, .evaluate = evaluate_embedding},
+        infer_embedding, evaluate_embedding, ATTRS(ATTR(lookup, by_position, BOOL, "false"))},
     [OP_ROPE] = {
         "rope", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_SOURCE, INPUTS(1, 1, "x"),
         infer_rope, evaluate_rope,
@@ -148,6 +180,10 @@ const struct op_def decoder_ops[OP_COUNT] = {
               ATTR(rope, high_freq_factor, FLOAT, "4"), ATTR(rope, original_context, INT, "8192")),
         DEFAULTS(.rope = {.theta = 10000, .factor = 1, .low_freq_factor = 1,
                           .high_freq_factor = 4, .original_context = 8192})},
+    [OP_ROPE_WITH] = {
+        "rope_with", TRAIT_PUBLIC | TRAIT_DECODER, STAGE_SOURCE, INPUTS(2, 2, "x", "frequencies"),
+        infer_rope_with, evaluate_rope, ATTRS(ATTR(rope, gain, FLOAT, "1")),
+        DEFAULTS(.rope.gain = 1)},
     [OP_LOOKUP] = {
         "lookup", TRAIT_DECODER, STAGE_LEGAL, INPUTS(1, 1, "table"), infer_lookup, evaluate_lookup,
         TEXT_ATTRS(ATTR(lookup, shape, LIST, ""), ATTR(lookup, start, INT, ""),

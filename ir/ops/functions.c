@@ -192,7 +192,27 @@ static struct node *lower_cos(struct graph *g, const struct node *node)
     return make_unary(g, OP_NEAR_SINE, make_scaled(g, OP_SUB, angle, make_number(g, M_PI_2), -1));
 }
 
+enum { TANH_REACH = 4 }; /* beyond it, tanh is within 0.0007 of 1 */
+
+/* The table of tanh is 2% off near zero, where most capped values lie. So it is x times a gate. */
+static struct node *lower_softcap(struct graph *g, const struct node *node)
+{
+    double cap = node->attrs.activation.alpha;
+    struct node *x =
+        make_clamp(g, make_multiple(g, node->inputs[0], 1 / cap), -TANH_REACH, TANH_REACH);
+    return make_scaled(g, OP_MUL, x, make_unary(g, OP_TANH_GATE, make_unary(g, OP_ABS, x)), cap);
+}
+
+static bool infer_softcap(const struct check *c, struct shape *shape)
+{
+    (void)shape;
+    return fabs(log2(c->attrs->activation.alpha)) <= 14 ||
+           REFUSE(c, "expects a 'cap' from 2 ** -14 to 2 ** 14");
+}
+
 /* clang-format off */
+EXACT(softcap, attrs->alpha * tanh(x / attrs->alpha))
+EXACT(tanh_gate, x == 0 ? 1 : tanh(x) / fmin(x, TANH_REACH))
 EXACT(erf, erf(x))
 EXACT(sin, sin(x))
 EXACT(cos, cos(x))
@@ -223,6 +243,12 @@ const struct op_def function_ops[OP_COUNT] = {
     [OP_COS]   = {"cos", TRAIT_PUBLIC, STAGE_DECOMPOSED, UNARY(cos), .lower = lower_cos},
     [OP_ERF]   = {"erf", TRAIT_PUBLIC | TRAIT_FUSES, STAGE_LEGAL, UNARY(erf),
                   .curve = {CURVE_FROM_ZERO, .reach = 2, .below = 0, .above = 1}},
+    [OP_SOFTCAP] = {"softcap", TRAIT_PUBLIC, STAGE_DECOMPOSED, INPUTS(1, 1, "x"), infer_softcap,
+                    evaluate_unary, ATTRS(NAMED_ATTR("cap", activation.alpha, FLOAT, "1")),
+                    .fields = activation_fields, .defaults = &activation_defaults,
+                    .unary = exact_softcap, .lower = lower_softcap},
+    [OP_TANH_GATE] = {"tanh_gate", 0, STAGE_LEGAL, UNARY(tanh_gate),
+                      .curve = {CURVE_FROM_ZERO, .reach = TANH_REACH, .below = 1, .above = 0.25}},
     [OP_NEAR_SINE] = {"near_sine", 0, STAGE_LEGAL, UNARY(near_sine),
                       .curve = {CURVE_FROM_ZERO, .reach = 4, .below = 0, .above = -1}},
 };

@@ -2,9 +2,10 @@
 #include "passes/expand/decoder.h"
 
 #include <math.h>
+#include <string.h>
 
 struct decoder_row {
-    const struct node *made_for;
+    struct turning turning;
     struct node *row; /* rope's cosines and sines */
 };
 
@@ -23,43 +24,29 @@ static struct node *make_lookup(struct graph *g, struct node *table, struct shap
 struct node *decompose_embedding(struct rewriter *r, struct node *node)
 {
     int64_t width = node->shape.dim[1];
-    return make_lookup(r->graph, node->inputs[0], node->shape, false, 0, width, width);
+    return make_lookup(r->graph, node->inputs[0], node->shape, node->attrs.lookup.by_position, 0,
+                       width, width);
 }
 
-static bool can_share_row(const struct node *node, const struct node *other)
+static bool turn_alike(struct turning a, struct turning b)
 {
-    const struct rope_attrs *a = &node->attrs.rope;
-    const struct rope_attrs *b = &other->attrs.rope;
-    return node->shape.dim[1] == other->shape.dim[1] && a->theta == b->theta &&
-           a->scaling == b->scaling && a->factor == b->factor &&
-           a->low_freq_factor == b->low_freq_factor && a->high_freq_factor == b->high_freq_factor &&
-           a->original_context == b->original_context;
-}
-
-/* Nodes with the same settings share their rows. A new entry has none yet. */
-static struct decoder_row *shared_row(struct rewriter *r, struct decoder_rows *known,
-                                      const struct node *node)
-{
-    for (size_t i = 0; i < known->count; i++)
-        if (can_share_row(node, known->rows[i].made_for))
-            return &known->rows[i];
-    PUSH(r->graph->arena, known->rows, known->count, (struct decoder_row){.made_for = node});
-    return &known->rows[known->count - 1];
+    return a.pairs == b.pairs && a.gain == b.gain &&
+           memcmp(a.frequencies, b.frequencies, (size_t)a.pairs * sizeof *a.frequencies) == 0;
 }
 
 /* For each position: the cosines twice, the negated sines, the sines. */
-static struct node *rope_row(struct rewriter *r, const struct node *node)
+static struct node *rope_row(struct rewriter *r, struct turning turning)
 {
-    int64_t size = node->shape.dim[1];
-    int64_t half = size / 2;
+    int64_t half = turning.pairs;
+    int64_t size = 2 * half;
     int64_t context = r->graph->context;
     float *table = NEW_ARRAY(r->lasting, float, context * 2 * size);
-    for (int64_t pair = 0; pair < half; pair++) {
-        double frequency = rope_frequency(&node->attrs.rope, size, pair);
-        for (int64_t position = 0; position < context; position++) {
+    for (int64_t position = 0; position < context; position++) {
+        for (int64_t pair = 0; pair < half; pair++) {
             float *row = table + position * 2 * size + pair;
-            row[0] = row[half] = (float)cos((double)position * frequency);
-            row[size + half] = (float)sin((double)position * frequency);
+            double angle = (double)position * turning.frequencies[pair];
+            row[0] = row[half] = (float)(turning.gain * cos(angle));
+            row[size + half] = (float)(turning.gain * sin(angle));
             row[size] = -row[size + half];
         }
     }
@@ -72,22 +59,42 @@ static struct node *rope_row(struct rewriter *r, const struct node *node)
     return row;
 }
 
+/* Ropes that turn alike share their row. */
+static struct node *shared_row(struct rewriter *r, struct decoder_rows *known,
+                               struct turning turning)
+{
+    for (size_t i = 0; i < known->count; i++)
+        if (turn_alike(turning, known->rows[i].turning))
+            return known->rows[i].row;
+    struct node *row = rope_row(r, turning);
+    PUSH(r->graph->arena, known->rows, known->count, ((struct decoder_row){turning, row}));
+    return row;
+}
+
 /* With x = [a, b] in halves: x * [cos, cos] + [b * -sin, a * sin]. */
 struct node *decompose_rope(struct rewriter *r, struct decoder_rows *known, struct node *node)
 {
     struct graph *g = r->graph;
-    struct decoder_row *shared = shared_row(r, known, node);
-    if (!shared->row)
-        shared->row = rope_row(r, node);
+    struct turning turning = rope_turning(g->arena, node, g->diag);
+    struct node *row = turning.frequencies ? shared_row(r, known, turning) : NULL;
+    if (!row)
+        return NULL;
+    int64_t half = turning.pairs;
+    int64_t size = 2 * half;
+    int64_t still = node->shape.dim[1] - size;
     struct node *x = node->inputs[0];
-    int64_t size = x->shape.dim[1];
-    int64_t half = size / 2;
     struct node *crossed[2];
     for (int i = 0; i < 2; i++) {
-        struct node *sines = make_slice(g, shared->row, 0, size + i * half, half);
+        struct node *sines = make_slice(g, row, 0, size + i * half, half);
         crossed[i] = make_binary(g, OP_MUL, make_slice(g, x, 1, (1 - i) * half, half), sines);
     }
     struct node *turned = make_cat(g, crossed, 2, 1);
-    struct node *cosines = make_slice(g, shared->row, 0, 0, size);
-    return make_binary(g, OP_ADD, make_binary(g, OP_MUL, x, cosines), turned);
+    struct node *cosines = make_slice(g, row, 0, 0, size);
+    struct node *straight =
+        make_binary(g, OP_MUL, still ? make_slice(g, x, 1, 0, size) : x, cosines);
+    struct node *parts[2] = {make_binary(g, OP_ADD, straight, turned)};
+    if (!still)
+        return parts[0];
+    parts[1] = make_slice(g, x, 1, size, still);
+    return make_cat(g, parts, 2, 1);
 }

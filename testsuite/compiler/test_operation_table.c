@@ -86,12 +86,14 @@ static struct node *sample(struct trial *t, enum op op)
         in[0] = trial_input(t, SHAPE(8, 256), 0, 1);
     if (op == OP_BATCH_NORM)
         in[1] = in[2] = trial_weights(t, SHAPE(256));
-    if (op == OP_ROPE || op == OP_CACHED_ATTENTION)
+    if (op == OP_ROPE || op == OP_ROPE_WITH || op == OP_CACHED_ATTENTION)
         in[0] = in[1] = in[2] = make_reshape(
             t->graph, make_unary(t->graph, OP_EMBEDDING, trial_weights(t, SHAPE(8, 256))),
             SHAPE(4, 64));
     if (op == OP_CONV_TRANSPOSE1D || op == OP_CONV_TRANSPOSE2D)
         in[1] = trial_weights(t, is_image ? SHAPE(256, 256, 2, 2) : SHAPE(256, 256, 2));
+    if (op == OP_ROPE_WITH)
+        in[1] = trial_weights(t, SHAPE(32));
     if (op == OP_PRELU)
         in[1] = trial_weights(t, SHAPE(256));
     if (op == OP_POW)

@@ -119,6 +119,16 @@ static void qwen_slides_only_when_asked(void **state)
     assert_int_equal(attention(f, graph, 1, "attention")->attention.window, 5);
 }
 
+static void learned_positions_limit_the_context(void **state)
+{
+    struct fixture *f = *state;
+    const char *config = "{\"model_type\": \"gpt2\", \"n_layer\": 1,\n\"n_positions\": 64}";
+    assert_int_equal(dry_run(f, config)->context, 64);
+    assert_null(read_path(f, fixture_write(f, "config.json", config),
+                          &(struct frontend_options){.dry_run = true, .context = 65}));
+    assert_contains(f->messages, "2:1: error: the model has only 64 positions");
+}
+
 static void only_a_dry_run_goes_without_weights(void **state)
 {
     struct fixture *f = *state;
@@ -171,8 +181,12 @@ static void what_is_not_implemented_is_named(void **state)
         {"{\"model_type\": \"whisper\", \"architectures\": [\"WhisperForCausalLM\"], "
          "\"is_encoder_decoder\": true}",
          "export it to ONNX"},
-        {"{\"model_type\": \"gpt2\", \"architectures\": [\"GPT2LMHeadModel\"]}", "--family"},
-        {CONFIG("phi3", 1, ""), "--family"},
+        {"{\"model_type\": \"ctrl\", \"architectures\": [\"CTRLLMHeadModel\"]}", "--family"},
+        {"{\"model_type\": \"gpt2\",\n\"n_positions\": 0}", "2:1: error: a count of positions"},
+        {"{\"model_type\": \"gpt2\", \"add_cross_attention\": true}", "'add_cross_attention'"},
+        {LLAMA("\"rope_scaling\": {\"type\": \"longrope\", \"short_factor\": [1]}"),
+         "'short_factor' must be a list of 2 numbers"},
+        {CONFIG("mixtral", 1, ""), "--family"},
         {LLAMA("\"transformers_weights\": \"../model.safetensors\""),
          "2:1: error: 'transformers_weights' must"},
         {LLAMA("\"transformers_weights\": \"model.bin\""), "'transformers_weights' must"},
@@ -194,8 +208,8 @@ static void what_is_not_implemented_is_named(void **state)
         {LLAMA("\"mlp_bias\": \"maybe\""), "2:1: error: 'mlp_bias' must be true or false"},
         {LLAMA("\"eos_token_id\": \"</s>\""), "2:1: error: 'eos_token_id' must be"},
         {LLAMA("\"hidden_act\": \"relu2\""), "2:1: error: the activation 'relu2'"},
-        {LLAMA("\"rope_scaling\": {\"type\": \"yarn\"}"),
-         "2:18: error: rope scaling of type 'yarn'"},
+        {LLAMA("\"rope_scaling\": {\"type\": \"dynamic\"}"),
+         "2:18: error: rope scaling of type 'dynamic'"},
         {LLAMA("\"rope_scaling\": \"linear\""), "2:1: error: 'rope_scaling' must be"},
         {LLAMA("\"rope_scaling\": {\"type\": \"linear\"}"), "'rope_scaling' has no 'factor'"},
         {LLAMA("\"rope_parameters\": {\"partial_rotary_factor\": 0.5}"), "'partial_rotary_factor'"},
@@ -305,6 +319,7 @@ int main(void)
         TEST(a_checkpoint_becomes_a_decoder),
         TEST(configs_are_read_as_people_save_them),
         TEST(both_spellings_of_rope_agree),
+        TEST(learned_positions_limit_the_context),
         TEST(qwen_slides_only_when_asked),
         TEST(only_a_dry_run_goes_without_weights),
         TEST(known_extras_pass_and_others_do_not),

@@ -10,7 +10,7 @@ import runpy
 import sys
 
 import pytest
-from test_decoders import CONTEXT, random_checkpoint  # noqa: F401 - a fixture
+from test_decoders import CONTEXT, family_options, random_checkpoint  # noqa: F401 - a fixture
 
 np = pytest.importorskip("numpy")
 torch = pytest.importorskip("torch")
@@ -53,7 +53,7 @@ def test_notch(run, root, tmp_path, load_package, alias):
 
 def test_random_decoder(run, root, tmp_path, example, random_checkpoint):  # noqa: F811
     folder, tokens, expected = random_checkpoint
-    options = ["--family", root / "examples/mistral.ang"] if "mistral" in folder.name else []
+    options = family_options(root, folder)
     run("anecc", folder, "--context", CONTEXT, *options, "-o", tmp_path / "model.mlpackage")
     decoder = example.Decoder([tmp_path / "model.mlpackage"])
     error = worst_error(decoder, tokens, expected)

@@ -40,6 +40,36 @@ GEMMA = {
         "full_attention": LINEAR,
     },
 }
+YARN = {
+    "rope_type": "yarn",
+    "rope_theta": 100.0,
+    "factor": 4.0,
+    "original_max_position_embeddings": 16,
+    "beta_fast": 2,
+    "beta_slow": 0.2,
+}
+PHI = {"pad_token_id": 0, "eos_token_id": 0, "sliding_window": 11}
+GEMMA2 = {"head_dim": 32, "query_pre_attn_scalar": 20, "sliding_window": 7}
+SMOLLM3 = {"pad_token_id": 0, "no_rope_layer_interval": 2}
+GRANITE = {
+    "embedding_multiplier": 12.0,
+    "residual_multiplier": 0.22,
+    "attention_multiplier": 0.1,
+    "logits_scaling": 8.0,
+}
+
+
+def longrope(original):
+    """Three quarters of each head turn, as in Phi-4-mini."""
+    factors = {
+        "short_factor": [1 + i / 9 for i in range(9)],
+        "long_factor": [1.0 + i for i in range(9)],
+    }
+    rope = {"rope_type": "longrope", "rope_theta": 100.0, "partial_rotary_factor": 0.75, **factors}
+    return {**PHI, "rope_parameters": rope, "original_max_position_embeddings": original}
+
+
+FAINT = {"deviation": 0.02, "tolerance": 0.01}
 SLIDING = {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}
 
 # name: (model_type, settings, how it is made and saved)
@@ -61,7 +91,8 @@ CASES = {
         },
         {},
     ),
-    "llama_small_weights": ("llama", {"hidden_size": 32}, {"deviation": 0.02}),
+    "llama_small_weights": ("llama", {"hidden_size": 32}, FAINT),
+    "llama_smaller_weights": ("llama", {}, {**FAINT, "deviation": 0.01}),
     "llama_large_residual": ("llama", {}, {"residual": 100_000}),
     "qwen2_window": ("qwen2", SLIDING, {}),
     "qwen2_large_key_bias": ("qwen2", {"rope_parameters": SLOW}, {"key_bias": 300}),
@@ -82,7 +113,27 @@ CASES = {
     "gemma3_wide": ("gemma3_text", {**GEMMA, "hidden_size": 512}, {"deviation": 0.02}),
     "gemma3_large_residual": ("gemma3_text", GEMMA, {"residual": 500_000}),
     "gemma3_with_vision": ("gemma3", GEMMA, {}),
-    "mistral_by_family_file": ("mistral", {"sliding_window": 5}, {}),
+    "qwen2_yarn": ("qwen2", {"rope_parameters": YARN}, {"old_spelling": True}),
+    "mistral": ("mistral", {"sliding_window": 5, "head_dim": 16}, {}),
+    "phi3_short_factors": ("phi3", longrope(48), {}),
+    "phi3_long_factors": ("phi3", longrope(16), {}),
+    "gemma2_tight_caps": (
+        "gemma2",
+        {**GEMMA2, "attn_logit_softcapping": 1.5, "final_logit_softcapping": 2.0},
+        {},
+    ),
+    "gemma2_small_weights": ("gemma2", GEMMA2, FAINT),
+    "smollm3": ("smollm3", {**SMOLLM3, "use_sliding_window": True, "sliding_window": 6}, {}),
+    "granite": ("granite", GRANITE, {}),
+    "olmo2": ("olmo2", {"attention_bias": True}, {}),
+    "olmo2_small_weights": ("olmo2", {"hidden_size": 64}, FAINT),
+    "gpt2": ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, {}),
+    "released_family": ("mistral", {"sliding_window": 5}, {}),
+    "example_family": ("arcee", {}, {}),
+}
+FAMILY_FILES = {
+    "released_family": "testsuite/reference/released_family.ang",
+    "example_family": "examples/arcee.ang",
 }
 
 PASSAGE = """The town of Harwick stands where the river meets the sea. For three hundred years its
@@ -113,7 +164,7 @@ def create(model_type, settings):
 
 def randomise(model, is_gemma, deviation):
     for name, parameter in model.named_parameters():
-        if "norm" in name:
+        if "norm" in name or "ln_" in name:
             parameter.normal_(0 if is_gemma else 1, 0.3)
         elif name.endswith("bias"):
             parameter.normal_(0, 0.3)
@@ -175,6 +226,15 @@ def random_checkpoint(request, tmp_path_factory):
         return folder, tokens[0].tolist(), saved(tokens).logits[0].numpy()
 
 
+def case_of(folder):
+    return max((name for name in CASES if folder.name.startswith(name)), key=len)
+
+
+def family_options(root, folder):
+    file = FAMILY_FILES.get(case_of(folder))
+    return ["--family", root / file] if file else []
+
+
 def decode(run, program, tokens, *options, status=0):
     prompt = ",".join(map(str, tokens))
     return run(
@@ -187,14 +247,14 @@ def test_random_checkpoint(run, root, tmp_path, random_checkpoint, target):
     folder, tokens, expected = random_checkpoint
     program, logits = tmp_path / "model.hwx", tmp_path / "logits.npy"
     options = ["--target", target, "--context", CONTEXT]
-    if folder.name.startswith("mistral"):
-        options += ["--family", root / "examples" / "mistral.ang"]
+    options += family_options(root, folder)
     done = run("anecc", folder, *options, "-o", program)
     assert "no prefill" not in done.stdout + done.stderr
     assert "warning" not in decode(run, program, tokens, "--logits", logits).stderr
     errors = np.abs(np.load(logits) - expected).max(axis=1) / np.abs(expected).max(axis=1)
     print(f"\n{folder.name} on {target}: off by at most {errors.max():.2%} of a row's largest")
-    assert errors.shape == (CONTEXT,) and errors.max() <= 0.03
+    assert errors.shape == (CONTEXT,)
+    assert errors.max() <= CASES[case_of(folder)][2].get("tolerance", 0.03)
     decode(run, program, tokens, "--next-logits", logits)  # through prefill
     assert np.abs(np.load(logits) - expected[-1]).max() <= 0.03 * np.abs(expected[-1]).max()
     assert "context" in decode(run, program, [*tokens, 0], status=1).stderr
@@ -246,3 +306,20 @@ def test_smollm2(run, tmp_path, smollm2, target):
     print(f"\nSmolLM2 on {target}: the same token at {agreed} of 200 positions; {answer!r}")
     assert agreed >= 190
     assert "Paris" in answer
+
+
+def test_gpt2(run, tmp_path, checkpoint):
+    folder = checkpoint("openai-community/gpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    tokens = tokenizer(PASSAGE.replace("\n", " "))["input_ids"][:200]
+    assert len(tokens) == 200
+    with torch.no_grad():
+        expected = model(torch.tensor([tokens])).logits[0].numpy()
+    program, logits = tmp_path / "model.hwx", tmp_path / "logits.npy"
+    run("anecc", folder, "--context", 256, "-o", program)
+    assert "warning" not in decode(run, program, tokens, "--logits", logits).stderr
+    program.unlink()
+    agreed = (np.load(logits).argmax(axis=1) == expected.argmax(axis=1)).sum()
+    print(f"\nGPT-2: the same token at {agreed} of 200 positions")
+    assert agreed >= 190
