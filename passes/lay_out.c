@@ -3,6 +3,7 @@
  * its result either way, so a chain of them needs no staging copy between them. Code generation
  * grants a wish where the producer can, and copies where it cannot. */
 #include "passes/apple.h"
+#include "passes/weighted.h"
 
 struct wishes {
     bool *firm; /* for each node: a wish that others do not replace */
@@ -35,9 +36,18 @@ static void wish_through_reshape(struct wishes *w, const struct node *node)
         return;
     }
     int64_t stride = shape_span(node->shape, (int)node->attrs.layout.inner + 1, node->shape.rank);
-    for (int axis = 0; axis < x->shape.rank; axis++)
-        if (x->shape.dim[axis] > 1 && shape_span(x->shape, axis + 1, x->shape.rank) == stride)
-            wish(w, x, axis, false);
+    int64_t length = node->shape.dim[node->attrs.layout.inner];
+    int outermost = 0;
+    while (x->shape.dim[outermost] == 1)
+        outermost++;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        int64_t own = x->shape.dim[axis];
+        /* Stubs of lines are joined by a copy, which is best made across the outermost axis. */
+        bool is_stub = own < length && own <= LINE_CHANNELS / 4 && stride == 1 &&
+                       x->shape.dim[outermost] >= LINE_CHANNELS;
+        if (own > 1 && shape_span(x->shape, axis + 1, x->shape.rank) == stride)
+            wish(w, x, is_stub ? outermost : axis, false);
+    }
 }
 
 static void wish_through_elementwise(struct wishes *w, const struct node *node)

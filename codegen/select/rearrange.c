@@ -3,6 +3,7 @@
 
 #include "codegen/imitations.h"
 #include "codegen/select/placement.h"
+#include "codegen/select/reflow.h"
 
 /* Rates an operand for a node's result: the wished inner axis is best, and none is worst. */
 static int operand_merit(const struct operand *operand, int wish)
@@ -40,6 +41,8 @@ void select_rearrangement(struct selector *s, const struct node *node)
             best_length = trial.width;
         }
     }
+    if (node->op == OP_RESHAPE && wish != NO_AXIS && reflow(s, node, best_length))
+        return;
     struct operand operand = value_as_dense(s, x, best);
     operand_apply(&operand, node);
     value_add(s, node, operand);

@@ -74,11 +74,19 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
 /* Apple's way. It squares x as it is, and eps is held in fp16. */
 static struct node *fast_norm(struct graph *g, struct node *x, int axis, double eps, bool centres)
 {
+    if (!x)
+        return NULL;
     struct attrs attrs = reduce_over(axis);
     attrs.reduce.element = centres ? ELEMENT_SQUARED_DIFFERENCE : ELEMENT_SQUARE;
     attrs.reduce.scale = 1 / (double)x->shape.dim[axis];
     attrs.reduce.eps = eps;
     attrs.reduce.finish = FINISH_RSQRT;
+    /* One task takes gains and offsets along one axis only. */
+    int row_axes = 0;
+    for (int i = 0; i < axis; i++)
+        row_axes += x->shape.dim[i] > 1;
+    if (centres && row_axes > 1)
+        return fast_norm(g, make_centred(g, x, axis), axis, eps, false);
     if (!centres)
         return make_binary(g, OP_MUL, x, make_reduce(g, x, &attrs));
     struct node *mean = make_mean(g, x, reduce_over(axis));
