@@ -244,7 +244,9 @@ static void vector_tables_give_the_plain_bits(void **state)
         for (uint32_t first = 0; first < 1 << 17; first += LANES) {
             float together[LANES], alone[LANES];
             for (uint32_t i = 0; i < LANES; i++) {
-                float x = fminf(fp16_to_float((uint16_t)((first + i) * 40503)), INFINITY);
+                float x;
+                loops_plain()->widen(
+                    &x, (const uint8_t *)&(uint16_t){(uint16_t)((first + i) * 40503)}, 1);
                 together[i] = alone[i] = first >> 16 ? x * 1.0003F : x;
                 lookup_table_apply(&table, &alone[i], 1);
             }
