@@ -215,5 +215,5 @@ bool attend(struct rewriter *r)
     const struct node *first = old->outputs[0].node;
     if (first->op == OP_CACHED_ATTENTION && first->attrs.attention.rows)
         r->graph->output_count = 0;
-    return then(r, simplify) && then(r, fuse) && then(r, tile_sums);
+    return then(r, simplify) && then(r, fuse) && then(r, band) && then(r, tile_sums);
 }

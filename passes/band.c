@@ -46,7 +46,7 @@ static size_t *find_last_users(struct arena *arena, const struct graph *graph)
 
 static bool can_end_chain(const struct node *node)
 {
-    return !op_has(node->op, TRAIT_REARRANGES) && node->op != OP_CAT;
+    return !is_view(node) && node->op != OP_CAT;
 }
 
 static void try_chains_from(struct planner *p, size_t first)
@@ -126,7 +126,7 @@ bool band(struct rewriter *r)
     p->wholes = NEW_ARRAY(arena, struct price, r->old->node_count);
     p->ways = NEW_ARRAY(arena, struct way, r->old->node_count + 1);
     p->chain.last_users = find_last_users(arena, r->old);
-    /* A decoder's entry points share their packed weights, so its layers are left as they are. */
+    /* A decoder's entry points share their packed weights, so only its attention has bands. */
     p->chain.takes_weighted = !r->old->context;
     choose_chains(p);
     r->state = p;

@@ -103,7 +103,9 @@ static bool runs_along_lines(const struct node *node, int axis)
 static void take_seat(struct loop *loop, struct link *link, int k, struct seat seat)
 {
     link->seats[k] = seat;
-    if (runs_along_lines(link->node, seat.axis))
+    /* Long runs of rows, such as those of one head, are worth a band wherever they start. */
+    bool takes_long_runs = seat.step >= BATCH_PIXELS && seat.axis != last_axis(link->node);
+    if (runs_along_lines(link->node, seat.axis) && !takes_long_runs)
         while (loop->unit * seat.step % LINE_CHANNELS)
             loop->unit *= 2;
 }
@@ -114,7 +116,7 @@ static void split_loop(struct chain *chain, int k, int64_t inner)
     size_t moved = (size_t)(chain->loop_count++ - k);
     memmove(&chain->loops[k + 1], &chain->loops[k], moved * sizeof *chain->loops);
     chain->loops[k].extent /= inner;
-    if (inner % chain->loops[k].unit == 0)
+    if (inner % chain->loops[k].unit == 0 || inner >= BATCH_PIXELS)
         chain->loops[k].unit = 1;
     chain->loops[k + 1].extent = inner;
     for (struct link *link = chain->links; link < chain->links + chain->link_count; link++) {

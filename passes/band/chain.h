@@ -52,6 +52,12 @@ struct box {
     struct shape shape;
 };
 
+/* Such a node is only another operand: it takes no task, and has no buffer of its own. */
+static inline bool is_view(const struct node *node)
+{
+    return op_has(node->op, TRAIT_REARRANGES);
+}
+
 /* Whether the node's result is too large to stay in L2 beside another of its size. */
 bool is_large(const struct node *node);
 

@@ -28,11 +28,6 @@ static double l2_bytes_of(struct shape shape)
            (double)(line > 2 ? align_up(line, L2_ALIGNMENT) : line);
 }
 
-static bool is_view(const struct node *node)
-{
-    return op_has(node->op, TRAIT_REARRANGES);
-}
-
 static struct price price_of(const struct chip *target, struct work work)
 {
     double moving = work.bytes / (cost_constant(target, COST_TILE_GBPS)->value * 1e3);
@@ -74,7 +69,7 @@ static struct work weighted_work(const struct chip *target, const struct node *n
 }
 
 /* The left operand is staged in memory, by a task for each size of its groups of rows: 128, 64, 32
- * and the rest. Each group reads the right operand. */
+ * and the rest. Each group reads the right operand, unless L2 can keep it meanwhile. */
 static struct work product_work(struct shape shape, int64_t rows, int64_t depth, double left,
                                 double left_fetched, double right_fetched)
 {
@@ -84,8 +79,9 @@ static struct work product_work(struct shape shape, int64_t rows, int64_t depth,
     double staging = (double)((rows >= PRODUCT_ROWS) + small_groups + (last_rows > 0));
     double groups = (double)(rows / PRODUCT_ROWS + small_groups + ceil_div(last_rows, CORE_COUNT));
     double matrices = (double)shape_span(shape, 0, shape.rank - 2);
+    double readings = right_fetched / matrices > BAND_BUDGET_BYTES / 2.0 ? groups : 1;
     return (struct work){staging + matrices * groups,
-                         left_fetched + 2 * left + groups * right_fetched,
+                         left_fetched + 2 * left + readings * right_fetched,
                          bytes_of(shape) * (double)depth};
 }
 
@@ -96,7 +92,9 @@ static struct work node_work(const struct chip *target, const struct node *node,
     if (is_view(node))
         return (struct work){0, 0, 0};
     double sizes[MOST_LINK_INPUTS] = {0};
-    struct work work = {1, 0, 0};
+    int64_t width = shape_from_end(input_box(node, 0, box).shape, 1);
+    struct work work = {(double)ceil_div(max64(width, shape_from_end(box->shape, 1)), MAX_EXTENT),
+                        0, 0};
     for (size_t i = 0; i < node->input_count; i++) {
         sizes[i] = bytes_of(input_box(node, i, box).shape);
         work.bytes += shares[i] * sizes[i];
@@ -129,6 +127,19 @@ static double share_in_memory(const struct node *node)
     return is_large(node) ? 0.5 : 0;
 }
 
+/* An image that is computed is stored row by row, so joining its channels and rows takes a copy. */
+static bool joins_channels_and_rows(const struct node *node)
+{
+    const struct node *x = node->inputs[0];
+    if (node->op != OP_RESHAPE || x->op == OP_INPUT || x->shape.rank != IMAGE_RANK ||
+        x->shape.dim[1] == 1 || x->shape.dim[2] == 1)
+        return false;
+    for (int axis = 0; axis < node->shape.rank; axis++)
+        if (shape_span(node->shape, axis, node->shape.rank) == shape_span(x->shape, 2, IMAGE_RANK))
+            return false;
+    return true;
+}
+
 struct price price_whole(const struct chip *target, const struct node *node)
 {
     if (node->constant || !node->input_count || node->input_count > MOST_LINK_INPUTS)
@@ -138,6 +149,8 @@ struct price price_whole(const struct chip *target, const struct node *node)
         shares[i] = share_in_memory(node->inputs[i]);
     shares[node->input_count] = share_in_memory(node);
     struct work work = node_work(target, node, &(struct box){.shape = node->shape}, shares, false);
+    if (joins_channels_and_rows(node))
+        work = (struct work){1, 2 * shares[0] * bytes_of(node->shape), 0};
     if (work.tasks > 0 && node->shape.rank == IMAGE_RANK) /* an image is cut into tiles */
         work.tasks = fmax(work.tasks, ceil(bytes_of(node->inputs[0]->shape) / SOURCE_BUDGET_BYTES));
     return price_of(target, work);

@@ -11,6 +11,9 @@ struct repeater {
     struct rewriter *r;
     const struct chain *chain;
     const struct band *first;
+    /* The links that are needed whole. A view is taken of its source's whole, which leaves the
+     * source free to lie as its producer can write it. */
+    bool needed[MOST_LINKS];
     /* The latest slice for each input from outside. Links and bands that read the same one share
      * it, and with it any copy that code generation makes, such as the values as a kernel. */
     struct slice {
@@ -134,7 +137,7 @@ static bool repeat_from(struct repeater *p, struct band band, int k, struct node
     for (int i = 0; i < chain->link_count; i++) {
         const struct link *link = &chain->links[i];
         g->layer = link->node->layer;
-        if (link_is_result(chain, link) &&
+        if (p->needed[i] && !is_view(link->node) &&
             !(made[i] = make_cat(g, &parts[(size_t)i * count], count, link->seats[k].axis)))
             return false;
     }
@@ -145,10 +148,24 @@ bool repeat_in_bands(struct rewriter *r, const struct chain *chain, const struct
 {
     struct repeater p = {.r = r, .chain = chain, .first = first};
     struct node *made[MOST_LINKS] = {0};
+    for (int i = chain->link_count - 1; i >= 0; i--) {
+        const struct link *link = &chain->links[i];
+        p.needed[i] |= link_is_result(chain, link);
+        if (p.needed[i] && is_view(link->node))
+            p.needed[link->sources[0]] = true;
+    }
     if (!repeat_from(&p, band_whole(chain), 0, made))
         return false;
-    for (int i = 0; i < chain->link_count; i++)
-        if (link_is_result(chain, &chain->links[i]))
-            r->copies[chain->links[i].node->id] = made[i];
+    for (int i = 0; i < chain->link_count; i++) {
+        const struct node *node = chain->links[i].node;
+        if (!p.needed[i])
+            continue;
+        r->graph->layer = node->layer;
+        if (is_view(node))
+            made[i] =
+                graph_add(r->graph, node->op, &made[chain->links[i].sources[0]], 1, &node->attrs);
+        if (!(r->copies[node->id] = made[i]))
+            return false;
+    }
     return true;
 }

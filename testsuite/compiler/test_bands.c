@@ -25,11 +25,12 @@ static bool is_banded(struct trial *t)
     return node_count_after(t, "band") > node_count_after(t, "pad-inputs");
 }
 
-/* The emulator is slow at these sizes, so the chips take turns. */
-static void check_on(struct trial *t, size_t turn)
+/* The emulator is slow at these sizes, so the chips take turns. A norm can magnify the error of an
+ * activation's table; a wrong slice is off by the size of the values themselves. */
+static void check_on(struct trial *t, size_t turn, double share)
 {
     trial_run(t, &(struct pass_options){.target = chip_at(turn % chip_count())});
-    trial_compare(t, false, 0.01, 0);
+    trial_compare(t, false, share, 0);
     arena_destroy(t->arena);
 }
 
@@ -65,7 +66,7 @@ static void attention_in_blocks_is_right(void **state)
         struct trial *t = begin(state, i);
         add_attention(t, cases[i]);
         assert_true(is_banded(t));
-        check_on(t, i);
+        check_on(t, i, 0.005);
     }
 }
 
@@ -156,7 +157,7 @@ static void random_chains_are_right(void **state)
                 trial_output(t, first);
         }
         banded += is_banded(t);
-        check_on(t, (size_t)(seed / 4 + seed));
+        check_on(t, (size_t)(seed / 4 + seed), 0.05);
     }
     assert_true(2 * banded > count);
 }
@@ -169,7 +170,7 @@ static void bands_of_rows_have_the_rows_around(void **state)
         x = make_unary(t->graph, OP_SILU, convolve(t, x, 32, 3, stride, 1));
         trial_output(t, convolve(t, x, 2, 1, 1, 1));
         assert_true(is_banded(t));
-        check_on(t, (size_t)stride);
+        check_on(t, (size_t)stride, 0.01);
     }
 }
 

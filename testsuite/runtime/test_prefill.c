@@ -51,6 +51,15 @@ static void any_operation_gains_rows(void **state)
     }
 }
 
+/* Its scores are large enough to be computed in bands. */
+static void a_long_cache_changes_nothing(void **state)
+{
+    struct fixture *f = *state;
+    write_model(f, "");
+    assert_run(f, 0, "taken 19 at a time", "anecc m.ang -o m.hwx --context 12000 --prefill 19");
+    assert_as_steps(f, "--context 24", "");
+}
+
 static void a_family_without_a_spare_axis_gets_a_note(void **state)
 {
     struct fixture *f = *state;
@@ -104,6 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(any_operation_gains_rows),
+        TEST(a_long_cache_changes_nothing),
         TEST(a_family_without_a_spare_axis_gets_a_note),
         TEST(a_tap_gives_the_last_token_of_the_prompt),
         TEST(long_chunks_share_the_weights),
