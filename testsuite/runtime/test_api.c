@@ -5,6 +5,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "codegen/schedule/order.h"
 #include "container/checksum.h"
 #include "runtime/ane_rt.h"
 #include "support/file.h"
@@ -160,6 +161,7 @@ static const char *compile_broken(struct fixture *f, bool reads_result, uint32_t
     tasks[0].ports[PORT_SOURCE1].dma.offset += added_offset;
     if (reads_result) /* the next slot is the other output's */
         tasks[0].ports[PORT_SOURCE1].dma.slot = tasks[0].ports[PORT_RESULT].dma.slot + 1;
+    assert_true(tasks_order(f->arena, file->target, tasks, stream.task_count, false, &f->diag));
     assert_true(tasks_encode(f->arena, file->target, tasks, stream.task_count, &stream, &f->diag));
 
     struct input_file broken = {f->arena, open(path, O_RDWR), file_bytes, path, &f->diag};
