@@ -77,7 +77,8 @@ static struct work product_work(struct shape shape, int64_t rows, int64_t depth,
     int64_t small_groups = rest / 64 + rest / 32 % 2;
     int64_t last_rows = rest % 32;
     double staging = (double)((rows >= PRODUCT_ROWS) + small_groups + (last_rows > 0));
-    double groups = (double)(rows / PRODUCT_ROWS + small_groups + ceil_div(last_rows, CORE_COUNT));
+    int64_t full_groups = rows / PRODUCT_ROWS;
+    double groups = (double)(full_groups + small_groups + ceil_div(last_rows, CORE_COUNT));
     double matrices = (double)shape_span(shape, 0, shape.rank - 2);
     double readings = right_fetched / matrices > BAND_BUDGET_BYTES / 2.0 ? groups : 1;
     return (struct work){staging + matrices * groups,
@@ -144,7 +145,7 @@ struct price price_whole(const struct chip *target, const struct node *node)
 {
     if (node->constant || !node->input_count || node->input_count > MOST_LINK_INPUTS)
         return (struct price){0, 0};
-    double shares[MOST_LINK_INPUTS + 1];
+    double shares[MOST_LINK_INPUTS + 1] = {0};
     for (size_t i = 0; i < node->input_count; i++)
         shares[i] = share_in_memory(node->inputs[i]);
     shares[node->input_count] = share_in_memory(node);
@@ -196,7 +197,7 @@ bool is_better_transposed(const struct chip *target, const struct chain *chain,
     if (!can_transpose(link))
         return false;
     struct box box = band_box(chain, link, band);
-    const double shares[] = {0, 1, 0};
+    const double shares[MOST_LINK_INPUTS + 1] = {0, 1, 0};
     return price_of(target, node_work(target, link->node, &box, shares, true)).us <
            price_of(target, node_work(target, link->node, &box, shares, false)).us;
 }
@@ -275,7 +276,7 @@ static struct price price_band(const struct chip *target, const struct chain *ch
     for (int i = 0; i < chain->link_count; i++) {
         const struct link *link = &chain->links[i];
         const struct node *node = link->node;
-        double shares[MOST_LINK_INPUTS + 1];
+        double shares[MOST_LINK_INPUTS + 1] = {0};
         struct box box = band_box(chain, link, band);
         for (size_t j = 0; j < node->input_count; j++) {
             shares[j] = is_streamed(storage, link, j);
