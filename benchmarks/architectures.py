@@ -192,6 +192,13 @@ def roberta() -> Example:
     return HiddenStates(transformers.RobertaModel(config), inputs), inputs
 
 
+def mpnet() -> Example:
+    """It sorts distances into buckets by their logarithm, as T5 does."""
+    inputs = padded_tokens()
+    config = transformers.MPNetConfig(vocab_size=5000, **SIZES)
+    return HiddenStates(transformers.MPNetModel(config), inputs), inputs
+
+
 def clip_vision() -> Example:
     config = transformers.CLIPVisionConfig(image_size=32, patch_size=8, **SIZES)
     inputs = {"pixel_values": torch.randn(1, 3, 32, 32)}
@@ -225,6 +232,7 @@ ARCHITECTURES: dict[str, Callable[[], Example]] = {
     **{f.__name__: f for f in (vit, swin, upscaler, clip_vision, whisper_encoder, wav2vec2)},
     "deeplab_v3": lambda: (DeepLab(), image(48)),
     "roberta": roberta,
+    "mpnet": mpnet,
     "unet": lambda: (UNet(), image(24)),
     "detector": lambda: (Detector(), image()),
     **{f"{f.__name__}_{a}": partial(f, a) for f in (bert, distilbert) for a in ("eager", "sdpa")},

@@ -211,6 +211,9 @@ static struct onnx_value *cast_cells(struct importer *m, struct onnx_value *x,
             cell.real = real_at(x, i);
         else if (type == ONNX_BOOL)
             cell.integer = real_at(x, i) != 0;
+        /* ONNX leaves this open. T5 and MPNet cast log(0), and then select another value. */
+        else if (is_real(x->type) && isinf(cell.real))
+            cell.integer = cell.real < 0 ? INT32_MIN : INT32_MAX;
         else if (is_real(x->type) && !(fabs(cell.real) < 0x1p63))
             return onnx_refuse(m, "no integer stands for %g", cell.real);
         else if (is_real(x->type))

@@ -116,9 +116,16 @@ def compiled(request, run, tmp_path, target):
         run("anecc", source, "-o", tmp_path / "model.mlpackage", *options)
         model = request.getfixturevalue("load_package")(tmp_path / "model.mlpackage")
         assert model.weights_in_notch() == []
+        arrays = {i.name: i.type.multiArrayType for i in model.description.input}
+        ids = {name for name, array in arrays.items() if array.dataType == array.INT32}
 
         def predict(**inputs):
-            results = model.predict({name: x.float().numpy() for name, x in inputs.items()})
+            results = model.predict(
+                {
+                    name: (x.int() if name in ids else x.float()).numpy()
+                    for name, x in inputs.items()
+                }
+            )
             return {name: torch.from_numpy(results[name]) for name in outputs}
 
         return predict
