@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "frontend/nodes.h"
+#include "frontend/onnx/last_layer.h"
 #include "frontend/onnx/value.h"
 #include "frontend/onnx/walk.h"
 #include "support/file.h"
@@ -224,7 +225,7 @@ static void add_outputs(struct importer *m, struct walker *w, const AneccOnnx__G
     for (size_t i = 0; i < count && !reader_errors(m->reader); i++) {
         m->call = (struct onnx_call){.name = names[i]};
         graph_begin_layer(m->graph, names[i], m->loc);
-        if (!graph_output(m->graph, names[i], node_of(m, values[i])))
+        if (!graph_output(m->graph, names[i], amplify_last_layer(m->graph, node_of(m, values[i]))))
             diag_error(m->reader->diag, m->loc, "output '%s': %s", names[i], m->call.refusal);
     }
 }

@@ -227,3 +227,19 @@ def test_computed_indices_beyond_fp16(run, tmp_path):
     gather_by_negated("Gather", np.ones((2049, 2), np.float32), np.int64([1]), 0, tmp_path)
     done = run("anecc", "m.onnx", "-o", "m.hwx", status=1, cwd=tmp_path)
     assert "at most 2048 places" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("size", "weight", "bias"),
+    [(0.015, 0.01, 1e-4), (1500, 0.01, 0.1), (5000, 0.03, 0.1), (1, 0.01, 10000)],
+)
+def test_faint_last_layer(run, tmp_path, size, weight, bias):
+    """Products near 2^-16 keep their precision, and large sums their range."""
+    r = random.Random(0)
+    inputs = [floats(r, 1, 1024) * size, floats(r, 10, 1024) * weight, floats(r, 10) * bias]
+    onnx.save(model_of("Gemm", 13, inputs, {"transB": 1}), tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", inputs[0])
+    run("anecc", "m.onnx", "-o", "m.hwx", cwd=tmp_path)
+    run("anerun", "m.hwx", "--device", "emulator", "-i", "x.npy", "-o", "y.npy", cwd=tmp_path)
+    wanted = inputs[0] @ inputs[1].T + inputs[2]
+    assert np.abs(np.load(tmp_path / "y.npy") - wanted).max() <= TOLERANCE * np.abs(wanted).max()
