@@ -13,6 +13,7 @@
 #define MACHO_MAGIC UINT32_C(0xbeefface)
 #define NOTE_OWNER "anecc"
 #define OUR_BANNER "ANEC v1\nanecc v" /* and then our version */
+#define WEIGHTS_SEGMENT "__KERN_0"
 #define OUTPUT_SUFFIX "@output"
 
 enum {
@@ -72,6 +73,8 @@ enum {
     PROPERTY_TAG = 0x08, /* from the count of properties */
     PROPERTY_LENGTH = 0x0c,
     PROPERTY_VALUE = 0x10,
+    PROPERTY_BYTES = 0x10,
+    PROPERTY_UNKNOWN = 7,
     PROPERTY_LONGEST_TIME = 9,
 
     TENSOR_UNKNOWN_3 = 0x10, /* 3 in every file */

@@ -232,6 +232,21 @@ static bool read_tasks(struct commands *r, const struct section *text)
     return read_relocations(r, text);
 }
 
+/* Where weights have a segment of their own, that is the program's constants. */
+static const struct section *find_weights(const struct commands *r)
+{
+    const struct chip *target = r->container->target;
+    uint32_t *slot = &r->container->program.stream.constants_slot;
+    for (*slot = target->first_surface_slot; target->has_weight_segment && *slot < SLOT_COUNT;
+         ++*slot) {
+        const struct section *weights = slot_section(r, (int)*slot, WEIGHTS_SEGMENT);
+        if (weights)
+            return weights;
+    }
+    *slot = SLOT_CONSTANTS;
+    return NULL;
+}
+
 static bool read_program(struct commands *r)
 {
     struct program *program = &r->container->program;
@@ -249,6 +264,11 @@ static bool read_program(struct commands *r)
     if (program->constants_offset - program->tasks_offset !=
         align_up(load_size(text->bytes + SECTION_SIZE), DMA_ALIGNMENT))
         return damaged(r, "its constants do not follow its tasks");
+    const struct section *weights = find_weights(r);
+    if (weights) {
+        program->constants_offset = r->start + load32(weights->bytes + SECTION_FILE_OFFSET);
+        program->constant_bytes = load_size(weights->bytes + SECTION_SIZE);
+    }
     if (program->constants_offset + program->constant_bytes > r->start + program->file_bytes)
         return damaged(r, "its constants end outside their segment");
     r->container->procedure =
@@ -327,7 +347,8 @@ bool container_read(const struct input_file *file, int64_t offset, struct contai
         if (!read_tensor(&r, &r.tensors[i]))
             return false;
     for (int slot = (int)container->target->first_surface_slot; slot < SLOT_COUNT; slot++)
-        if (slot_address(&r, slot) && container->program.slots[slot] == NO_SURFACE)
+        if (slot_address(&r, slot) && container->program.slots[slot] == NO_SURFACE &&
+            slot != (int)container->program.stream.constants_slot)
             return input_error(file, "slot %d is bound to something other than a tensor", slot);
     return true;
 }

@@ -70,8 +70,8 @@ struct writer {
 
     int64_t addresses[SLOT_COUNT], next_address;
     int ordinals[SLOT_COUNT], section_count;
-    int command_count;
-    size_t text_command;
+    int command_count, constants_slot;
+    size_t text_command, weights_command; /* the second is 0 without a segment for weights */
     struct text symbols, strings;
 };
 
@@ -177,7 +177,9 @@ static void set_section(struct writer *w, uint8_t *segment, size_t index, struct
 static void add_text_segment(struct writer *w)
 {
     const struct task_stream *stream = &w->program->stream;
-    int64_t tasks = (int64_t)stream->size, constants = constants_section_bytes(w->program);
+    bool apart = w->constants_slot != SLOT_CONSTANTS;
+    int64_t tasks = (int64_t)stream->size;
+    int64_t constants = apart ? PAGE_BYTES : constants_section_bytes(w->program);
     int64_t gap = align_up(tasks, DMA_ALIGNMENT);
     bool relocated = stream->relocation_count > 0;
     w->text_command = w->head->length;
@@ -188,6 +190,13 @@ static void add_text_segment(struct writer *w)
                                       HOLDS_TASKS | (relocated ? HAS_RELOCATIONS : 0)});
     set_section(w, segment, 1,
                 (struct section_spec){"__const", SLOT_CONSTANTS, gap, constants, LINE_LOG2,
+                                      HOLDS_CONSTANTS});
+    if (!apart)
+        return;
+    int64_t weights = constants_section_bytes(w->program);
+    w->weights_command = w->head->length;
+    set_section(w, add_segment(w, WEIGHTS_SEGMENT, weights, MAY_READ, SEGMENT_NOT_RELOCATED, 1), 0,
+                (struct section_spec){"__kern_0", w->constants_slot, 0, weights, LINE_LOG2,
                                       HOLDS_CONSTANTS});
 }
 
@@ -240,7 +249,8 @@ static struct header_totals total_headers(const struct writer *w)
         struct task_header header = stream_header(w->target, stream, offset);
         totals.longest_time = max64(totals.longest_time, header.time_estimate);
         totals.log_events += __builtin_popcount(header.log_events);
-        totals.debug_events += __builtin_popcount(header.debug_events);
+        totals.debug_events +=
+            __builtin_popcount(header.debug_events) + w->form->descriptor.counts_tasks_as_events;
         offset = stream_next_offset(w->target, &header, offset);
     }
     return totals;
@@ -256,6 +266,15 @@ static uint8_t *add_descriptor(struct writer *w, uint32_t flavor, uint32_t bytes
     store32(descriptor + procedure_field, bytes);
     store_string(descriptor + bytes, PROCEDURE);
     return descriptor;
+}
+
+static void add_property(uint8_t *list, int tag, int64_t value)
+{
+    uint8_t *property = list + (size_t)load32(list) * PROPERTY_BYTES;
+    store32(list, load32(list) + 1);
+    store32(property + PROPERTY_TAG, tag);
+    store32(property + PROPERTY_LENGTH, sizeof value);
+    store64(property + PROPERTY_VALUE, value);
 }
 
 static void add_program_descriptor(struct writer *w)
@@ -280,13 +299,10 @@ static void add_program_descriptor(struct writer *w)
         store32(descriptor + form->stream_words_at, (int64_t)stream->size / 4);
     if (form->unknown_ones_at)
         store64(descriptor + form->unknown_ones_at, -1);
-    if (form->properties_at) {
-        uint8_t *properties = descriptor + form->properties_at;
-        store32(properties, 1);
-        store32(properties + PROPERTY_TAG, PROPERTY_LONGEST_TIME);
-        store32(properties + PROPERTY_LENGTH, sizeof totals.longest_time);
-        store64(properties + PROPERTY_VALUE, totals.longest_time);
-    }
+    if (form->unknown_property)
+        add_property(descriptor + form->properties_at, PROPERTY_UNKNOWN, form->unknown_property);
+    if (form->properties_at)
+        add_property(descriptor + form->properties_at, PROPERTY_LONGEST_TIME, totals.longest_time);
 }
 
 static void add_tensor_descriptor(struct writer *w, const struct bound_tensor *tensor)
@@ -353,8 +369,8 @@ static void add_constant_symbols(struct writer *w, const struct constant_symbol 
         text_printf(&w->strings, "K%064" PRIX64, (uint64_t)first_offset);
         if (symbols[i].core >= 0)
             text_printf(&w->strings, "_ne_%d", symbols[i].core);
-        add_symbol(w, name_at, SYMBOL_IN_SECTION, w->ordinals[SLOT_CONSTANTS], SYMBOL_MARK,
-                   w->addresses[SLOT_CONSTANTS] + symbols[i].offset);
+        add_symbol(w, name_at, SYMBOL_IN_SECTION, w->ordinals[w->constants_slot], SYMBOL_MARK,
+                   w->addresses[w->constants_slot] + symbols[i].offset);
     }
 }
 
@@ -423,7 +439,7 @@ static void add_relocations(struct writer *w)
     for (size_t i = 0; i < stream->relocation_count; i++) {
         uint8_t *entry = append_zeros(w->head, RELOCATION_BYTES);
         store32(entry, stream->relocations[i]);
-        store32(entry + 4, RELOCATION_KIND + w->ordinals[SLOT_CONSTANTS]);
+        store32(entry + 4, RELOCATION_KIND + w->ordinals[w->constants_slot]);
     }
 }
 
@@ -443,6 +459,14 @@ static void add_tasks(struct writer *w)
     store32(segment + SEGMENT_BYTES + SECTION_FILE_OFFSET, program->tasks_offset);
     store32(segment + SEGMENT_BYTES + SECTION_BYTES + SECTION_FILE_OFFSET,
             program->constants_offset);
+    if (w->weights_command) {
+        uint8_t *weights = (uint8_t *)w->head->data + w->weights_command;
+        program->constants_offset = program->file_bytes;
+        program->file_bytes += (int64_t)load64(weights + SEGMENT_SIZE);
+        store64(weights + SEGMENT_FILE_OFFSET, program->constants_offset);
+        store64(weights + SEGMENT_FILE_SIZE, program->file_bytes - program->constants_offset);
+        store32(weights + SEGMENT_BYTES + SECTION_FILE_OFFSET, program->constants_offset);
+    }
     text_append(w->head, program->stream.bytes, program->stream.size);
 }
 
@@ -455,6 +479,7 @@ bool container_write(struct text *head, const struct model *model, const struct 
                        .program = &model_main(model)->programs[0],
                        .symbols.arena = head->arena,
                        .strings.arena = head->arena};
+    w.constants_slot = (int)max64(w.program->stream.constants_slot, SLOT_CONSTANTS);
     append_zeros(head, HEADER_BYTES);
     list_tensors(&w, model);
     add_segments(&w);

@@ -265,5 +265,7 @@ struct region kernel_region(const struct task *task)
         }
     }
     first = min64(first, end);
+    if (end > 0)
+        end += (task_stream_rounds(task) - 1) * task->kernel.round_stride;
     return region_of_range(first, end - first);
 }

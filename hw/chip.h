@@ -52,6 +52,9 @@ struct chip_ordering {
      * has a wait of its own; and a direct result of the PE takes more of L2. This is what
      * github.com/aurora-silicon/vane does, which is tested on later chips. */
     bool needs_finished_tasks;
+    /* Apple's programs do not keep those rules and were run all the same, so they bind only ours.
+     */
+    bool runs_with_fewer_waits;
     enum switch_marks switches;
 };
 
@@ -84,8 +87,9 @@ struct chip_choices {
 
 /* What Apple's compiler writes in a task's header. The event bits' single meanings are unknown. */
 struct header_conventions {
-    uint32_t log_always, log_last;    /* log events of every task, and besides of the last */
-    uint32_t debug_first, debug_last; /* further debug events of the first task and of the last */
+    /* The events of every task, and those that the first and the last have besides. */
+    uint32_t log_always, log_first, log_last;
+    uint32_t debug_always, debug_first, debug_last;
     int64_t bytes_per_tick; /* its time estimates are close to the bytes moved over this */
 };
 
@@ -103,9 +107,11 @@ struct chip {
     uint32_t first_surface_slot;
     bool has_notch;         /* measured on this chip */
     bool has_table_channel; /* a table without weights has its own DMA; others head the streams */
-    bool
-        has_round_stride; /* weights that are not constants are stepped through a round at a time */
-    bool limits_patches;  /* as reported for H16; Apple's H13 programs go past those limits */
+    bool has_round_stride;  /* a register steps through weights that are not constants */
+    /* Weights and tables are not in SLOT_CONSTANTS but in a segment of their own, which takes the
+     * slot after the last tensor. A program that has any keeps all its constants there. */
+    bool has_weight_segment;
+    bool limits_patches;  /* as aurora-silicon/vane reports; the older chips' records go further */
     int sparse_mask_bits; /* slots under one mask of the sparse weight form */
     struct chip_ordering ordering;
     struct chip_launch launch;

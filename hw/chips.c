@@ -8,9 +8,11 @@
 
 #include "hw/container_form.h"
 #include "hw/h13/h13.h"
+#include "hw/h14/h14.h"
 #include "hw/h15/h15.h"
+#include "hw/h16/h16.h"
 
-static const struct chip *const chips[] = {&h13_chip, &h15_chip};
+static const struct chip *const chips[] = {&h13_chip, &h14_chip, &h15_chip, &h16_chip};
 
 size_t chip_count(void)
 {
@@ -41,8 +43,8 @@ const struct chip *chip_of_subtype(uint32_t subtype)
 const char *chip_unsupported_name(uint32_t subtype)
 {
     /* From freedomtan/coreml_to_ane_hwx. */
-    static const char *const names[] = {[1] = "H11 (A12)", [3] = "H12 (A13)", [5] = "H14 (M2)",
-                                        [7] = "H16 (M4)",  [9] = "H17 (M5)",  [10] = "H18 (A19)"};
+    static const char *const names[] = {
+        [1] = "H11 (A12)", [3] = "H12 (A13)", [9] = "H17 (M5)", [10] = "H18 (A19)"};
     return subtype < COUNT_OF(names) && names[subtype] ? names[subtype] : "an unknown chip";
 }
 

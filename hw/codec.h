@@ -15,6 +15,9 @@ struct task_stream {
     /* Offsets in `bytes` of the words that hold an address in the constants. Set by encoding. */
     uint32_t *relocations;
     size_t relocation_count;
+    /* Set by encoding: the slot by which the words name the constants, where a task has
+     * SLOT_CONSTANTS. See `has_weight_segment`. */
+    uint32_t constants_slot;
 };
 
 /* Where tasks link to each other, Apple moves one that would cross a page to the next. */
@@ -28,6 +31,14 @@ static inline bool task_crosses_page(size_t offset, size_t words)
 /* A value that does not fit its field is an error that names the task and the field. */
 bool tasks_encode(struct arena *arena, const struct chip *target, const struct task *tasks,
                   size_t count, struct task_stream *stream, struct diag *diag);
+
+/* The same where tensors take the slots below `free_slot`, whether or not a task names them. */
+bool tasks_encode_beside(struct arena *arena, const struct chip *target, const struct task *tasks,
+                         size_t count, uint32_t free_slot, struct task_stream *stream,
+                         struct diag *diag);
+
+/* Has all that is bound to one slot name another. */
+void task_move_slot(struct task *task, uint32_t from, uint32_t to);
 
 /* Safe on any bytes. Returns stream->task_count tasks, or NULL after an error that names the
  * task and the register: an unknown register, a bit that no field explains, a broken chain. */

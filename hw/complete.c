@@ -46,9 +46,10 @@ static void complete_header(const struct header_conventions *chip, struct task *
         .index = (uint32_t)index,
         .last = last,
         .time_estimate = estimate_time(task, chip->bytes_per_tick),
-        .log_events = chip->log_always | (first ? EVENTS_FIRST : 0) | (last ? chip->log_last : 0),
-        .debug_events =
-            work_events(task) | (first ? chip->debug_first : 0) | (last ? chip->debug_last : 0),
+        .log_events =
+            chip->log_always | (first ? chip->log_first : 0) | (last ? chip->log_last : 0),
+        .debug_events = chip->debug_always | work_events(task) | (first ? chip->debug_first : 0) |
+                        (last ? chip->debug_last : 0),
         .cores_enabled = task->type == TASK_NE ? task->ne.cores_log2 + 1 : 0,
     };
 }

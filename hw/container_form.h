@@ -20,12 +20,15 @@ struct program_descriptor_form {
     uint32_t log_events_at;   /* the same for their log events */
     uint32_t unknown_ffff_at; /* 0xffff in every record */
 
+    bool counts_tasks_as_events; /* each task adds one to the debug events */
+
     /* These may be NOT_IN_DESCRIPTOR. */
     uint32_t first_task_length_at; /* in words, less one; else the task's own header has it */
     uint32_t first_task_start_at;  /* in words */
     uint32_t stream_words_at;
     uint32_t unknown_ones_at; /* two words with every bit set, in every record */
     uint32_t properties_at; /* a count, and from 8 bytes on a tag, a length and a value for each */
+    uint32_t unknown_property; /* the value of property 7 in every record, or 0 if it has none */
 };
 
 struct container_form {

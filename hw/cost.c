@@ -50,11 +50,12 @@ static void count_bytes(struct cost *cost, uint32_t slot, double bytes)
         cost->activation_bytes += bytes;
 }
 
-static void add_kernel(const struct chip *target, const struct kernel_dma *kernel,
-                       struct cost *cost)
+static void add_kernel(const struct chip *target, const struct task *task, struct cost *cost)
 {
+    const struct kernel_dma *kernel = &task->kernel;
     for (int core = 0; core < CORE_COUNT; core++) {
-        int64_t bytes = kernel->cores[core].enabled ? kernel->cores[core].size : 0;
+        int64_t bytes =
+            kernel->cores[core].enabled ? kernel->cores[core].size * task_stream_rounds(task) : 0;
         count_bytes(cost, kernel->slot, (double)bytes);
         cost->core_bytes = max64(cost->core_bytes, bytes);
         cost->kernel_us = fmax(cost->kernel_us, stream_us(target, bytes));
@@ -87,7 +88,7 @@ static double count_operations(const struct task *task)
 struct cost task_cost(const struct chip *target, const struct task *task)
 {
     struct cost cost = {.tasks = 1, .operations = count_operations(task)};
-    add_kernel(target, &task->kernel, &cost);
+    add_kernel(target, task, &cost);
     for (int i = 0; i < PORT_COUNT; i++) {
         double bytes = task->ports[i].dma.enabled ? port_bytes(task, (enum port_index)i) : 0;
         count_bytes(&cost, task->ports[i].dma.slot, bytes);

@@ -66,6 +66,15 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bit
     return diag_error(in->diag, NULL, "task %zu: unknown register 0x%04x", in->task_index, address);
 }
 
+bool unpack_padding(struct unpacking *in, uint32_t address)
+{
+    bool pads = in->map->padding.tail_bytes && address == in->map->padding.address &&
+                in->position < in->word_count &&
+                load_word(in->bytes + 4 * in->position) == in->map->padding.value;
+    in->position += pads;
+    return pads;
+}
+
 static bool read_fields(struct decoder *d, size_t index, struct task *task)
 {
     const struct reg *reg = &d->map->registers[index];
@@ -113,6 +122,10 @@ static bool read_header(struct decoder *d, struct unpacking *in, struct task *ta
     if (d->size > room || d->size % 4 != 0 || d->size < 4 * in->position)
         return diag_error(d->diag, NULL, "task %zu: its size of %zu bytes %s", d->index, d->size,
                           d->size > room ? "runs past the end of the stream" : "is impossible");
+    if (task_needs_padding(d->map, d->offset + d->size))
+        return diag_error(d->diag, NULL,
+                          "task %zu: it ends in the last %zu bytes of a line, so it needs padding",
+                          d->index, d->map->padding.tail_bytes);
     in->word_count = d->size / 4;
     return true;
 }
@@ -250,6 +263,30 @@ static void find_type_field(struct decoder *d)
     }
 }
 
+/* Weights that are not constants are marked as aligned, so the words show which slot is meant. */
+static bool find_weight_segment(const struct decoder *d, struct task *tasks)
+{
+    uint32_t last = 0;
+    struct task *end = tasks + d->stream->task_count;
+    for (const struct task *task = tasks; task < end; task++)
+        last = (uint32_t)max64(last, task_last_slot(task));
+    bool found = false;
+    for (const struct task *task = tasks; task < end; task++) {
+        const struct kernel_dma *k = &task->kernel;
+        if (!k->table_bound && (!k->bound || task->ne.aligned_kernel))
+            continue;
+        const uint32_t *slot = k->table_bound ? &k->table_slot : &k->slot;
+        if (*slot != last || last < d->target->first_surface_slot)
+            return diag_error(d->diag, NULL,
+                              "task %zu: %s: weights must have the slot after the tensors",
+                              (size_t)(task - tasks), task_register(d->target, task, slot).text);
+        found = true;
+    }
+    for (struct task *task = tasks; found && task < end; task++)
+        task_move_slot(task, last, SLOT_CONSTANTS);
+    return true;
+}
+
 struct task *tasks_decode(struct arena *arena, const struct chip *target,
                           const struct task_stream *stream, struct diag *diag)
 {
@@ -266,5 +303,5 @@ struct task *tasks_decode(struct arena *arena, const struct chip *target,
     for (; d.index < stream->task_count; d.index++)
         if (!decode_task(&d, &tasks[d.index]) || !find_next(&d, &tasks[d.index]))
             return NULL;
-    return tasks;
+    return !target->has_weight_segment || find_weight_segment(&d, tasks) ? tasks : NULL;
 }

@@ -51,7 +51,7 @@ static void note_relocations(struct encoder *e, const struct register_image *ima
     for (size_t i = 0; i < e->map->register_count; i++) {
         const struct reg *reg = &e->map->registers[i];
         if (reg->relocated_if && image->written[i] && task_value(&e->pending, reg->relocated_if) &&
-            task_value(&e->pending, reg->relocated_slot) == SLOT_CONSTANTS)
+            task_value(&e->pending, reg->relocated_slot) == e->stream->constants_slot)
             PUSH(e->out.arena, e->stream->relocations, e->stream->relocation_count,
                  (uint32_t)(e->pending_offset + 4 * image->positions[i]));
     }
@@ -61,6 +61,7 @@ static bool encode_task(struct encoder *e, const struct task *task, size_t index
 {
     const struct register_map *map = e->map;
     struct task stored = *task;
+    task_move_slot(&stored, SLOT_CONSTANTS, e->stream->constants_slot);
     const uint32_t *misplaced = map->to_registers(&stored);
     if (misplaced)
         return refuse(e, index, &stored, misplaced);
@@ -73,9 +74,8 @@ static bool encode_task(struct encoder *e, const struct task *task, size_t index
     size_t header_words = 0;
     while (header_words < e->header_registers && image.written[header_words])
         header_words++;
-    size_t count = map->pack(map, &image, words, header_words);
-
     size_t offset = (size_t)align_up((int64_t)e->out.length, (int64_t)map->task_alignment);
+    size_t count = map->pack(map, &image, words, header_words, offset);
     if (map->is_linked && task_crosses_page(offset, count))
         offset = (size_t)align_up((int64_t)offset, TASK_PAGE_BYTES);
     append_zeros(&e->out, offset + 4 * count);
@@ -93,10 +93,31 @@ static bool encode_task(struct encoder *e, const struct task *task, size_t index
     return true;
 }
 
+static uint32_t constants_slot(const struct chip *target, const struct task *tasks, size_t count,
+                               uint32_t free_slot)
+{
+    bool has_weights = false;
+    for (const struct task *task = tasks; task < tasks + count; task++) {
+        const struct kernel_dma *kernel = &task->kernel;
+        has_weights |= kernel->table_bound || (kernel->bound && kernel->slot == SLOT_CONSTANTS);
+        free_slot = (uint32_t)max64(free_slot, task_last_slot(task) + 1);
+    }
+    return target->has_weight_segment && has_weights ? free_slot : SLOT_CONSTANTS;
+}
+
 bool tasks_encode(struct arena *arena, const struct chip *target, const struct task *tasks,
                   size_t count, struct task_stream *stream, struct diag *diag)
 {
-    *stream = (struct task_stream){.task_count = count};
+    return tasks_encode_beside(arena, target, tasks, count, target->first_surface_slot, stream,
+                               diag);
+}
+
+bool tasks_encode_beside(struct arena *arena, const struct chip *target, const struct task *tasks,
+                         size_t count, uint32_t free_slot, struct task_stream *stream,
+                         struct diag *diag)
+{
+    *stream = (struct task_stream){
+        .task_count = count, .constants_slot = constants_slot(target, tasks, count, free_slot)};
     if (count == 0 || count > MAX_TASKS)
         return diag_error(diag, NULL, "a program has 1 to %d tasks, not %zu", MAX_TASKS, count);
 

@@ -46,6 +46,7 @@ struct reg {
     bool in_header;
     enum presence presence;
     enum only only;
+    bool bound_last;  /* where it is relative to a slot, it follows all others that are */
     uint32_t initial; /* what it holds in a task that leaves it out */
     /* For an address that Apple's container relocates: the members that enable it, and that
      * give its slot. */
@@ -82,17 +83,36 @@ struct register_map {
     uint32_t first_word; /* of the prologue */
     bool omits_defaults; /* else a task must write every register that encoding would */
     bool is_linked;      /* each task gives the place and size of the next, not its own size */
+    /* No task may end in the last `tail_bytes` of a line. Writes of no effect lengthen it. */
+    struct {
+        size_t tail_bytes;
+        uint32_t address, value;
+    } padding;
 
     /* Between a task and the form that its registers hold, for what a field cannot say. They
      * return a member that has no place in the other form, or NULL. */
     const uint32_t *(*to_registers)(struct task *task);
     const uint32_t *(*from_registers)(struct task *task);
 
-    /* Appends packets to `count` words of header; returns the new count. */
+    /* Appends packets to `count` words of header; returns the new count. `offset` is the task's
+     * place in the stream, unless it is linked. */
     size_t (*pack)(const struct register_map *map, struct register_image *image, uint32_t *words,
-                   size_t count);
+                   size_t count, size_t offset);
     bool (*unpack_packet)(struct unpacking *in, uint32_t packet);
 };
+
+static inline bool task_needs_padding(const struct register_map *map, size_t end)
+{
+    return (end - 1) % DMA_ALIGNMENT >= DMA_ALIGNMENT - map->padding.tail_bytes;
+}
+
+/* For `to_registers` and `from_registers`, where one word in L2 and one enable, one wait and one
+ * interleave of the DMA serve both sources. They bear the name of the first. */
+const uint32_t *sources_merge(struct task *task);
+const uint32_t *sources_separate(struct task *task);
+
+/* The highest slot that a task names. */
+uint32_t task_last_slot(const struct task *task);
 
 bool field_applies(enum only only, const struct task *task);
 /* `value` is the register's, and `previous` whether the one before it in the map is written. */
@@ -118,6 +138,8 @@ static inline uint32_t task_value(const struct task *task, size_t member)
 
 /* Takes the next word as the value of a register; `packet_bits` go above it. */
 bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bits);
+/* Takes the next word, if writing it to that address is padding. */
+bool unpack_padding(struct unpacking *in, uint32_t address);
 
 #define MEMBER(name) ((uint16_t)(offsetof(struct task, name) / sizeof(uint32_t)))
 
@@ -181,9 +203,9 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bit
         FIELD(ne.unit_preferred, 8, 3), FIELD(ne.unit_min, 12, 3), FIELD(ne.unit_max, 16, 3),      \
         FIELD(ne.cores_log2, 19, 3), PORT(DST, transposed, 28, 1, .only = FOR_NE)
 
-#define GROUP_FIELDS                                                                               \
-    FIELD(groups, 0, 13), FIELD(ne.unicast, 14, 1), FIELD(ne.multiplies, 15, 1),                   \
-        FIELD(ne.unicast_channels, 16, 16)
+#define GROUP_FIELDS FIELD(groups, 0, 13), UNICAST_FIELDS
+#define UNICAST_FIELDS                                                                             \
+    FIELD(ne.unicast, 14, 1), FIELD(ne.multiplies, 15, 1), FIELD(ne.unicast_channels, 16, 16)
 
 /* `rare` is the evidence for the fields that are not on record for every chip. */
 #define PE_MODE_FIELDS(rare)                                                                       \
@@ -200,14 +222,18 @@ bool unpack_register(struct unpacking *in, uint32_t address, uint64_t packet_bit
         FIELD(ne.palette_bits, 4, 4), FIELD(ne.sparse, 8, 1, .evidence = (rare)),                  \
         FIELD(ne.kernel_reuse, 10, 1, INFERRED), FIELD(ne.aligned_kernel, 16, 1, UNKNOWN)
 
-#define MAC_MODE_FIELDS(bias_evidence)                                                             \
+#define MAC_MODE_FIELDS(bias_evidence, point_width)                                                \
     FIELD(ne.operation, 0, 3, .values = "mac - multiply max bypass"),                              \
         FIELD(ne.implicit_kernel, 3, 1),                                                           \
         FIELD(ne.has_bias_rows, 4, 1, .evidence = (bias_evidence)),                                \
-        FIELD(ne.has_matrix_bias, 6, 1, INFERRED), FIELD(ne.binary_point, 8, 5, HEX),              \
+        FIELD(ne.has_matrix_bias, 6, 1, INFERRED), FIELD(ne.binary_point, 8, point_width, HEX),    \
         FIELD(ne.has_scale_rows, 14, 1, INFERRED),                                                 \
         FIELD(ne.nonlinearity, 16, 2, .values = "none relu table"),                                \
         FIELD(ne.mode_bit_20, 20, 1, UNKNOWN)
+
+#define PE_HALF_FIELDS(low, high)                                                                  \
+    FIELD(low, 0, 16, .encoding = AS_FLOAT_IN_HALF),                                               \
+        FIELD(high, 16, 16, .encoding = AS_FLOAT_IN_HALF)
 
 #define NE_BIAS_FIELDS                                                                             \
     FIELD(ne.bias, 0, 16, .encoding = AS_HALF), FIELD(ne.bias_shift, 16, 5, INFERRED)

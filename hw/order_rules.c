@@ -107,9 +107,8 @@ static void apply_waits(const struct checker *c, const struct knowledge *k, cons
 static uint32_t followed_task(const struct checker *c, uint32_t number, enum port_index index)
 {
     const struct port *port = &task_at(c, number)->ports[index];
-    bool has_own_word = index == PORT_SOURCE1 || !c->target->ordering.sources_share_waits;
-    bool follows = port->l2.type == L2_QUEUED ||
-                   (has_own_word && port->l2.type == L2_RESIDENT && port->l2.dependent);
+    bool follows =
+        port->l2.type == L2_QUEUED || (port->l2.type == L2_RESIDENT && port->l2.dependent);
     return index != PORT_RESULT && follows ? number - 1 : 0;
 }
 
@@ -550,6 +549,14 @@ bool tasks_check_order(struct arena *arena, const struct chip *target, const str
                        size_t count, struct diag *diag)
 {
     return check_all(arena, target, tasks, NULL, count, diag);
+}
+
+bool tasks_check_foreign_order(struct arena *arena, const struct chip *target,
+                               const struct task *tasks, size_t count, struct diag *diag)
+{
+    struct chip lenient = *target;
+    lenient.ordering.needs_finished_tasks &= !target->ordering.runs_with_fewer_waits;
+    return check_all(arena, &lenient, tasks, NULL, count, diag);
 }
 
 bool tasks_add_missing_waits(struct arena *arena, const struct chip *target, struct task *tasks,

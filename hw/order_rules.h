@@ -11,6 +11,10 @@
 bool tasks_check_order(struct arena *arena, const struct chip *target, const struct task *tasks,
                        size_t count, struct diag *diag);
 
+/* The same for a program that may be Apple's: see `runs_with_fewer_waits`. */
+bool tasks_check_foreign_order(struct arena *arena, const struct chip *target,
+                               const struct task *tasks, size_t count, struct diag *diag);
+
 /* Sets each wait that the rules ask for, in a program that was compiled without them. Reports a
  * fault that no wait mends. */
 bool tasks_add_missing_waits(struct arena *arena, const struct chip *target, struct task *tasks,

@@ -84,10 +84,8 @@ static const uint32_t *check_unused_features(const struct rule_subject *s)
     const struct ne_config *ne = &t->ne;
     for (size_t i = 0; i < SPARE_STREAM_COUNT; i++)
         REQUIRE(!t->kernel.spares[i].enabled, t->kernel.spares[i].enabled);
-    /* The bounds of kernel DMA are checked for one round only. */
-    REQUIRE(!t->kernel.round_stride ||
-                t->out_channels <= INT64_C(1)
-                                       << min64((int64_t)ne->cores_log2 + ne->group_log2, 32),
+    REQUIRE(task_stream_rounds(t) == 1 || (t->groups == 1 && t->kernel.slot != SLOT_CONSTANTS &&
+                                           t->kernel.round_stride % DMA_ALIGNMENT == 0),
             t->kernel.round_stride);
     return OUTSIDE({&t->input_relu, 0, t->type != TASK_NE},
                    {&t->second_relu, 0, task_uses_port(t, PORT_SOURCE2)},
@@ -268,7 +266,7 @@ static const uint32_t *check_stream_sizes(const struct rule_subject *s)
                   weight_format_bytes(format, inputs * t->kernel_width * t->kernel_height * lanes *
                                                   t->out_channels);
     }
-    REQUIRE(total >= needed, k->cores[0].size);
+    REQUIRE(total * task_stream_rounds(t) >= needed, k->cores[0].size);
     return NULL;
 }
 
@@ -282,6 +280,9 @@ static const uint32_t *check_kernel_bounds(const struct rule_subject *s)
         REQUIRE(size > 0, k->slot);
         REQUIRE(core->offset % DMA_ALIGNMENT == 0 && core->offset < size, core->offset);
         REQUIRE(core->size % DMA_ALIGNMENT == 0 && core->size <= size - core->offset, core->size);
+        REQUIRE((task_stream_rounds(s->task) - 1) * k->round_stride <=
+                    size - core->offset - core->size,
+                k->round_stride);
     }
     if (!k->table_enabled)
         return NULL;

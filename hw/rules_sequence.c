@@ -37,7 +37,8 @@ static const uint32_t *check_position(const struct rule_subject *s)
     bool last = s->index + 1 == s->count;
     REQUIRE(h->index == s->index, h->index);
     REQUIRE(h->last == last, h->last);
-    REQUIRE(!last || (h->log_events & EVENTS_LAST) == EVENTS_LAST, h->log_events);
+    uint32_t ending = s->target->conventions.log_last;
+    REQUIRE(!last || (h->log_events & ending) == ending, h->log_events);
     return s->target->rules.check_link(s->task);
 }
 

@@ -39,3 +39,11 @@ uint32_t task_round_stride(const struct task *task)
     return cores > 1 ? cores * (kernel->cores[1].offset - kernel->cores[0].offset)
                      : kernel->cores[0].size;
 }
+
+int64_t task_stream_rounds(const struct task *task)
+{
+    int64_t round_log2 = min64((int64_t)task->ne.cores_log2 + task->ne.group_log2, 32);
+    return task->kernel.round_stride
+               ? max64(ceil_div(task->out_channels, INT64_C(1) << round_log2), 1)
+               : 1;
+}

@@ -99,7 +99,8 @@ struct port {
         uint32_t format_mode, truncate, memory_format;
         uint32_t zero_pad_last, zero_pad_first; /* result: may clear the rest of a 64-byte line */
         /* Conventional, optional: the task's index modulo 256, and the slot (always 4, never bound
-         * to a buffer) through which an enabled port's configuration is written. */
+         * to a buffer) through which an enabled port's configuration is written. A chip that
+         * names no slot has a number in `config_slot`, probably what that slot supplies. */
         uint32_t tag, config_bound, config_slot;
     } dma;
 };
@@ -112,7 +113,7 @@ struct ne_config {
     uint32_t operation;       /* enum ne_operation */
     uint32_t implicit_kernel; /* no weights are read; under NE_MAC they are all 1 */
     uint32_t has_bias_rows, sparse;
-    uint32_t has_scale_rows; /* of compressed weights. On record only from H16, so inferred. */
+    uint32_t has_scale_rows; /* of compressed weights. In no record that we hold: inferred. */
     uint32_t nonlinearity;
     uint32_t bias, scale; /* fp16 bits */
     uint32_t cores_log2;
@@ -323,6 +324,9 @@ static inline const uint32_t *outer_stride(const struct task *task, const struct
 /* How far apart the rounds of weights that are not constants lie, if they have several rows; or 0.
  */
 uint32_t task_round_stride(const struct task *task);
+
+/* How often kernel DMA reads the cores' streams, each time a round stride further on. */
+int64_t task_stream_rounds(const struct task *task);
 
 /* A 1x1 kernel at stride 1, one group, scales of 1, fp16 weights, no port in use. */
 void task_init(struct task *task, enum task_type type);

@@ -340,7 +340,7 @@ static void order_fetches(struct orderer *o, size_t index)
                               recency_newest(&o->writes[ENGINE_PE], o->memory[index][p])};
         if (!writers[ENGINE_NE] && !writers[ENGINE_PE])
             continue;
-        task->ports[p].dma.wait_writes = 1;
+        task->ports[o->chip->sources_share_waits ? PORT_SOURCE1 : p].dma.wait_writes = 1;
         if (task_engine(task) == ENGINE_NE)
             bar_writers(o, index, (int)p, stamp - 1);
         else if (p == PORT_SOURCE1)

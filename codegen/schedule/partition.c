@@ -86,7 +86,7 @@ static void add_step(struct load *load, const struct step *step)
 
 static size_t surface_slots(const struct chip *target)
 {
-    return SLOT_COUNT - target->first_surface_slot;
+    return SLOT_COUNT - target->first_surface_slot - target->has_weight_segment;
 }
 
 static int64_t most_constant_bytes(const struct step_list *list)

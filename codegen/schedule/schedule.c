@@ -27,6 +27,9 @@ static bool finish_program(const struct step_list *list, const struct model *mod
                           "address 3.5 GiB",
                           (double)mapped_bytes / GIB);
 
+    uint32_t free_slot = target->first_surface_slot;
+    while (free_slot < SLOT_COUNT && program->slots[free_slot] != NO_SURFACE)
+        free_slot++;
     if (!tasks_order(list->arena, target, tasks, count, serial, list->diag))
         return false;
     tasks_complete(target, tasks, count);
@@ -35,7 +38,8 @@ static bool finish_program(const struct step_list *list, const struct model *mod
     return tasks_check(target, tasks, count, slot_bytes, list->diag) &&
            tasks_check_lessons(target, tasks, count, list->diag) &&
            tasks_check_order(list->arena, target, tasks, count, list->diag) &&
-           tasks_encode(list->arena, target, tasks, count, &program->stream, list->diag);
+           tasks_encode_beside(list->arena, target, tasks, count, free_slot, &program->stream,
+                               list->diag);
 }
 
 struct program_plan *schedule_steps(const struct step_list *list, struct model *model,

@@ -90,6 +90,16 @@ static void print_register(void *stream, const struct register_view *view)
     fputc('\n', stream);
 }
 
+/* With the slot that the file has for the constants. */
+static void walk_task(const struct dump *dump, size_t program, size_t index,
+                      void (*visit)(void *, const struct register_view *), void *context)
+{
+    struct task task = dump->tasks[program][index];
+    task_move_slot(&task, SLOT_CONSTANTS,
+                   model_program(dump->model, program)->stream.constants_slot);
+    task_walk(dump->model->target, &task, visit, context);
+}
+
 static void print_task(const struct dump *dump, struct arena *arena, size_t program, size_t index)
 {
     const struct task *task = &dump->tasks[program][index];
@@ -104,7 +114,7 @@ static void print_task(const struct dump *dump, struct arena *arena, size_t prog
                 cost.tasks_in_notch ? " (in the DMA notch)" : "");
     fprintf(dump->out, ", estimated %s\n", format_time(arena, cost.total_us));
     if (!dump->brief)
-        task_walk(dump->model->target, task, print_register, dump->out);
+        walk_task(dump, program, index, print_register, dump->out);
 }
 
 /* Gives each task an arena of its own, so that memory does not grow with the output. */
@@ -242,7 +252,7 @@ static void put_task(const struct dump *dump, struct arena *arena, size_t progra
     fputs(cost_members(arena, task_cost(dump->model->target, task)), dump->out);
     if (!dump->brief) {
         fputs(", \"registers\": [", dump->out);
-        task_walk(dump->model->target, task, put_register, &(struct register_list){dump, arena, 0});
+        walk_task(dump, program, index, put_register, &(struct register_list){dump, arena, 0});
         fputc(']', dump->out);
     }
     fputc('}', dump->out);

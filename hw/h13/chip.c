@@ -49,11 +49,13 @@ static const struct container_form container = {
             .debug_events_at = 0x850,
             .log_events_at = 0x858,
             .unknown_ffff_at = 0x824,
+            .counts_tasks_as_events = false,
             .first_task_length_at = 0x818,
             .first_task_start_at = NOT_IN_DESCRIPTOR,
             .stream_words_at = NOT_IN_DESCRIPTOR,
             .unknown_ones_at = NOT_IN_DESCRIPTOR,
             .properties_at = NOT_IN_DESCRIPTOR,
+            .unknown_property = 0,
         },
 };
 
@@ -78,6 +80,7 @@ const struct chip h13_chip = {
     .first_surface_slot = 4,
     .has_notch = false,
     .has_table_channel = false,
+    .has_weight_segment = false,
     .limits_patches = false,
     .has_round_stride = false,
     .sparse_mask_bits = 8,
@@ -86,6 +89,7 @@ const struct chip h13_chip = {
             .sources_share_waits = true,
             .names_reader = true,
             .needs_finished_tasks = false,
+            .runs_with_fewer_waits = false,
             .switches = SWITCH_AT_POINTS,
         },
     .launch =
@@ -108,7 +112,9 @@ const struct chip h13_chip = {
     .conventions =
         {
             .log_always = 0x400,
+            .log_first = EVENTS_FIRST,
             .log_last = EVENTS_LAST,
+            .debug_always = 0,
             .debug_first = 0x68,
             .debug_last = 0x6a,
             .bytes_per_tick = 34000,

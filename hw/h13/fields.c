@@ -121,16 +121,14 @@ static const struct reg registers[] = {
 
     /* Planar engine */
     REG(0x8800, PE_MODE_FIELDS(FIELD_RECORDED)),
-    REG(0x8804, FIELD(pe.bias, 0, 16, .encoding = AS_FLOAT_IN_HALF),
-        FIELD(pe.scale, 16, 16, .encoding = AS_FLOAT_IN_HALF)),
-    REG(0x8808, FIELD(pe.epsilon, 0, 16, .encoding = AS_FLOAT_IN_HALF),
-        FIELD(pe.pre_scale, 16, 16, .encoding = AS_FLOAT_IN_HALF)),
+    REG(0x8804, PE_HALF_FIELDS(pe.bias, pe.scale)),
+    REG(0x8808, PE_HALF_FIELDS(pe.epsilon, pe.pre_scale)),
     REG(0x880c, FIELD(pe.final_scale, 0, 32, .encoding = AS_FLOAT)),
 
     /* Neural cores */
     REG(0xc800, KERNEL_FORMAT_FIELDS(FIELD_RECORDED), FIELD(switches.before_pe, 12, 1, UNKNOWN),
         FIELD(switches.after_pe, 14, 1, UNKNOWN)),
-    REG(0xc804, MAC_MODE_FIELDS(FIELD_RECORDED), FIELD(ne.mode_bit_18, 18, 1, UNKNOWN)),
+    REG(0xc804, MAC_MODE_FIELDS(FIELD_RECORDED, 5), FIELD(ne.mode_bit_18, 18, 1, UNKNOWN)),
     REG(0xc808, FIELD(ne.matrix_bias, 0, 16, HEX, INFERRED)),
     REG(0xc80c, NE_BIAS_FIELDS),
     REG(0xc810, NE_SCALE_FIELDS),
@@ -147,52 +145,22 @@ static const struct reg registers[] = {
 
 _Static_assert(COUNT_OF(registers) <= MAX_REGISTERS, "an image must hold every register");
 
-static const uint32_t *to_registers(struct task *task)
-{
-    struct port *first = &task->ports[PORT_SOURCE1];
-    struct port *second = &task->ports[PORT_SOURCE2];
-    first->l2.wait_ne_sources |= second->l2.wait_ne_sources;
-    first->l2.wait_ne_result |= second->l2.wait_ne_result;
-    first->l2.wait_pe_sources |= second->l2.wait_pe_sources;
-    first->l2.wait_pe_result |= second->l2.wait_pe_result;
-    first->dma.wait_writes |= second->dma.wait_writes;
-    if (second->dma.enabled) {
-        if (!first->dma.bound)
-            first->dma.interleave = second->dma.interleave;
-        if (max64(first->dma.interleave, 1) != max64(second->dma.interleave, 1))
-            return &first->dma.interleave;
-        first->dma.enabled = 1;
-    }
-    return NULL;
-}
-
+/* Source 2 has no mode of its own either. */
 static const uint32_t *from_registers(struct task *task)
 {
-    struct port *first = &task->ports[PORT_SOURCE1];
     struct port *second = &task->ports[PORT_SOURCE2];
-    second->dma.interleave = 1;
-    if (task_uses_port(task, PORT_SOURCE2)) {
-        second->l2.wait_ne_sources = first->l2.wait_ne_sources;
-        second->l2.wait_ne_result = first->l2.wait_ne_result;
-        second->l2.wait_pe_sources = first->l2.wait_pe_sources;
-        second->l2.wait_pe_result = first->l2.wait_pe_result;
-    }
-    if (!second->dma.enabled)
-        return task->first_source ? NULL : &task->first_source;
-    if (!first->dma.enabled)
-        return &first->dma.enabled;
-    second->dma.interleave = first->dma.interleave;
-    second->dma.format_mode = first->dma.format_mode;
-    first->dma.enabled = task->first_source;
-    return NULL;
+    if (second->dma.enabled)
+        second->dma.format_mode = task->ports[PORT_SOURCE1].dma.format_mode;
+    return sources_separate(task);
 }
 
 /* A packet is one word, then values for consecutive registers. */
 enum { PACKET_COUNT_LSB = 26, PACKET_MAX_COUNT = 64 };
 
 static size_t pack(const struct register_map *map, struct register_image *image, uint32_t *words,
-                   size_t count)
+                   size_t count, size_t offset)
 {
+    (void)offset;
     size_t packet = 0;
     uint32_t length = 0;
     uint32_t start = 0;
@@ -226,7 +194,7 @@ const struct register_map h13_registers = {
     .register_count = COUNT_OF(registers),
     .task_alignment = 256,
     .is_linked = true,
-    .to_registers = to_registers,
+    .to_registers = sources_merge,
     .from_registers = from_registers,
     .pack = pack,
     .unpack_packet = unpack_packet,

@@ -2,21 +2,7 @@
 #include "hw/container_form.h"
 #include "hw/cost.h"
 #include "hw/h15/h15.h"
-#include "hw/rule.h"
-
-static const uint32_t *check_features(const struct task *t)
-{
-    for (const struct port *port = t->ports; port < t->ports + PORT_COUNT; port++)
-        REQUIRE(port->dma.bound == port->dma.enabled, port->dma.bound);
-    return OUTSIDE({&t->ports[PORT_RESULT].dma.wait_reader, 0, 0});
-}
-
-/* The header has no flags for DMA and no link to the next task. */
-static const uint32_t *nothing_more(const struct task *t)
-{
-    (void)t;
-    return NULL;
-}
+#include "hw/masked/tasks.h"
 
 /* The addresses and the program descriptor are what macOS 26 was recorded to write
  * (joshuaswarren/mil-hwx-compiler). The rest is inferred from that compiler's H13 files. */
@@ -37,11 +23,13 @@ static const struct container_form container = {
             .debug_events_at = 0x860,
             .log_events_at = 0x868,
             .unknown_ffff_at = 0x844,
+            .counts_tasks_as_events = false,
             .first_task_length_at = NOT_IN_DESCRIPTOR,
             .first_task_start_at = 0x820,
             .stream_words_at = 0x824,
             .unknown_ones_at = 0x838,
             .properties_at = 0x870,
+            .unknown_property = 0,
         },
 };
 
@@ -68,6 +56,7 @@ const struct chip h15_chip = {
     .first_surface_slot = 6,
     .has_notch = true,
     .has_table_channel = true,
+    .has_weight_segment = false,
     .limits_patches = true,   /* inferred */
     .has_round_stride = true, /* inferred: as recorded for H14 and H16 */
     .sparse_mask_bits = 16,   /* inferred: as recorded for H14 */
@@ -76,6 +65,7 @@ const struct chip h15_chip = {
             .sources_share_waits = false,
             .names_reader = false,
             .needs_finished_tasks = true, /* inferred: its bits are those of H16 */
+            .runs_with_fewer_waits = false,
             .switches = SWITCH_KEEPS_LIVE_L2,
         },
     .launch =
@@ -98,20 +88,22 @@ const struct chip h15_chip = {
     .conventions =
         {
             .log_always = 0,
+            .log_first = EVENTS_FIRST,
             .log_last = 0x03000000 | EVENTS_LAST,
+            .debug_always = 0,
             .debug_first = 0x68,
             .debug_last = 0x68,
             .bytes_per_tick = 51200,
         },
     .rules =
         {
-            .check_features = check_features,
-            .check_header = nothing_more,
-            .check_link = nothing_more,
+            .check_features = masked_check_features,
+            .check_header = masked_nothing_more,
+            .check_link = masked_nothing_more,
         },
     .registers = &h15_registers,
     .container = &container,
     .costs = costs,
-    .complete = h15_complete,
+    .complete = wide_complete,
     .forms = &h15_forms,
 };

@@ -8,6 +8,4 @@ extern const struct chip h15_chip;
 extern const struct register_map h15_registers;
 extern const struct recorded_forms h15_forms;
 
-void h15_complete(struct task *task);
-
 #endif

@@ -211,11 +211,12 @@ static bool check_kernel_reads(struct checker *c)
 {
     const struct kernel_dma *kernel = &c->task->kernel;
     struct fetch fetch = {.slot = kernel->slot};
-    for (int i = 0; i < CORE_COUNT; i++) {
-        const struct core_stream *core = &kernel->cores[i];
+    for (int64_t i = 0; i < CORE_COUNT * task_stream_rounds(c->task); i++) {
+        const struct core_stream *core = &kernel->cores[i % CORE_COUNT];
+        int64_t offset = core->offset + i / CORE_COUNT * kernel->round_stride;
         fetch.offset = &core->offset;
         if (core->enabled &&
-            !read_memory(c, &fetch, c->job->slots[fetch.slot].offset + core->offset, core->size))
+            !read_memory(c, &fetch, c->job->slots[fetch.slot].offset + offset, core->size))
             return false;
     }
     fetch.slot = kernel->table_slot;
@@ -320,7 +321,7 @@ static bool check_waits(const struct job *job, struct arena *arena)
         for (enum port_index p = 0; p < PORT_COUNT; p++)
             use_first_slot(job, &task->ports[p].dma.slot);
     }
-    return tasks_check_order(arena, job->target, tasks, job->count, job->diag);
+    return tasks_check_foreign_order(arena, job->target, tasks, job->count, job->diag);
 }
 
 bool job_check_hazards(const struct job *job)

@@ -34,6 +34,7 @@ struct filters {
     /* For each core's palette, the two halves that each byte of indices stands for. */
     uint32_t pairs[CORE_COUNT][256];
 
+    int64_t round_offset;           /* of the streams, where a round stride moves them on */
     int64_t read_bytes[CORE_COUNT]; /* how far each stream has been read */
 };
 

@@ -25,7 +25,8 @@ static const uint8_t *take(struct neural *ne, int64_t core, int64_t bytes)
         return NULL;
     }
     ne->filters.read_bytes[core] += bytes;
-    return job_address(ne->run->job, kernel->slot, stream->offset + start);
+    return job_address(ne->run->job, kernel->slot,
+                       stream->offset + ne->filters.round_offset + start);
 }
 
 static int64_t busy_cores(const struct task *task)
@@ -95,6 +96,7 @@ static bool read_palettes(struct neural *ne)
 bool neural_open_streams(struct neural *ne)
 {
     const struct task *task = ne->task;
+    ne->filters.round_offset = 0;
     memset(ne->filters.read_bytes, 0, sizeof ne->filters.read_bytes);
     ne->filters.inputs = task->ne.unicast ? task->ne.unicast_channels : task->in_channels;
     list_taps(&ne->filters, task);
@@ -288,6 +290,10 @@ bool neural_read_filters(struct neural *ne)
     filters->batch_count = 0;
     for (int64_t channel = 0; channel < task->out_channels;) {
         int64_t round = min64(task->out_channels - channel, round_channels);
+        if (channel > 0 && task->kernel.round_stride) {
+            filters->round_offset += task->kernel.round_stride;
+            memset(filters->read_bytes, 0, sizeof filters->read_bytes);
+        }
         for (int64_t core = 0; core < min64(cores, round); core++) {
             int64_t channels = round / cores + (core < round % cores);
             struct core_batch *batch = &filters->batches[filters->batch_count++];

@@ -12,7 +12,7 @@
 #include "support/file.h"
 #include "testsuite/common/testing.h"
 
-enum { H13_TASK_ALIGNMENT = 256, H15_TASK_ALIGNMENT = 16, H15_DESTINATION_BASE = 0x5108 };
+enum { H13_TASK_ALIGNMENT = 256, MASKED_TASK_ALIGNMENT = 16 };
 
 static const char *after(const char *line, const char *key)
 {
@@ -43,6 +43,10 @@ static void read_words(struct arena *arena, struct record_task *task, const char
     while (*text) {
         char *end;
         uint32_t word = (uint32_t)strtoul(text, &end, 16);
+        if (strncmp(end, " ????????", 9) == 0 && end == text) { /* the first of two paddings */
+            word = 0xdead;
+            end += 9;
+        }
         assert_ptr_not_equal(end, text);
         long copies = *end == '*' ? strtol(end + 1, &end, 10) : 1;
         for (long i = 0; i < copies; i++)
@@ -63,7 +67,8 @@ static void read_line(struct arena *arena, struct record *record, const char *ke
         read_tensor(arena, record, rest);
     } else if (strcmp(key, "const") == 0) {
         record->constant_bytes = strtoll(after(rest, "size="), NULL, 10);
-        record->constant_sha256 = arena_printf(arena, "%.64s", after(rest, "sha256="));
+        if (!strstr(rest, "sha256=unknown"))
+            record->constant_sha256 = arena_printf(arena, "%.64s", after(rest, "sha256="));
         record->fill = after(rest, "fill=");
     } else if (strcmp(key, "task") == 0) {
         PUSH(arena, record->tasks, record->stream.task_count, (struct record_task){0});
@@ -79,15 +84,15 @@ static void lay_out_stream(struct arena *arena, struct record *record)
 {
     bool h13 = record->target == chip_find("m1");
     struct task_stream *stream = &record->stream;
-    stream->size = h13 ? 0 : H15_TASK_ALIGNMENT;
+    stream->size = h13 ? 0 : MASKED_TASK_ALIGNMENT;
     for (size_t i = 0; i < stream->task_count; i++) {
         struct record_task *task = &record->tasks[i];
-        task->offset =
-            (size_t)align_up((int64_t)stream->size, h13 ? H13_TASK_ALIGNMENT : H15_TASK_ALIGNMENT);
+        task->offset = (size_t)align_up((int64_t)stream->size,
+                                        h13 ? H13_TASK_ALIGNMENT : MASKED_TASK_ALIGNMENT);
         stream->size = task->offset + 4 * task->word_count;
     }
     uint8_t *bytes = NEW_ARRAY(arena, uint8_t, stream->size);
-    bytes[0] = 1; /* opens Apple's H15 streams; an H13 task overwrites it */
+    bytes[0] = 1; /* opens Apple's later streams; an H13 task overwrites it */
     for (size_t i = 0; i < stream->task_count; i++)
         memcpy(bytes + record->tasks[i].offset, record->tasks[i].words,
                4 * record->tasks[i].word_count);
@@ -152,9 +157,15 @@ static uint32_t scan_transfers(struct arena *arena, struct record *record)
                                           align_up(h13_scratch_end(task, writes, count), 16 * KIB));
             continue;
         }
-        for (size_t j = 0; j < count; j++)
-            if (writes[j].address == H15_DESTINATION_BASE)
+        uint32_t result_base = record->target == chip_find("m2") ? 0x1508 : 0x5108;
+        for (size_t j = 0; j < count; j++) {
+            if (writes[j].address == result_base)
                 output = (uint32_t)max64(output, writes[j].slot);
+            /* These leave strides out. They stage an input, in no more room than it has. */
+            for (size_t t = 0; writes[j].slot == SLOT_SCRATCH && t < record->tensor_count; t++)
+                record->scratch_bytes =
+                    max64(record->scratch_bytes, writes[j].value + record->tensors[t].bytes);
+        }
     }
     return output;
 }
@@ -256,7 +267,7 @@ static struct record *read_record(struct arena *arena, const char *path, bool in
         }
     }
     if (!record->target || !record->tasks || !record->graph) {
-        fail_msg("%s is not an H13 or H15 record", path);
+        fail_msg("%s is not a record of a chip that we know", path);
         return NULL;
     }
     bool is_excerpt = strstr(record->graph, "not a whole program");

@@ -26,8 +26,8 @@ struct record {
     size_t tensor_count;
 
     int64_t constant_bytes;
-    const char *constant_sha256;
-    const char *fill; /* the constants, in prose */
+    const char *constant_sha256; /* NULL where the source has only the tasks */
+    const char *fill;            /* the constants, in prose */
 
     struct record_task *tasks; /* stream.task_count of them */
     struct task_stream stream;
@@ -39,7 +39,7 @@ struct record {
 struct record *record_read(struct arena *arena, const char *path);
 struct record *record_named(struct arena *arena, const struct chip *target, const char *name);
 /* Every record of a target, by name. ANECC_RECORDS names another folder to take them from, which
- * holds h13/ and h15/. */
+ * holds one for each chip, such as h13/. */
 struct record **record_list(struct arena *arena, const struct chip *target, size_t *count);
 
 /* Those, and then the records in a folder such as h13-more/. These have forms that we do not emit,
@@ -54,7 +54,7 @@ const struct record_tensor *record_tensor(const struct record *record, const cha
 struct record_write {
     uint32_t address; /* bytes */
     uint32_t value;
-    int slot;    /* of an H15 slot-relative record, else -1 */
+    int slot;    /* of a slot-relative record, else -1 */
     size_t word; /* index of the value in the task's words */
 };
 struct record_write *record_writes(struct arena *arena, const struct chip *target,

@@ -199,11 +199,12 @@ static struct node *build_matmul(struct graph *graph, struct call *call)
 static struct node *build_conv(struct graph *graph, struct call *call)
 {
     struct attrs attrs = attrs_default(OP_CONV2D);
-    int64_t stride = list_from(keyword(call, "stride")).at[0];
+    int64_t stride = list_from(keyword(call, keyword(call, "stride") ? "stride" : "strides")).at[0];
     attrs.window.stride = (struct int_list){2, {stride, stride}};
     attrs.window.groups = list_from(keyword(call, "groups")).at[0];
     attrs.window.padding = (struct int_list){.count = 4};
-    for (int axis = 0; axis < 2 && keyword_is(call, "pad", "same"); axis++) {
+    bool is_same = keyword_is(call, "pad", "same") || keyword_is(call, "pad_type", "same");
+    for (int axis = 0; axis < 2 && is_same; axis++) {
         int64_t size = call->inputs[0]->shape.dim[2 + axis];
         int64_t kernel = call->inputs[1]->shape.dim[2 + axis];
         int64_t total = max64(0, (ceil_div(size, stride) - 1) * stride + kernel - size);

@@ -164,9 +164,13 @@ static void the_manual_has_not_drifted(void **state)
 
     struct text fresh = {.arena = f->arena};
     text_append(&fresh, page, (size_t)(strstr(page, opening) - page));
-    text_printf(&fresh, "%s| Operation | Inputs | Attributes (default) | Limits | M1 | M3 |\n",
-                opening);
-    text_printf(&fresh, "|---|---|---|---|---|---|\n");
+    text_printf(&fresh, "%s| Operation | Inputs | Attributes (default) | Limits |", opening);
+    for (size_t chip = 0; chip < chip_count(); chip++)
+        text_printf(&fresh, " %s |", chip_at(chip)->title);
+    text_printf(&fresh, "\n|---|---|---|---|");
+    for (size_t chip = 0; chip < chip_count(); chip++)
+        text_printf(&fresh, "---|");
+    text_printf(&fresh, "\n");
     for (enum op op = OP_NONE; op < OP_COUNT; op++)
         if (op_has(op, TRAIT_PUBLIC))
             add_row(f, &fresh, op);

@@ -28,9 +28,11 @@ static void for_seeds(struct fixture *f, uint64_t first, uint64_t count, int64_t
     }
 }
 
-static void runs_on_both_targets(struct trial *t)
+/* One of the older chips and one of the newer, so that more chips take no more time. */
+static void runs_on_two_targets(struct trial *t)
 {
-    for (size_t c = 0; c < chip_count(); c++) {
+    size_t half = chip_count() / 2;
+    for (size_t c = (size_t)trial_below(t, (int64_t)half); c < chip_count(); c += half) {
         const struct chip *chip = chip_at(c);
         trial_run(t, &(struct pass_options){.target = chip,
                                             .alias = (enum alias_fix)trial_below(t, 4),
@@ -41,17 +43,17 @@ static void runs_on_both_targets(struct trial *t)
 
 static void tiny_graphs_agree(void **state)
 {
-    for_seeds(*state, 1000, 400, 200, runs_on_both_targets);
+    for_seeds(*state, 1000, 400, 200, runs_on_two_targets);
 }
 
 static void small_graphs_agree(void **state)
 {
-    for_seeds(*state, 2000, 200, 10000, runs_on_both_targets);
+    for_seeds(*state, 2000, 200, 10000, runs_on_two_targets);
 }
 
 static void graphs_larger_than_l2_agree(void **state)
 {
-    for_seeds(*state, 3000, 8, 1500000, runs_on_both_targets);
+    for_seeds(*state, 3000, 8, 1500000, runs_on_two_targets);
 }
 
 /* L2 does not hold the values that a whole line of these results is made from. */

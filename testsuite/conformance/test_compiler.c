@@ -21,6 +21,8 @@ struct exception {
 #define SPARSE "Apple leaves weights that are zero out of a stride-2 stream; we plan from shapes"
 #define DEPENDENT                                                                                  \
     "Apple starts a task before its source is finished (Dependent), and works in place in L2"
+#define OVER_CHANNELS                                                                              \
+    "Apple deals the transposing copy out four channels a batch, and buffers the result"
 #define SOFTMAX_AS_WEIGHTS "; its softmax writes the next product's weights, where we add a copy"
 
 static const struct exception exceptions[] = {
@@ -42,7 +44,22 @@ static const struct exception exceptions[] = {
      "Apple recognises mul, mean, sqrt and div as a norm; we do that only for rms_norm"},
     {"h13", "norm_softmax_an1_1x8x1x128", DEPENDENT},
     {"h13", "select_rrb_1x8x375x375", "select is not in the operation table"},
+    {"h14", "chain_ffn_d256_s64", DEPENDENT "; its inner layer takes 32 channels a batch"},
+    {"h14", "conv_probe_k3_c64_n64_s1_st2_g1_bias0_same", SPARSE},
+    {"h14", "env_chain_softmax_h8_s64", DEPENDENT "; it opens with a copy into L2"},
+    {"h14", "env_mm_r2rb_m32_k4096_n4096_tx0_ty1",
+     "Apple marks one more block of L2 as live, which holds nothing"},
+    {"h14", "env_mm_r3rr_m128_k128_n64_tx0_ty0_b1",
+     "we set one more wait, since we do not rely on one in the result's word"},
+    {"h14", "garms_chain_c2048_gamma",
+     DEPENDENT "; it fuses a magnitude, a square and a root into its reductions"},
+    {"h14", "layer_norm_1x512x1x1",
+     "Apple has a form for a norm over channels; ours is over the last axis, between permutes"},
+    {"h14", "reduce_mean_axes_1", OVER_CHANNELS},
     {"h15", "binary_pow_1x64x8x8", "pow is not in the operation table"},
+    {"h16", "h16g_matmul_runtime_256",
+     "Apple takes weights that are not constants in two rounds of a task; we make a task of each"},
+    {"h16", "h16g_reduce_mean_1x64x16x16_axis1", OVER_CHANNELS},
 };
 
 /* The most that Apple was seen to add to a row in L2, and to put before a second source. */
@@ -192,7 +209,8 @@ static bool constants_are_equal(struct comparison *c)
     size_t size = (size_t)program->constant_bytes;
     void *bytes = NEW_ARRAY(c->arena, char, size);
     assert_int_equal(file_read_at(c->fd, bytes, size, program->constants_offset), 0);
-    if (c->has_table || strcmp(sha256_hex(c->arena, bytes, size), c->record->constant_sha256) == 0)
+    if (c->has_table || !c->record->constant_sha256 ||
+        strcmp(sha256_hex(c->arena, bytes, size), c->record->constant_sha256) == 0)
         return true;
     text_printf(&c->differences, "    the constants have another hash\n");
     return false;
@@ -210,7 +228,9 @@ static enum verdict compare(struct comparison *c)
     bool same_constants = constants_are_equal(c);
     if (same_constants && streams_are_equal(c))
         return MATCHES_EXACTLY;
-    if (c->record->target == chip_find("m1"))
+    /* H14 has H13's lowering, and the h16g streams are not from the compiler run of the others. */
+    const struct chip *target = c->record->target;
+    if (target == chip_find("m1") || target == chip_find("m2") || strstr(c->record->name, "h16g_"))
         adopt_padding_and_work_units(c);
     if (same_constants && streams_are_equal(c))
         return MATCHES;
@@ -228,7 +248,8 @@ static const char *listed_reason(const struct record *record)
     return NULL;
 }
 
-static void check_target(struct fixture *f, const struct chip *target)
+/* Returns how many records are not as the list says. */
+static size_t check_target(struct fixture *f, const struct chip *target)
 {
     size_t count, verdicts[3] = {0}, surprises = 0;
     struct record **records = record_list(f->arena, target, &count);
@@ -256,25 +277,22 @@ static void check_target(struct fixture *f, const struct chip *target)
     printf("%s: %zu of %zu records match, %zu of them exactly (but for slot numbers, time "
            "estimates and table values)\n",
            target->chip_name, count - verdicts[DIFFERS], count, verdicts[MATCHES_EXACTLY]);
+    return surprises;
+}
+
+static void records_are_reproduced(void **state)
+{
+    size_t surprises = 0;
+    for (size_t i = 0; i < chip_count(); i++)
+        surprises += check_target(*state, chip_at(i));
     assert_int_equal(surprises, 0);
-}
-
-static void h13_records_are_reproduced(void **state)
-{
-    check_target(*state, chip_find("m1"));
-}
-
-static void h15_records_are_reproduced(void **state)
-{
-    check_target(*state, chip_find("m3"));
 }
 
 int main(void)
 {
     require_shared();
     const struct CMUnitTest tests[] = {
-        TEST(h13_records_are_reproduced),
-        TEST(h15_records_are_reproduced),
+        TEST(records_are_reproduced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

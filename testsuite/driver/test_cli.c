@@ -35,7 +35,7 @@ static void bad_usage_exits_with_2_and_its_cause(void **state)
         {"-hx", "unknown option '-x'"},
         {"-o a -- m.yaml -q", "two inputs, 'm.yaml' and '-q'"},
         {"m.yaml --ouput a", "did you mean '--output'"},
-        {"m.yaml -o a --target m2", "m1|m3"},
+        {"m.yaml -o a --target m9", "m1|m2|m3|m4"},
         {"m.yaml -o a --target", "needs a value"},
         {"m.yaml -o a --alias splt", "did you mean 'split'"},
         {"m.yaml -o a --activations fast", "accurate|table"},

@@ -187,6 +187,9 @@ static uint8_t *fill_constants(const struct record *record, const struct graph *
     for (const struct task *task = tasks; task < tasks + record->stream.task_count; task++) {
         if (task->type == TASK_NE)
             fill_streams(&filler, task);
+        while (task->pe.finish == PE_FINISH_SQRT && filler.next_table < graph->node_count &&
+               graph->nodes[filler.next_table++]->op != OP_SQRT)
+            continue; /* the reduction takes that root, so it has no table */
         for (enum port_index port = 0; port < PORT_RESULT; port++)
             if (task->ports[port].dma.enabled && task->ports[port].dma.slot == SLOT_CONSTANTS)
                 fill_operand(&filler, &task->ports[port], task->type == TASK_NE ? task + 1 : task);
@@ -272,7 +275,7 @@ static enum outcome check_record(struct rig *rig, const struct record *record, i
     /* The packer is itself held to Apple's bytes, wherever they have no table of Apple's. */
     bool has_table;
     uint8_t *constants = fill_constants(record, recorded, tasks, &has_table);
-    if (!has_table) {
+    if (!has_table && record->constant_sha256) {
         assert_string_equal(sha256_hex(rig->arena, constants, (size_t)record->constant_bytes),
                             record->constant_sha256);
         ++*hashes;
@@ -296,7 +299,8 @@ static enum outcome check_record(struct rig *rig, const struct record *record, i
     return WRONG;
 }
 
-static void check_records(struct fixture *f, const struct chip *target)
+/* Returns how many were wrong. */
+static int check_records(struct fixture *f, const struct chip *target)
 {
     size_t count;
     struct record **records = record_list(f->arena, target, &count);
@@ -310,26 +314,23 @@ static void check_records(struct fixture *f, const struct chip *target)
     printf("%s: %d of %zu records computed, %d with an operation that we lack; the test's packer "
            "gives %d of Apple's hashes\n",
            target->chip_name, outcomes[RIGHT], count, outcomes[LEFT_OUT], hashes);
-    assert_int_equal(outcomes[WRONG], 0);
     assert_true(outcomes[RIGHT] > 0);
+    return outcomes[WRONG];
 }
 
-static void h13_records_compute_their_graphs(void **state)
+static void records_compute_their_graphs(void **state)
 {
-    check_records(*state, chip_find("m1"));
-}
-
-static void h15_records_compute_their_graphs(void **state)
-{
-    check_records(*state, chip_find("m3"));
+    int wrong = 0;
+    for (size_t i = 0; i < chip_count(); i++)
+        wrong += check_records(*state, chip_at(i));
+    assert_int_equal(wrong, 0);
 }
 
 int main(void)
 {
     require_shared();
     const struct CMUnitTest tests[] = {
-        TEST(h13_records_compute_their_graphs),
-        TEST(h15_records_compute_their_graphs),
+        TEST(records_compute_their_graphs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

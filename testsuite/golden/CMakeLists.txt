@@ -1,4 +1,4 @@
-# Each model's descriptors are pinned for both targets, with the functions that users get.
+# Each model's descriptors are pinned for every target, with the functions that users get.
 # `cmake --build build --target bless` rewrites them, and the manual's table of operations.
 add_custom_target(bless COMMAND "${CMAKE_COMMAND}" -E env ANECC_BLESS=1
                   $<TARGET_FILE:test.compiler.operation_table> VERBATIM)
@@ -13,7 +13,7 @@ add_dependencies(bless bless-forms)
 
 foreach(source mlp.yaml image.ang attention.yaml)
   cmake_path(GET source STEM model)
-  foreach(target m1 m3)
+  foreach(target m1 m2 m3 m4)
     set(name golden.${model}.${target})
     anecc_add_model(${name}.model SOURCE ${source} TARGET ${target} OPTIONS -q)
     anecc_add_golden_test(${name} MODEL ${name}.model GOLDEN ${model}.${target}.txt)

@@ -66,9 +66,9 @@ static void each_name_and_subtype_finds_its_own_chip(void **state)
 static void messages_name_every_chip(void **state)
 {
     (void)state;
-    assert_string_equal(chip_names(CHIP_BY_NAME, "|", "|").text, "m1|m3");
+    assert_string_equal(chip_names(CHIP_BY_NAME, "|", "|").text, "m1|m2|m3|m4");
     assert_string_equal(chip_names(CHIP_BY_ENGINE_AND_TITLE, ", ", " and ").text,
-                        "H13 (M1) and H15 (M3)");
+                        "H13 (M1), H14 (M2), H15 (M3) and H16 (M4)");
 }
 
 int main(void)

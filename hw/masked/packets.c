@@ -1,5 +1,5 @@
 /* Packs a task's registers into masked packets, and unpacks them. */
-#include "hw/masked_packets.h"
+#include "hw/masked/packets.h"
 
 /* A packet is one word, then values. Its low bits give the first register; those that follow are
  * the next ones (dense, or relative to a slot) or the ones that a mask picks. */
@@ -79,8 +79,29 @@ static bool is_relative(const struct register_map *map, const struct register_im
     return image->values[low] >> PACKET_BOUND_BIT & 1;
 }
 
+/* In the order of the table, but for those marked `bound_last`. */
+static size_t pack_relative(const struct register_map *map, struct register_image *image,
+                            uint32_t *words, size_t count)
+{
+    for (int last = 0; last < 2; last++) {
+        for (size_t i = 0; i < map->register_count; i++) {
+            const struct reg *reg = &map->registers[i];
+            if (!image->written[i] || reg->bound_last != last || !is_relative(map, image, i))
+                continue;
+            uint32_t slot = (image->values[i] >> PACKET_SLOT_LSB) % (1U << PACKET_SLOT_WIDTH);
+            if (reg->presence == WRITTEN_WITH_PREVIOUS)
+                words[count - 2] += 1U << PACKET_LIST_LSB;
+            else
+                words[count++] =
+                    1U << PACKET_RELATIVE_AT | slot << PACKET_SLOT_AT | reg->address / 4;
+            count = pack_value(image, i, words, count);
+        }
+    }
+    return count;
+}
+
 size_t masked_packets_pack(const struct register_map *map, struct register_image *image,
-                           uint32_t *words, size_t count)
+                           uint32_t *words, size_t count, size_t offset)
 {
     struct plain_list list;
     list.count = 0;
@@ -92,19 +113,14 @@ size_t masked_packets_pack(const struct register_map *map, struct register_image
     }
     count = pack_plain(&list, image, words, count);
 
-    for (size_t i = 0; i < map->register_count; i++) {
-        const struct reg *reg = &map->registers[i];
-        if (!image->written[i] || !is_relative(map, image, i))
-            continue;
-        if (reg->presence == WRITTEN_WITH_PREVIOUS) {
-            words[count - 2] += 1U << PACKET_LIST_LSB;
-        } else {
-            uint32_t slot = (image->values[i] >> PACKET_SLOT_LSB) % (1U << PACKET_SLOT_WIDTH);
-            words[count++] = 1U << PACKET_RELATIVE_AT | slot << PACKET_SLOT_AT | reg->address / 4;
-        }
-        count = pack_value(image, i, words, count);
+    /* Padding goes between the two kinds of packet. */
+    size_t end = pack_relative(map, image, words, count);
+    while (task_needs_padding(map, offset + 4 * end)) {
+        words[count++] = map->padding.address / 4;
+        words[count++] = map->padding.value;
+        end = pack_relative(map, image, words, count);
     }
-    return count;
+    return end;
 }
 
 static bool unpack_masked(struct unpacking *in, uint32_t packet, uint32_t start)
@@ -122,6 +138,8 @@ bool masked_packets_unpack(struct unpacking *in, uint32_t packet)
     uint32_t start = (packet & PACKET_ADDRESS_MASK) * 4;
     if (packet >> PACKET_MASKED_AT)
         return unpack_masked(in, packet, start);
+    if (unpack_padding(in, packet == start / 4 ? start : 0))
+        return true;
 
     uint32_t more = (packet >> PACKET_LIST_LSB) % PACKET_MAX_COUNT;
     uint32_t explained = start / 4 | more << PACKET_LIST_LSB;

@@ -6,7 +6,7 @@
 #include "hw/fields.h"
 
 size_t masked_packets_pack(const struct register_map *map, struct register_image *image,
-                           uint32_t *words, size_t count);
+                           uint32_t *words, size_t count, size_t offset);
 bool masked_packets_unpack(struct unpacking *in, uint32_t packet);
 
 #endif
