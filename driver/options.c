@@ -17,6 +17,8 @@ enum { MOST_JOBS = 1024, DEFAULT_TOLERANCE_PERCENT = 5, DEFAULT_PREFILL = 128 };
 enum option_id {
     OPTION_TARGET,
     OPTION_ALIAS,
+    OPTION_QUANTIZE,
+    OPTION_KEEP,
     OPTION_ACTIVATIONS,
     OPTION_NORMS,
     OPTION_SERIAL,
@@ -48,6 +50,9 @@ static const struct option_info table[OPTION_COUNT] = {
     [OPTION_TARGET] = {"target", 0, "CHIP", "the chip"}, /* see option_text */
     [OPTION_ALIAS] = {"alias", 0, "split|split-input|pad|off",
                       "how weights leave the DMA notch (default split;\nsplit-input for Core ML)"},
+    [OPTION_QUANTIZE] = {"quantize", 0, "none|int8|lut4", "how weights are stored (default none)"},
+    [OPTION_KEEP] = {"keep", 0, "LAYER[=int8]",
+                     "with --quantize: keep these layers in fp16, or int8;\n* matches any text"},
     [OPTION_ACTIVATIONS] = {"activations", 0, "accurate|table",
                             "table: Apple's one 33-point table, coarse near zero"},
     [OPTION_NORMS] = {"norms", 0, "safe|fast", "fast: Apple's form, which can overflow fp16"},
@@ -185,6 +190,19 @@ static bool check_pass_name(const struct assignment *a)
                   suggestion_hint(&suggestion, a->arena));
 }
 
+static bool read_keep(const struct assignment *a, struct options *options)
+{
+    char *pattern = arena_strdup(a->arena, a->value), *form = strrchr(pattern, '=');
+    bool narrows = form && strcasecmp(form, "=int8") == 0;
+    if (form == pattern || (form && !narrows && strcasecmp(form, "=fp16") != 0))
+        return refuse(a, "LAYER, LAYER=fp16 or LAYER=int8", "");
+    if (form)
+        *form = 0;
+    PUSH(a->arena, options->keeps, options->keep_count,
+         (struct kept_layers){pattern, narrows ? STORAGE_INT8 : STORAGE_FP16});
+    return true;
+}
+
 static bool apply(const struct assignment *a, struct options *options)
 {
     const char *value = a->value;
@@ -198,6 +216,12 @@ static bool apply(const struct assignment *a, struct options *options)
         options->alias = (enum alias_fix)max64(number, 0);
         options->alias_given = true;
         return number >= 0;
+    case OPTION_QUANTIZE:
+        number = read_choice(a);
+        options->quantize = (enum weight_storage)max64(number, 0);
+        return number >= 0;
+    case OPTION_KEEP:
+        return read_keep(a, options);
     case OPTION_ACTIVATIONS:
         return read_either(a, &options->table_activations);
     case OPTION_NORMS:

@@ -9,6 +9,9 @@ struct options {
     const struct chip *target; /* NULL: the model's own, or the default */
     enum alias_fix alias;
     bool alias_given; /* the default depends on the kind of output */
+    enum weight_storage quantize;
+    struct kept_layers *keeps;
+    size_t keep_count;
     bool table_activations, fast_norms, serial;
     bool dry_run, verbose, ninja_depfile;
     int jobs;

@@ -29,6 +29,7 @@ struct compile {
     struct frontend_options reading;
     const struct graph *source;
     struct pass_options passes;
+    struct report *report;
     const char *report_text;
 };
 
@@ -56,8 +57,9 @@ static bool is_compiled(struct arena *arena, const char *path)
 static bool changes_the_code(const struct options *o)
 {
     return (o->target && o->target != chip_default()) || o->alias_given || o->table_activations ||
-           o->fast_norms || o->serial || o->weights || o->family || o->context ||
-           o->prefill_given || o->definition_count > 0 || o->shape_count > 0 || o->tap_count > 0;
+           o->fast_norms || o->quantize || o->keep_count > 0 || o->serial || o->weights ||
+           o->family || o->context || o->prefill_given || o->definition_count > 0 ||
+           o->shape_count > 0 || o->tap_count > 0;
 }
 
 static bool wants_estimates(const struct options *options)
@@ -186,6 +188,16 @@ static struct plan *plan_to_estimate(const struct compile *c, enum alias_fix ali
     return graph && goes_on(c) ? plan_create(graph, options.target, c->options->serial) : NULL;
 }
 
+static void print_report(struct compile *c)
+{
+    const struct options *o = c->options;
+    c->job->summary = report_summary(c->report, o->verbose);
+    c->job->report_json = report_json(c->report);
+    if (o->report)
+        c->report_text =
+            path_has_suffix(o->report, ".html") ? report_html(c->report) : c->job->report_json;
+}
+
 /* `log` is from the passes behind the artifact. */
 static bool estimate(struct compile *c, struct pass_log *log)
 {
@@ -201,13 +213,9 @@ static bool estimate(struct compile *c, struct pass_log *log)
     if (!unfixed)
         return false;
 
-    const struct report *report = report_create(c->arena, tasks, unfixed, log, c->passes.alias);
-    c->job->summary = report_summary(report, o->verbose);
-    c->job->report_json = report_json(report);
-    if (o->report)
-        c->report_text =
-            path_has_suffix(o->report, ".html") ? report_html(report) : c->job->report_json;
-    return !o->baseline || report_check_baseline(report, o->baseline, o->tolerance, c->diag);
+    c->report = report_create(c->arena, tasks, unfixed, log, c->passes.alias);
+    print_report(c);
+    return !o->baseline || report_check_baseline(c->report, o->baseline, o->tolerance, c->diag);
 }
 
 static bool plan(struct compile *c)
@@ -274,6 +282,12 @@ static bool write_all(struct compile *c)
     }
     if (!goes_on(c) || (c->writes_program && !write_program(c)))
         return false;
+    if (c->writes_program && c->artifact.tasks && report_add_rounding(c->report)) {
+        print_report(c); /* this only adds text, so it covers what was written before */
+        if (o->report &&
+            !output_write(sides[1].output, c->report_text, strlen(c->report_text), 0, c->diag))
+            return false;
+    }
     for (size_t i = 0; i < COUNT_OF(sides); i++)
         if (sides[i].output && !output_commit(sides[i].output, c->diag))
             return false;

@@ -83,6 +83,7 @@ struct kernel_layout convolution_layout(const struct chip *target, const struct 
         .table = c->table,
         .sparse_mask_bits = c->stride == 2 ? target->sparse_mask_bits : 0,
         .format = c->format,
+        .scales = c->format != WEIGHT_FP16,
         .small_source = c->stride == 2 && is_small(c->out_height, c->out_width),
     };
 }

@@ -9,6 +9,9 @@ enum weight_format { WEIGHT_FP16, WEIGHT_INT8, WEIGHT_PALETTE4, WEIGHT_FORMAT_CO
 /* A bias and a scale are fp16 values whatever the weights are. */
 enum { BIAS_BYTES = 2, SCALE_BYTES = 2 };
 
+/* The most weights under one scale: our own limit, which bounds the packer's memory. */
+enum { LONGEST_SCALED_ROW = 32768 };
+
 /* What `count` weights take, in whole bytes. */
 int64_t weight_format_bytes(enum weight_format format, int64_t count);
 /* The weights that fit in `bytes`. */

@@ -25,7 +25,7 @@ const float *evaluate_constant(struct arena *arena, const struct node *node, str
     struct arena *scratch = arena_child(arena);
     struct constant_view view;
     float *values = NULL;
-    if (view_open(scratch, node, &view, diag))
+    if (view_open(scratch, NULL, node, &view, diag))
         values = NEW_ARRAY(arena, float, shape_elements(node->shape));
     bool done = values && read_floats(node, &view, values, diag);
     arena_destroy(scratch);

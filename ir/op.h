@@ -146,8 +146,24 @@ enum op {
     OP_CACHE,
     /* A constant table [n, width], and an input of ids -> [ids, width], copied by the host. */
     OP_TABLE_ROWS,
+    /* Constants only. Matrices [rows, n] -> [n]: gains that would make their columns alike. */
+    OP_COLUMN_GAINS,
+    /* matrix / gains, with each block of columns then times the orthonormal Hadamard matrix. */
+    OP_ROTATE,
 
     OP_COUNT,
+};
+
+enum { ROTATION_BLOCK = 64, ROTATION_NORM = 8 }; /* the second is the root of the first */
+
+/* How a weighted node's weights are stored, widest first. All but the first have a scale for each
+ * output. A node's meaning is that of its weights before they are rounded. */
+enum weight_storage { STORAGE_FP16, STORAGE_INT8, STORAGE_LUT4 };
+
+/* Holds a small constant that is dear to compute, once it has been. Copies of a node share it. */
+struct constant_memo {
+    bool filled;
+    float *values;
 };
 
 enum reduce_element {
@@ -312,14 +328,16 @@ struct attrs {
             enum pad_mode pad_mode; /* constant */
             double pad_value;       /* 0 */
         };
-        enum cast_type dtype; /* to */
-        int64_t dim;          /* softmax, cat: from 0 */
-        int64_t slots;        /* cache: the earlier positions that it keeps */
+        struct constant_memo *memo; /* column_gains; may be NULL */
+        enum cast_type dtype;       /* to */
+        int64_t dim;                /* softmax, cat: from 0 */
+        int64_t slots;              /* cache: the earlier positions that it keeps */
     };
 
     /* The rest can be read on any node, and is set by passes. */
     struct epilogue epilogue;
     struct layout_attrs layout;
+    enum weight_storage storage;
     bool may_overflow; /* an infinite result is harmless */
     bool is_mask;      /* an input that is only ever an attention mask */
 };

@@ -17,7 +17,7 @@ const struct op_def *op_def(enum op op)
     static const struct op_def *const families[] = {
         elementwise_ops, layout_ops,    leaves,      product_ops, reduce_ops,
         window_ops,      attention_ops, decoder_ops, logic_ops,   function_ops,
-        statistics_ops,  select_ops,    resize_ops,  arrange_ops,
+        statistics_ops,  select_ops,    resize_ops,  arrange_ops, rotation_ops,
     };
     for (size_t i = 0; i < COUNT_OF(families); i++)
         if (families[i][op].name)

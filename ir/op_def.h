@@ -156,7 +156,7 @@ struct turning rope_turning(struct arena *arena, const struct node *rope, struct
 extern const struct op_def elementwise_ops[OP_COUNT], layout_ops[OP_COUNT], product_ops[OP_COUNT],
     window_ops[OP_COUNT], reduce_ops[OP_COUNT], attention_ops[OP_COUNT], decoder_ops[OP_COUNT],
     logic_ops[OP_COUNT], function_ops[OP_COUNT], statistics_ops[OP_COUNT], select_ops[OP_COUNT],
-    resize_ops[OP_COUNT], arrange_ops[OP_COUNT];
+    resize_ops[OP_COUNT], arrange_ops[OP_COUNT], rotation_ops[OP_COUNT];
 /* Every member of struct activation_attrs, which an epilogue has too. */
 extern const struct attr_spec activation_fields[];
 extern const struct attrs activation_defaults;

@@ -27,6 +27,12 @@ static const struct attr_spec epilogue_fields[] = {
     {0},
 };
 
+static const struct attr_spec weighted_fields[] = {
+    {"storage", ATTR_CHOICE, offsetof(struct attrs, storage), "",
+     (const char *const[]){"fp16", "int8", "lut4", NULL}},
+    {0},
+};
+
 static const struct attr_spec common_fields[] = {
     {"may_overflow", ATTR_BOOL, offsetof(struct attrs, may_overflow), "", NULL},
     {"is_mask", ATTR_BOOL, offsetof(struct attrs, is_mask), "", NULL},
@@ -55,6 +61,8 @@ struct attr_fields attr_fields(enum op op)
         end = append(end, activation_fields,
                      offsetof(struct attrs, epilogue.parameters) -
                          offsetof(struct attrs, activation));
+    if (def->traits & TRAIT_WEIGHTED)
+        end = append(end, weighted_fields, 0);
     *append(end, common_fields, 0) = (struct attr_spec){0};
     return fields;
 }

@@ -15,10 +15,19 @@ enum pass_work {
     WORK_LAY_OUT = 1 << 2,  /* choosing how tensors lie in memory */
 };
 
+/* --keep: the layers whose names match are stored no narrower than that. */
+struct kept_layers {
+    const char *pattern;
+    enum weight_storage storage;
+};
+
 struct pass_options {
     const struct chip *target;
     unsigned backend_work; /* of enum pass_work: what the passes leave undone */
     enum alias_fix alias;
+    enum weight_storage quantize;
+    const struct kept_layers *keeps;
+    size_t keep_count;
     int64_t prefill; /* the most tokens that a decoder takes from a prompt at once; 0 for none */
     /* Apple's one table in place of each accurate activation, and with it two rules of apple.c. */
     bool table_activations;

@@ -32,6 +32,7 @@ static const struct pass {
      .work = WORK_LEGALIZE},
     {"simplify", simplify, .purpose = "drop and merge operations that only rearrange"},
     {"fuse", fuse, .purpose = "take biases, factors and activations into their layers"},
+    {"quantize", quantize, .purpose = "with --quantize: choose how each layer stores its weights"},
     {"fold-rows", fold_rows, "run layers on 16 to 64 rows as an image 8 wide",
      .work = WORK_LAY_OUT},
     {"pad-inputs", pad_inputs, .purpose = "with --alias pad: widen multiples of 2,048"},

@@ -37,6 +37,7 @@ bool decompose(struct rewriter *r);
 bool legalize(struct rewriter *r);
 bool simplify(struct rewriter *r);
 bool fuse(struct rewriter *r);
+bool quantize(struct rewriter *r);
 bool fold_rows(struct rewriter *r);
 bool pad_inputs(struct rewriter *r);
 bool band(struct rewriter *r);

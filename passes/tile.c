@@ -165,6 +165,8 @@ static struct node *tile_weighted(struct rewriter *r, struct node *node)
     }
     if (overfills_kernel_memory(r->options->target, c, 1))
         most_inputs = min64(most_inputs, inputs_in_kernel_memory(r->options->target, c));
+    if (c.format != WEIGHT_FP16)
+        most_inputs = min64(most_inputs, LONGEST_SCALED_ROW / (c.kernel_height * c.kernel_width));
     if (c.in_channels > most_inputs) {
         size_t count;
         int64_t piece =

@@ -1,5 +1,9 @@
 #include "passes/weighted.h"
 
+_Static_assert((int)STORAGE_FP16 == WEIGHT_FP16 && (int)STORAGE_INT8 == WEIGHT_INT8 &&
+                   (int)STORAGE_LUT4 == WEIGHT_PALETTE4,
+               "a node's storage is its tasks' format");
+
 bool is_weighted(const struct node *node)
 {
     return (node->op == OP_LINEAR || node->op == OP_CONV2D) && !node->constant &&
@@ -22,6 +26,7 @@ struct convolution convolution_of(const struct node *node)
     c.out_width = is_image ? node->shape.dim[3] : shape_span(node->shape, 0, last_axis(node));
     c.bias = node->input_count > 2;
     c.table = op_needs_table(activation);
+    c.format = (enum weight_format)node->attrs.storage;
     return c;
 }
 

@@ -73,6 +73,14 @@ VECTOR_CODE static inline int_part part_max(int_part a, int_part b)
     return (int_part)_mm256_max_epi32((__m256i)a, (__m256i)b);
 }
 
+/* Times Sylvester's Hadamard matrix: sums and differences of neighbours, then of pairs, and on. */
+VECTOR_CODE static inline float_part part_hadamard(float_part v)
+{
+    v = _mm256_permute_ps(v, 0xb1) + v * _mm256_setr_ps(1, -1, 1, -1, 1, -1, 1, -1);
+    v = _mm256_permute_ps(v, 0x4e) + v * _mm256_setr_ps(1, 1, -1, -1, 1, 1, -1, -1);
+    return _mm256_permute2f128_ps(v, v, 1) + v * _mm256_setr_ps(1, 1, 1, 1, -1, -1, -1, -1);
+}
+
 /* For values from 0 to 65,535. */
 VECTOR_CODE static inline struct shorts shorts_from_parts(const int_part *parts)
 {
@@ -241,6 +249,12 @@ static inline float_part part_multiply_add(float_part a, float_part b, float_par
 static inline int_part part_max(int_part a, int_part b)
 {
     return vmaxq_s32(a, b);
+}
+
+static inline float_part part_hadamard(float_part v)
+{
+    v = vrev64q_f32(v) + v * (float_part){1, -1, 1, -1};
+    return vextq_f32(v, v, 2) + v * (float_part){1, 1, -1, -1};
 }
 
 static inline struct shorts shorts_from_parts(const int_part *parts)

@@ -97,6 +97,7 @@ void select_convolution(struct selector *s, const struct node *node)
     convolution.out_height = out->dim[AXIS_H];
     convolution.out_width = out->dim[AXIS_W];
     convolution.shared = s->result->tail_rows > 1;
+    convolution.format = (enum weight_format)node->attrs.storage;
     convolution.bias = bias != NULL;
     convolution.table = has_table;
     convolution.transposed = task->ports[PORT_RESULT].transposed;
@@ -112,6 +113,7 @@ void select_convolution(struct selector *s, const struct node *node)
     task->ne.cores_log2 = (uint32_t)layout.cores_log2;
     task->ne.group_log2 = (uint32_t)layout.group_log2;
     task->ne.has_bias_rows = layout.bias;
+    task->ne.has_scale_rows = layout.scales;
     task->ne.sparse = layout.sparse_mask_bits != 0;
     task->ne.small_source = layout.small_source;
     task->kernel.bound = 1;
@@ -124,7 +126,14 @@ void select_convolution(struct selector *s, const struct node *node)
                 .enabled = 1, .offset = (uint32_t)offset, .size = (uint32_t)bytes};
         offset += bytes;
     }
-    step.kernel = weight_pool_kernel(s->weights, values, bias, &layout, table);
+    struct weight_key key = {WEIGHT_KERNEL, values, bias, .layout = layout};
+    if (has_table)
+        memcpy(key.table, table, TABLE_BYTES);
+    if (layout.scales) { /* whether the task's factor counts beside them is not known */
+        key.factor = node->attrs.epilogue.scale;
+        task->ne.scale = FP16_ONE;
+    }
+    step.kernel = weight_pool_get(s->weights, &key);
     step.kernel_name = constant_name(values);
     add_step(s, &step);
 }

@@ -44,7 +44,7 @@ bool compress_open(struct arena *arena, struct packer *packer)
 {
     const struct kernel_layout *layout = &packer->key->layout;
     int64_t values = row_length(layout) << layout->group_log2;
-    packer->reads_at_once = weights_transposed(arena, packer->values) != NULL;
+    packer->reads_at_once = weights_lie_transposed(arena, packer->values);
     int64_t most = packer->reads_at_once ? MOST_VALUES : PIECE_BYTES;
     packer->batches_per_piece = max64(most / values, 1);
     packer->piece_count = ceil_div(batch_count(layout), packer->batches_per_piece);

@@ -325,14 +325,15 @@ static bool cut_kernel(struct arena *arena, struct packer *packer, struct diag *
     return true;
 }
 
-struct packer *packer_open(struct arena *arena, const struct weight_key *key, struct diag *diag)
+struct packer *packer_open(struct arena *arena, struct pool *pool, const struct weight_key *key,
+                           struct diag *diag)
 {
     struct packer *packer = NEW(arena, struct packer);
     packer->key = key;
     packer->piece_count = ceil_div(weight_key_bytes(key), PIECE_BYTES);
     if (key->kind == WEIGHT_TABLE)
         return packer;
-    packer->values = weights_open(arena, key->values, diag);
+    packer->values = weights_open_on(arena, pool, key->values, diag);
     if (!packer->values ||
         (key->kind == WEIGHT_KERNEL && (!cut_kernel(arena, packer, diag) ||
                                         (key->layout.bias && !read_bias(arena, packer, diag)))))
@@ -351,7 +352,7 @@ uint8_t *weight_pack(struct arena *arena, const struct weight_key *key, struct d
     uint8_t *packed = NEW_ARRAY(arena, uint8_t, weight_key_bytes(key));
     struct arena *work = arena_child(arena);
     struct pack_buffers *buffers = NEW(work, struct pack_buffers);
-    const struct packer *packer = packer_open(work, key, diag);
+    const struct packer *packer = packer_open(work, NULL, key, diag);
     bool sound = packer != NULL;
     for (int64_t piece = 0; sound && piece < packer->piece_count; piece++) {
         struct weights_fault fault;

@@ -35,8 +35,9 @@ struct pack_buffers {
     struct rounding_loss loss; /* of the last piece */
 };
 
-/* Opens the key's values until the arena ends. NULL after an error. */
-struct packer *packer_open(struct arena *arena, const struct weight_key *key, struct diag *diag);
+/* Opens the key's values until the arena ends. `pool` may be NULL. NULL after an error. */
+struct packer *packer_open(struct arena *arena, struct pool *pool, const struct weight_key *key,
+                           struct diag *diag);
 
 /* Takes packed bytes and their place in the packed weight. Returning false ends the piece. */
 struct pack_sink {

@@ -110,7 +110,7 @@ static bool write_batch(struct arena *arena, struct run *run, const struct blob 
     int64_t bytes = 0;
     for (int count = 0; *next < end && bytes < BATCH_BYTES && count < BATCH_BLOBS; count++) {
         const struct blob *blob = (*next)++;
-        const struct packer *packer = packer_open(arena, &blob->weight->key, diag);
+        const struct packer *packer = packer_open(arena, run->pool, &blob->weight->key, diag);
         if (!packer)
             return false;
         bytes += blob->weight->bytes;

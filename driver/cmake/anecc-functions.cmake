@@ -18,7 +18,7 @@ macro(_anecc_check_arguments function)
     message(FATAL_ERROR "${function}(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
   foreach(keyword ${arg_KEYWORDS_MISSING_VALUES} ${ARGN})
-    if(NOT DEFINED arg_${keyword} AND NOT keyword MATCHES "^(DEFINES|SHAPES|OPTIONS|DEPENDS)$")
+    if(NOT DEFINED arg_${keyword} AND NOT keyword MATCHES "^(DEFINES|SHAPES|KEEP|OPTIONS|DEPENDS)$")
       message(FATAL_ERROR "${function}(${name}): ${keyword} needs a value")
     endif()
   endforeach()
@@ -49,9 +49,9 @@ endfunction()
 function(anecc_add_model name)
   set(read SOURCE WEIGHTS FAMILY BASELINE)
   set(written OUTPUT REPORT)
-  set(plain TARGET ALIAS ACTIVATIONS NORMS CONTEXT PREFILL TOLERANCE)
+  set(plain TARGET ALIAS ACTIVATIONS NORMS QUANTIZE CONTEXT PREFILL TOLERANCE)
   cmake_parse_arguments(PARSE_ARGV 1 arg EXCLUDE_FROM_ALL "${read};${written};${plain}"
-                        "DEFINES;SHAPES;OPTIONS;DEPENDS")
+                        "DEFINES;SHAPES;KEEP;OPTIONS;DEPENDS")
   _anecc_check_arguments(anecc_add_model SOURCE)
   if(NOT DEFINED arg_OUTPUT)
     set(arg_OUTPUT "${name}.hwx")
@@ -75,6 +75,7 @@ function(anecc_add_model name)
   endforeach()
   list(TRANSFORM arg_DEFINES PREPEND -D)
   list(TRANSFORM arg_SHAPES PREPEND --shape=)
+  list(TRANSFORM arg_KEEP PREPEND --keep=)
 
   # The depfile names what was read. Naming the source here too lets a rule generate it; but a
   # folder's time changes with files that were never read.
@@ -96,7 +97,7 @@ function(anecc_add_model name)
   _anecc_supply_misnamed_stamp(${name})
   add_custom_command(
     OUTPUT "${made}" ${arg_REPORT}
-    COMMAND "${compiler}" "${arg_SOURCE}" ${options} ${arg_DEFINES} ${arg_SHAPES}
+    COMMAND "${compiler}" "${arg_SOURCE}" ${options} ${arg_DEFINES} ${arg_SHAPES} ${arg_KEEP}
             ${arg_OPTIONS} --depfile "${depfile}" --depfile-syntax ninja
     ${last_command}
     DEPENDS "${compiler}" ${arg_DEPENDS}

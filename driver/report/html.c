@@ -417,6 +417,12 @@ static void put_layers(struct text *out, const struct report *report)
         text_printf(out, "<tr><td>%s", quote_html(arena, layer->name));
         if (layer->rewrite)
             text_printf(out, "<small>%s</small>", quote_html(arena, layer->rewrite));
+        if (layer_is_compressed(layer)) {
+            text_printf(out, "<small>%s", layer->format);
+            if (report->has_rounding)
+                text_printf(out, ", rounding error %.2f%%", 100 * layer_rounding_error(layer));
+            text_printf(out, "</small>");
+        }
         const char *cells[] = {
             arena_printf(arena, "%lld", (long long)layer->cost.tasks),
             layer->cost.weight_bytes > 0 ? format_bytes(arena, layer->cost.weight_bytes) : "",

@@ -6,7 +6,7 @@
 #include "driver/json.h"
 #include "support/text.h"
 
-enum { TIME_DECIMALS = 3, RATE_DECIMALS = 3, CONSTANT_DECIMALS = 2 };
+enum { TIME_DECIMALS = 3, RATE_DECIMALS = 3, CONSTANT_DECIMALS = 2, ERROR_DECIMALS = 6 };
 
 static void add(struct arena *arena, json_t *object, const char *key, json_t *value)
 {
@@ -95,7 +95,8 @@ static void put_constants(struct text *out, const struct chip *target)
 }
 
 /* A model may have many thousands, so each is built in an arena of its own. */
-static void put_layer(struct text *out, const struct report_layer *layer)
+static void put_layer(struct text *out, const struct report *report,
+                      const struct report_layer *layer)
 {
     struct arena *arena = arena_child(out->arena);
     json_t *to = create_object(arena);
@@ -105,6 +106,9 @@ static void put_layer(struct text *out, const struct report_layer *layer)
     add(arena, to, "core_bytes", json_integer(layer->cost.core_bytes));
     add(arena, to, "core_bytes_unfixed", json_integer(layer->unfixed.core_bytes));
     add(arena, to, "rewrite", json_name(arena, layer->rewrite));
+    add(arena, to, "format", json_name(arena, layer->format));
+    if (report->has_rounding && layer_is_compressed(layer))
+        add(arena, to, "rounding_error", json_rounded(layer_rounding_error(layer), ERROR_DECIMALS));
     text_printf(out, "%s", json_text(arena, json_incref(to)));
     arena_destroy(arena);
 }
@@ -120,7 +124,7 @@ char *report_json(const struct report *report)
     text_printf(&out, "  \"layers\": [");
     for (size_t i = 0; i < report->layer_count; i++) {
         text_printf(&out, "%s\n    ", i > 0 ? "," : "");
-        put_layer(&out, &report->layers[i]);
+        put_layer(&out, report, &report->layers[i]);
     }
     text_printf(&out, "\n  ]\n}\n");
     return out.data;

@@ -41,6 +41,8 @@ static struct cost price_plan(struct report *report, struct address_map *rows,
     struct report_layer **row_of =
         NEW_ARRAY(report->arena, struct report_layer *, model->layer_count);
     struct cost total = {0};
+    if (!is_unfixed)
+        report->row_of = row_of;
     for (size_t p = 0; p < entry->program_count; p++) {
         const struct program *program = &entry->programs[p];
         total.total_us += cost_constant(target, COST_DISPATCH_US)->value;
@@ -194,6 +196,7 @@ struct report *report_create(struct arena *arena, const struct plan *plan,
         else if (!strstr(row->rewrite, note->text))
             row->rewrite = arena_printf(arena, "%s; %s", row->rewrite, note->text);
     }
+    report_find_formats(report);
     price_prompt(report);
     list_host_work(report);
     list_caveats(report);
@@ -245,6 +248,7 @@ char *report_summary(const struct report *report, bool verbose)
                 format_count(arena, report->cost.tasks, "task"),
                 format_bytes(arena, report->cost.weight_bytes),
                 model->context > 0 ? "a token" : "a run");
+    summarise_formats(&out, report);
     summarise_layers(&out, report, verbose);
     text_printf(&out, "estimated time: %s", time_and_rate(report, report->cost.total_us));
     if (report->alias != ALIAS_OFF)

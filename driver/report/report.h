@@ -14,6 +14,9 @@ struct report *report_create(struct arena *arena, const struct plan *plan,
                              const struct plan *unfixed, const struct pass_log *log,
                              enum alias_fix alias);
 
+/* Once the plan has been written: adds what rounding lost. False if no layer is compressed. */
+bool report_add_rounding(struct report *report);
+
 /* Each returns text in the report's arena that ends in a newline. `verbose` lists every
  * rewritten layer, where the short form stops after a few. */
 char *report_summary(const struct report *report, bool verbose);

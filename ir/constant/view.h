@@ -8,6 +8,7 @@
 #define IR_CONSTANT_VIEW_H
 
 #include "ir/graph.h"
+#include "support/pool.h"
 
 /* Stores nest no deeper than this, which bounds a reader's stack and its repeated work. */
 enum { MAX_STORE_DEPTH = 6 };
@@ -21,10 +22,11 @@ struct constant_view {
 
 enum store_kind {
     STORE_SOURCE,
-    STORE_FLAT,   /* its one part, in row-major order */
-    STORE_PADDED, /* its one part, with `before` zeros ahead of it on `axis` and more behind */
-    STORE_JOINED, /* its parts, one after another on `axis` */
-    STORE_MAPPED, /* the node's operation on the elements of its one or two parts */
+    STORE_FLAT,    /* its one part, in row-major order */
+    STORE_PADDED,  /* its one part, with `before` zeros ahead of it on `axis` and more behind */
+    STORE_JOINED,  /* its parts, one after another on `axis` */
+    STORE_MAPPED,  /* the node's operation on the elements of its one or two parts */
+    STORE_ROTATED, /* its one part, its columns times `factors`, and mixed in blocks */
 };
 
 struct constant_store {
@@ -38,6 +40,7 @@ struct constant_store {
     int axis;
     int64_t before;
     const int64_t *starts; /* where each joined part begins on `axis` */
+    const float *factors;
 };
 
 struct constant_reading {
@@ -63,8 +66,9 @@ bool view_is_dense(const struct constant_view *view);
 /* All of `source`, which has the node's shape. */
 struct constant_view view_of_source(struct arena *arena, const struct node *node,
                                     const struct source *source);
-/* Of any constant node. What cannot be streamed is computed now, and held in the arena. */
-bool view_open(struct arena *arena, const struct node *node, struct constant_view *view,
-               struct diag *diag);
+/* Of any constant node. What cannot be streamed is computed now, and held in the arena.
+ * `pool` may lend threads for that, or be NULL. */
+bool view_open(struct arena *arena, struct pool *pool, const struct node *node,
+               struct constant_view *view, struct diag *diag);
 
 #endif

@@ -1,6 +1,7 @@
 /* From a constant node to a view of it. What cannot be streamed is computed in memory. */
 #include <math.h>
 
+#include "ir/constant/survey.h"
 #include "ir/constant/view.h"
 #include "ir/evaluate.h"
 #include "ir/ops/evaluation.h"
@@ -11,6 +12,7 @@ enum { MAX_NESTING = 48 };
 
 struct opener {
     struct arena *arena;
+    struct pool *pool;
     struct diag *diag;
     struct address_map views; /* by node, so that one which is used twice is opened once */
     int64_t held_elements;
@@ -207,6 +209,17 @@ static struct constant_view of_cat(struct opener *o, const struct node *node,
     return joined(o, node, parts);
 }
 
+/* For gains that are in memory. */
+static struct constant_view rotated(struct opener *o, const struct node *node,
+                                    struct constant_view *parts)
+{
+    float *factors = NEW_ARRAY(o->arena, float, node->shape.dim[1]);
+    for (int64_t i = 0; i < node->shape.dim[1]; i++)
+        factors[i] = 1 / (ROTATION_NORM * parts[1].store->source->values[i]);
+    return wrap(o, (struct constant_store){STORE_ROTATED, node, node->shape, .factors = factors},
+                parts, 1);
+}
+
 /* Makes a node's view from those of its inputs. */
 typedef struct constant_view streamer(struct opener *o, const struct node *node,
                                       struct constant_view *parts);
@@ -335,10 +348,22 @@ static bool compute(struct opener *o, const struct node *node, struct constant_v
     return done;
 }
 
+static bool open_gains(struct opener *o, const struct node *node, struct constant_view *view)
+{
+    struct source source = {.kind = SOURCE_VALUES, .dtype = DTYPE_F32, .fd = -1};
+    source.values = survey_columns(o->arena, o->pool, node, o->diag);
+    *view = view_of_source(o->arena, node, arena_copy(o->arena, &source, sizeof source));
+    return source.values != NULL;
+}
+
 static bool open_anew(struct opener *o, const struct node *node, int nesting,
                       struct constant_view *view)
 {
+    if (node->op == OP_COLUMN_GAINS)
+        return open_gains(o, node, view);
     streamer *stream = streamer_of(node->op);
+    if (node->op == OP_ROTATE && node->inputs[1]->op == OP_COLUMN_GAINS)
+        stream = rotated;
     if (node->op != OP_CONSTANT && (!stream || nesting == MAX_NESTING))
         return compute(o, node, view);
     struct constant_view *parts = NEW_ARRAY(o->arena, struct constant_view, node->input_count);
@@ -362,10 +387,10 @@ static const struct constant_view *open_node(struct opener *o, const struct node
     return open_anew(o, node, nesting, view) ? view : NULL;
 }
 
-bool view_open(struct arena *arena, const struct node *node, struct constant_view *view,
-               struct diag *diag)
+bool view_open(struct arena *arena, struct pool *pool, const struct node *node,
+               struct constant_view *view, struct diag *diag)
 {
-    struct opener opener = {arena, diag, .views = {.arena = arena}};
+    struct opener opener = {arena, pool, diag, .views = {.arena = arena}};
     if (node->constant)
         return open_anew(&opener, node, 0, view);
     diag_error(diag, node->layer->loc, "'%s' is not a constant", node_name(node));

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ir/constant/convert.h"
+#include "ir/constant/rotate.h"
 #include "ir/constant/view.h"
 #include "support/file.h"
 #include "support/fp16.h"
@@ -200,6 +201,41 @@ static void read_joined(const struct constant_store *store, int64_t first, int64
     }
 }
 
+/* Whole blocks, as halves. */
+static void read_blocks(const struct constant_store *store, int64_t first, int64_t count,
+                        uint16_t *out, struct constant_reading *reading)
+{
+    struct constant_reading halves = {.halves = true};
+    view_read(store->parts, first, count, out, &halves);
+    reading->error = halves.error;
+    reading->failed = halves.failed;
+    int64_t columns = store->shape.dim[1];
+    for (int64_t done = 0, step; done < count && !halves.error; done += step) {
+        int64_t column = (first + done) % columns;
+        step = min64(columns - column, count - done);
+        reading->suspect |= !rotate_halves(out + done, store->factors + column, step);
+    }
+}
+
+__attribute__((noinline)) static void read_rotated(const struct constant_store *store,
+                                                   int64_t first, int64_t count, struct sink sink)
+{
+    if (sink.reading->halves && sink.factor == 1 && (first | count) % ROTATION_BLOCK == 0) {
+        read_blocks(store, first, count, (void *)sink.out, sink.reading);
+        return;
+    }
+    uint16_t buffer[BUFFER_FLOATS];
+    for (int64_t done = 0, step; done < count; done += step) {
+        int64_t skipped = (first + done) % ROTATION_BLOCK;
+        step = min64(count - done, BUFFER_FLOATS - skipped);
+        read_blocks(store, first + done - skipped, align_up(skipped + step, ROTATION_BLOCK), buffer,
+                    sink.reading);
+        if (sink.reading->error)
+            return;
+        deliver(DTYPE_F16, buffer + skipped, step, advanced(sink, done));
+    }
+}
+
 static void read_store(const struct constant_store *store, int64_t first, int64_t count,
                        struct sink sink)
 {
@@ -209,6 +245,8 @@ static void read_store(const struct constant_store *store, int64_t first, int64_
         read_view(store->parts, first, count, sink);
     else if (store->kind == STORE_PADDED)
         read_padded(store, first, count, sink);
+    else if (store->kind == STORE_ROTATED)
+        read_rotated(store, first, count, sink);
     else if (store->kind == STORE_JOINED)
         read_joined(store, first, count, sink);
     else if (store->kind == STORE_SOURCE && store->source->kind == SOURCE_FILE)

@@ -26,7 +26,8 @@ static bool transpose_store(struct arena *arena, struct constant_view *view)
     struct constant_store *store = arena_copy(arena, view->store, sizeof *store);
     int rank = store->shape.rank;
     int64_t rows = store->shape.dim[0], line = shape_span(store->shape, 1, rank);
-    if (store->kind == STORE_FLAT || !follows_first_axis(view, line))
+    if (store->kind == STORE_FLAT || store->kind == STORE_ROTATED ||
+        !follows_first_axis(view, line))
         return false;
     struct constant_view *parts =
         arena_copy(arena, store->parts, store->part_count * sizeof *parts);

@@ -20,9 +20,15 @@ static bool is_literal(const struct node *node)
 
 struct weights *weights_open(struct arena *arena, const struct node *node, struct diag *diag)
 {
+    return weights_open_on(arena, NULL, node, diag);
+}
+
+struct weights *weights_open_on(struct arena *arena, struct pool *pool, const struct node *node,
+                                struct diag *diag)
+{
     struct weights *weights = NEW(arena, struct weights);
     weights->node = node;
-    if (!view_open(arena, node, &weights->view, diag))
+    if (!view_open(arena, pool, node, &weights->view, diag))
         return NULL;
     if (is_literal(node)) {
         struct source *source = arena_copy(arena, weights->view.store->source, sizeof *source);
@@ -36,6 +42,14 @@ struct weights *weights_transposed(struct arena *arena, const struct weights *we
 {
     struct weights *transposed = arena_copy(arena, weights, sizeof *weights);
     return view_transpose(arena, &transposed->view) ? transposed : NULL;
+}
+
+bool weights_lie_transposed(struct arena *arena, const struct weights *weights)
+{
+    struct constant_view view = weights->view;
+    while (view.store->kind == STORE_ROTATED)
+        view = view.store->parts[0];
+    return view_transpose(arena, &view);
 }
 
 bool weights_read(const struct weights *weights, int64_t first, int64_t count, uint16_t *out,

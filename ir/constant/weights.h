@@ -5,16 +5,23 @@
 #define IR_CONSTANT_WEIGHTS_H
 
 #include "ir/graph.h"
+#include "support/pool.h"
 
 struct weights;
 
 /* Holds what it computes until the arena ends. A number from the model's text (a constant whose
  * source has no name) saturates to the range of fp16. NULL after an error. */
 struct weights *weights_open(struct arena *arena, const struct node *node, struct diag *diag);
+/* The same, with threads for a value that depends on a whole matrix. */
+struct weights *weights_open_on(struct arena *arena, struct pool *pool, const struct node *node,
+                                struct diag *diag);
 
 /* The same values with the first axis moved to the end, if that is the order of their file. Else
  * NULL. */
 struct weights *weights_transposed(struct arena *arena, const struct weights *weights);
+
+/* Whether their file has them by column, even if they cannot be read in that order. */
+bool weights_lie_transposed(struct arena *arena, const struct weights *weights);
 
 struct weights_fault {
     int error;                   /* an errno from reading; 0 if a value is NaN or beyond fp16 */

@@ -115,7 +115,7 @@ static void check_transposed(struct fixture *f, struct kernel_layout layout, int
                              .values = node,
                              .bias = halves_constant(f, "bias", bias, outputs),
                              .layout = layout};
-    assert_true(packer_open(f->arena, &key, &f->diag)->band_channels > 0);
+    assert_true(packer_open(f->arena, NULL, &key, &f->diag)->band_channels > 0);
     struct text expected = halves_pack(f->arena, &key, weights, bias, false);
     assert_int_equal(memcmp(weight_pack(f->arena, &key, &f->diag), expected.data, expected.length),
                      0);
