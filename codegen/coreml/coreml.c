@@ -14,6 +14,7 @@
 #define DEFAULT_PACKAGE_BYTES INT64_C(1500000000)
 enum { FP16_BYTES = sizeof(uint16_t) }; /* a package holds nothing else */
 
+/* One function of the packages: the graph itself, or a decoder's prefill. */
 struct planner {
     struct arena *arena;
     struct graph *graph; /* the caller's, with the masks added at its end */
@@ -23,7 +24,8 @@ struct planner {
     size_t *last_use; /* by node */
     size_t *ends;     /* each package's last node, plus one */
     size_t package_count;
-    struct package tables;
+    struct mil **programs;  /* by package; NULL where prefill has nothing to do */
+    struct package *tables; /* the two functions share them */
     struct weight_pool *table_weights;
     json_t *lookups; /* the rows that the host supplies */
 };
@@ -34,11 +36,12 @@ static void add_note(struct planner *p, const char *note)
 }
 
 /* The cache in Core ML has this token's key at its position, so that is in view too. */
-static struct node *make_mask(struct graph *graph, int64_t window)
+static struct node *make_mask(struct graph *graph, int64_t window, int64_t rows)
 {
     graph_begin_layer(graph, window < graph->context ? "window_mask" : "mask", NULL);
     return make_position_mask(graph, graph->arena, (struct mask_reach){0, window}, graph->context,
-                              (struct shape){DEVICE_RANK, {1, 1, 1, graph->context}});
+                              rows ? (struct shape){2, {rows, graph->context}}
+                                   : (struct shape){DEVICE_RANK, {1, 1, 1, graph->context}});
 }
 
 /* Layers with the same window share a mask. */
@@ -54,7 +57,7 @@ static bool add_masks(struct planner *p)
         window = window ? min64(window, graph->context) : graph->context;
         const char *key = arena_printf(p->arena, "%lld", (long long)window);
         if (!names_get(&masks, key))
-            names_set(&masks, key, make_mask(graph, window));
+            names_set(&masks, key, make_mask(graph, window, graph->nodes[i]->attrs.attention.rows));
         p->interface.masks[i] = names_get(&masks, key);
         if (!p->interface.masks[i])
             return false;
@@ -99,16 +102,28 @@ static void name_inputs_and_outputs(struct planner *p)
         interface->position = mil_claim_name(&interface->taken, "position");
 }
 
+/* Returns where the table begins, in bytes. Equal tables are stored once. */
+static int64_t add_table(struct planner *p, const struct node *values)
+{
+    struct package *tables = p->tables;
+    struct blob blob = {weight_pool_image(p->table_weights, values, 0), tables->table_bytes};
+    for (size_t i = 0; i < tables->table_count; i++)
+        if (weight_key_equal(&tables->tables[i].weight->key, &blob.weight->key))
+            return tables->tables[i].offset;
+    PUSH(p->arena, tables->tables, tables->table_count, blob);
+    tables->table_bytes += blob.weight->bytes;
+    return blob.offset;
+}
+
 static void add_lookup(struct planner *p, const struct node *node)
 {
     const struct attrs *attrs = &node->attrs;
-    struct package *tables = &p->tables;
     const char *name = mil_claim_name(&p->interface.taken,
                                       attrs->lookup.by_position ? node_name(node) : "embedding");
     p->interface.names[node->id] = name;
     int64_t elements = shape_elements(node->inputs[0]->shape);
     int64_t rows = attrs->lookup.by_position ? p->graph->context : elements / attrs->lookup.count;
-    int64_t start = tables->table_bytes / FP16_BYTES + attrs->lookup.start;
+    int64_t start = add_table(p, node->inputs[0]) / FP16_BYTES + attrs->lookup.start;
     json_t *lookup =
         json_pack("{ss so ss sI sI sI}", "input", name, "shape",
                   coreml_json_list(node->shape.dim, (size_t)node->shape.rank), "index",
@@ -116,10 +131,6 @@ static void add_lookup(struct planner *p, const struct node *node)
                   "start", (json_int_t)start, "step", (json_int_t)attrs->lookup.step);
     if (json_array_append_new(p->lookups, lookup) != 0)
         arena_exhausted(p->arena);
-    struct blob blob = {weight_pool_image(p->table_weights, node->inputs[0], 0),
-                        tables->table_bytes};
-    PUSH(p->arena, tables->tables, tables->table_count, blob);
-    tables->table_bytes += blob.weight->bytes;
 }
 
 /* Whether a package computes it, and so would have to pass it on to a later one. */
@@ -136,10 +147,6 @@ struct cut {
 static struct cut *measure_cuts(struct planner *p)
 {
     struct cut *cuts = NEW_ARRAY(p->arena, struct cut, p->node_count + 1);
-    p->last_use = NEW_ARRAY(p->arena, size_t, p->node_count);
-    for (size_t i = 0; i < p->node_count; i++)
-        for (size_t j = 0; j < p->graph->nodes[i]->input_count; j++)
-            p->last_use[p->graph->nodes[i]->inputs[j]->id] = i;
     for (size_t i = 0; i < p->node_count; i++) {
         const struct node *node = p->graph->nodes[i];
         cuts[i + 1].weight_bytes = cuts[i].weight_bytes;
@@ -179,29 +186,69 @@ static size_t choose_cut(const struct cut *cuts, size_t first, size_t end, int64
     return best;
 }
 
+static void end_package(struct planner *p, size_t end)
+{
+    for (size_t i = p->package_count ? p->ends[p->package_count - 1] : 0; i < end; i++)
+        if (is_computed(p->graph->nodes[i]) && p->last_use[i] >= end)
+            p->interface.names[i] = mil_claim_name(&p->interface.taken, "carried");
+    PUSH(p->arena, p->ends, p->package_count, end);
+}
+
 static void cut_packages(struct planner *p, int64_t limit)
 {
     const struct cut *cuts = measure_cuts(p);
     for (size_t first = 0, end; first < p->node_count; first = end) {
-        int64_t held = first == 0 ? p->tables.table_bytes : 0;
+        int64_t held = first == 0 ? p->tables->table_bytes : 0;
         end =
             p->graph->context ? choose_cut(cuts, first, p->node_count, held, limit) : p->node_count;
-        PUSH(p->arena, p->ends, p->package_count, end);
-        for (size_t i = first; i < end; i++)
-            if (is_computed(p->graph->nodes[i]) && p->last_use[i] >= end)
-                p->interface.names[i] = mil_claim_name(&p->interface.taken, "carried");
+        end_package(p, end);
     }
 }
 
-static const char *describe_decoder(const struct planner *p, size_t index)
+/* Whether a node of prefill has to be in the package that has `other`, of the step. */
+static bool shares_with(const struct node *node, const struct node *other)
+{
+    if (node->op != other->op || other->constant)
+        return false;
+    return node->op == OP_CACHED_ATTENTION ||
+           weight_key_equal(&(struct weight_key){WEIGHT_IMAGE, .values = node->inputs[1]},
+                            &(struct weight_key){WEIGHT_IMAGE, .values = other->inputs[1]});
+}
+
+/* Prefill has the step's attentions and most of its weights, in the same order. */
+static void cut_as_the_step(struct planner *p, const struct planner *step)
+{
+    size_t twin = 0;
+    for (size_t i = 0; i < p->node_count; i++) {
+        const struct node *node = p->graph->nodes[i];
+        if (node->constant ||
+            (node->op != OP_CACHED_ATTENTION && !op_has(node->op, TRAIT_WEIGHTED)))
+            continue;
+        while (twin + 1 < step->node_count && !shares_with(node, step->graph->nodes[twin]))
+            twin++;
+        while (p->package_count + 1 < step->package_count && twin >= step->ends[p->package_count])
+            end_package(p, i);
+        twin += twin + 1 < step->node_count;
+    }
+    while (p->package_count < step->package_count)
+        end_package(p, p->node_count);
+}
+
+static const char *describe_decoder(const struct planner *p, const struct planner *prefill,
+                                    size_t index)
 {
     const struct graph *graph = p->graph;
-    json_t *decoder = json_pack(
-        "{sI sI sI ss ss so sO}", "package", (json_int_t)index + 1, "packages",
-        (json_int_t)p->package_count, "context", (json_int_t)graph->context, "position",
-        p->interface.position, "logits", graph->output_count ? p->interface.output_names[0] : "",
-        "end_tokens", coreml_json_list(graph->end_tokens, graph->end_token_count), "lookups",
-        p->lookups);
+    json_t *chunk =
+        prefill ? json_pack("{sI ss sO}", "tokens", (json_int_t)graph->prefill->rows, "position",
+                            prefill->interface.position, "lookups", prefill->lookups)
+                : NULL;
+    json_t *decoder =
+        json_pack(prefill ? "{sI sI sI ss ss so sO so}" : "{sI sI sI ss ss so sO}", "package",
+                  (json_int_t)index + 1, "packages", (json_int_t)p->package_count, "context",
+                  (json_int_t)graph->context, "position", p->interface.position, "logits",
+                  graph->output_count ? p->interface.output_names[0] : "", "end_tokens",
+                  coreml_json_list(graph->end_tokens, graph->end_token_count), "lookups",
+                  p->lookups, "prefill", chunk);
     return coreml_json_text(p->arena, decoder, 0);
 }
 
@@ -250,53 +297,108 @@ static void warn_of_leftovers(struct arena *arena, const struct coreml_plan *pla
     closedir(listing);
 }
 
-static bool build_package(struct planner *p, const char *path, size_t index,
-                          struct package *package)
+/* `p` has its arena, plan and tables. */
+static bool begin_function(struct planner *p, const struct graph *graph, struct diag *diag)
 {
-    const struct mil *program = translate(p->arena, &p->interface, index ? p->ends[index - 1] : 0,
-                                          p->ends[index], p->graph->diag);
-    if (!program)
-        return false;
-    if (index == 0)
-        *package = p->tables;
-    package->path = package_path(p, path, index);
-    package->program = program;
-    const char *host = p->graph->context ? describe_decoder(p, index) : NULL;
-    package->model = mil_serialise(program, "Written by anecc", host, &package->model_bytes);
+    p->graph = arena_copy(p->arena, graph, sizeof *graph);
+    p->graph->arena = p->arena;
+    p->graph->diag = diag;
+    p->graph->nodes = NULL;
+    p->graph->node_count = 0;
+    p->node_count = graph->node_count;
+    p->last_use = NEW_ARRAY(p->arena, size_t, p->node_count);
+    for (size_t i = 0; i < graph->node_count; i++) {
+        PUSH(p->arena, p->graph->nodes, p->graph->node_count, graph->nodes[i]);
+        for (size_t j = 0; j < graph->nodes[i]->input_count; j++)
+            p->last_use[graph->nodes[i]->inputs[j]->id] = i;
+    }
+    p->lookups = coreml_json_keep(p->arena, json_array());
+    p->interface = (struct interface){p->graph, .taken = {.arena = p->arena}};
+    return add_masks(p);
+}
+
+static void name_arrays(struct planner *p)
+{
+    name_inputs_and_outputs(p);
+    for (size_t i = 0; i < p->graph->node_count; i++)
+        if (p->graph->nodes[i]->op == OP_LOOKUP)
+            add_lookup(p, p->graph->nodes[i]);
+}
+
+static bool translate_packages(struct planner *p, const struct planner *step)
+{
+    p->programs = NEW_ARRAY(p->arena, struct mil *, p->package_count);
+    for (size_t i = 0; i < p->package_count; i++) {
+        struct mil *program = translate(p->arena, &p->interface, i ? p->ends[i - 1] : 0, p->ends[i],
+                                        step ? step->programs[i] : NULL, p->graph->diag);
+        if (!program)
+            return false;
+        p->programs[i] = step && !program->output_count ? NULL : program;
+    }
     return true;
+}
+
+/* NULL if it cannot be had. */
+static struct planner *plan_prefill(const struct planner *step, struct prefill *prefill)
+{
+    struct planner *p = NEW(step->arena, struct planner);
+    *p = (struct planner){step->arena, .plan = step->plan, .tables = step->tables,
+                          .table_weights = step->table_weights};
+    if (!prefill->graph || !begin_function(p, prefill->graph, &prefill->diag))
+        return NULL;
+    /* A function must have an output, so the attentions that nothing reads stay as those. */
+    p->graph->outputs = NULL;
+    p->graph->output_count = 0;
+    for (size_t i = 0; i < prefill->graph->output_count; i++)
+        if (!p->last_use[prefill->graph->outputs[i].node->id])
+            PUSH(p->arena, p->graph->outputs, p->graph->output_count, prefill->graph->outputs[i]);
+    for (size_t i = 0; i < step->package_count; i++)
+        for (size_t j = 0; j < 2 && step->programs[i]->states[j]; j++)
+            mil_claim_name(&p->interface.taken, step->programs[i]->states[j]);
+    name_arrays(p);
+    cut_as_the_step(p, step);
+    return translate_packages(p, step) ? p : NULL;
 }
 
 struct coreml_plan *coreml_plan_create(struct arena *arena, const struct graph *graph,
                                        const char *path, int64_t package_bytes, struct diag *diag)
 {
     struct coreml_plan *plan = NEW(arena, struct coreml_plan);
-    struct planner p = {arena, arena_copy(arena, graph, sizeof *graph), graph->node_count,
-                        .plan = plan, .lookups = coreml_json_keep(arena, json_array())};
-    p.table_weights = weight_pool_create(arena);
-    p.graph->arena = arena;
-    p.graph->diag = diag;
-    p.graph->nodes = NULL;
-    p.graph->node_count = 0;
-    for (size_t i = 0; i < graph->node_count; i++)
-        PUSH(arena, p.graph->nodes, p.graph->node_count, graph->nodes[i]);
-    p.interface = (struct interface){p.graph, .taken = {.arena = arena}};
-    if (!add_masks(&p))
+    struct package tables = {0};
+    struct planner p = {arena, .plan = plan, .tables = &tables,
+                        .table_weights = weight_pool_create(arena)};
+    if (!begin_function(&p, graph, diag))
         return NULL;
-
-    name_inputs_and_outputs(&p);
-    for (size_t i = 0; i < p.graph->node_count; i++)
-        if (p.graph->nodes[i]->op == OP_LOOKUP)
-            add_lookup(&p, p.graph->nodes[i]);
+    name_arrays(&p);
     cut_packages(&p, package_bytes ? package_bytes : DEFAULT_PACKAGE_BYTES);
+    if (!translate_packages(&p, NULL))
+        return NULL;
+    const struct planner *prefill = graph->prefill ? plan_prefill(&p, graph->prefill) : NULL;
+
     plan->path = path;
     plan->packages = NEW_ARRAY(arena, struct package, p.package_count);
     plan->package_count = p.package_count;
-    for (size_t i = 0; i < p.package_count; i++)
-        if (!build_package(&p, path, i, &plan->packages[i]))
-            return NULL;
+    plan->packages[0] = tables;
+    for (size_t i = 0; i < p.package_count; i++) {
+        struct package *package = &plan->packages[i];
+        const char *host = graph->context ? describe_decoder(&p, prefill, i) : NULL;
+        package->path = package_path(&p, path, i);
+        package->program = p.programs[i];
+        package->model = mil_serialise(p.programs[i], prefill ? prefill->programs[i] : NULL,
+                                       "Written by anecc", host, &package->model_bytes);
+    }
     if (graph->context)
         add_note(&p, "The cache is Core ML state. For each token the host copies the embedding, "
                      "rope and mask rows from Data/anecc/tables.bin, and gives the position.");
+    if (prefill)
+        add_note(&p, arena_printf(arena,
+                                  "The function 'prefill' takes %lld tokens of a prompt at once.",
+                                  (long long)graph->prefill->rows));
+    else if (graph->prefill)
+        add_note(&p,
+                 arena_printf(arena,
+                              "There is no prefill, so a prompt is taken one token at a time: %s.",
+                              graph->prefill->obstacle));
     return plan;
 }
 

@@ -10,7 +10,7 @@
 enum {
     /* Specification versions, each with its set of operations. */
     MACOS_14 = 8,
-    MACOS_15 = 9, /* the first with state */
+    MACOS_15 = 9, /* the first with state, and with several functions */
     ARRAY_FP16 = 0x10010,
     ARRAY_INT32 = 0x20020,
     LONGEST_NAME = 120,
@@ -152,6 +152,7 @@ struct mil_value mil_state(struct mil *m, const char *name, struct shape shape)
     outside->type->state = MESSAGE(m, StateArray, state_array);
     outside->type->state->array = outside->type->array;
     outside->type->array = NULL;
+    m->states[m->private->description.n_states] = name;
     APPEND(m, &m->private->description, states, outside);
 
     Ml__Variable *inside = variable(m, value);
@@ -266,6 +267,7 @@ void mil_output(struct mil *m, const char *name, struct mil_value value, struct 
            NULL);
     APPEND(m, &m->private->description, outputs, feature(m, result));
     APPEND(m, &m->private->block, outputs, (char *)name);
+    m->output_count++;
 }
 
 /* `spelling` tells it from every other constant. */
@@ -342,17 +344,27 @@ struct mil_value mil_string(struct mil *m, const char *value)
                      string_tensor(m, value));
 }
 
+/* Returns the offset of the blob's header. */
+static int64_t store_weight(struct mil *m, const struct node *node)
+{
+    struct mil *file = m->lender ? m->lender : m;
+    struct blob blob = {weight_pool_image(file->weights, node, 0),
+                        file->file_bytes + BLOB_HEADER_BYTES};
+    for (size_t i = 0; m->lender && i < file->blob_count; i++)
+        if (weight_key_equal(&file->blobs[i].weight->key, &blob.weight->key))
+            return file->blobs[i].offset - BLOB_HEADER_BYTES;
+    PUSH(m->arena, file->blobs, file->blob_count, blob);
+    file->file_bytes = align_up(blob.offset + blob.weight->bytes, BLOB_HEADER_BYTES);
+    return blob.offset - BLOB_HEADER_BYTES;
+}
+
 struct mil_value mil_weight(struct mil *m, const struct node *node, struct shape shape)
 {
     Ml__Value *value = MESSAGE(m, Value, value);
     value->type = tensor_type(m, MIL_FP16, shape);
     value->blob = MESSAGE(m, BlobReference, blob_reference);
     value->blob->file = "@model_path/weights/weight.bin";
-    value->blob->offset = (uint64_t)m->file_bytes;
-
-    struct blob blob = {weight_pool_image(m->weights, node, 0), m->file_bytes + BLOB_HEADER_BYTES};
-    PUSH(m->arena, m->blobs, m->blob_count, blob);
-    m->file_bytes = align_up(blob.offset + blob.weight->bytes, BLOB_HEADER_BYTES);
+    value->blob->offset = (uint64_t)store_weight(m, node);
 
     struct mil_value result = {fresh_name(m, "weight"), MIL_FP16, shape};
     define(m, result, "const", NULL, value);
@@ -368,30 +380,49 @@ static void add_metadata(const struct mil *m, Ml__Metadata *metadata, const char
     APPEND(m, metadata, entries, entry);
 }
 
-uint8_t *mil_serialise(const struct mil *m, const char *summary, const char *host, size_t *bytes)
+static void add_function(const struct mil *m, Ml__Model *model, const char *name, bool is_listed)
 {
+    Ml__Function *function = arena_copy(m->arena, &m->private->function, sizeof *function);
+    Ml__BlockEntry *block = MESSAGE(m, BlockEntry, block_entry);
+    block->key = function->opset = model->specification_version == MACOS_15 ? "CoreML8" : "CoreML7";
+    block->value = &m->private->block;
+    APPEND(m, function, blocks, block);
+    Ml__FunctionEntry *entry = MESSAGE(m, FunctionEntry, function_entry);
+    entry->key = (char *)name;
+    entry->value = function;
+    APPEND(m, model->program, functions, entry);
+    if (!is_listed)
+        return;
+    const Ml__Description *own = &m->private->description;
+    Ml__FunctionDescription *listed = MESSAGE(m, FunctionDescription, function_description);
+    *listed = (Ml__FunctionDescription){listed->base,   (char *)name, own->n_inputs, own->inputs,
+                                        own->n_outputs, own->outputs, own->n_states, own->states};
+    APPEND(m, model->description, functions, listed);
+}
+
+uint8_t *mil_serialise(const struct mil *m, const struct mil *prefill, const char *summary,
+                       const char *host, size_t *bytes)
+{
+    /* Core ML's validator refuses a model that lists functions and has features of its own too. */
     Ml__Description description = m->private->description;
+    if (prefill) {
+        description = (Ml__Description)ML__DESCRIPTION__INIT;
+        description.default_function = "main";
+    }
     description.metadata = MESSAGE(m, Metadata, metadata);
     description.metadata->summary = (char *)summary;
     add_metadata(m, description.metadata, "anecc.version", ANECC_VERSION);
     if (host)
         add_metadata(m, description.metadata, "anecc.decoder", host);
 
-    Ml__Function function = m->private->function;
-    Ml__BlockEntry *block = MESSAGE(m, BlockEntry, block_entry);
-    block->key = function.opset = description.n_states ? "CoreML8" : "CoreML7";
-    block->value = &m->private->block;
-    APPEND(m, &function, blocks, block);
-    Ml__FunctionEntry *entry = MESSAGE(m, FunctionEntry, function_entry);
-    entry->key = "main";
-    entry->value = &function;
-
     Ml__Model model = ML__MODEL__INIT;
-    model.specification_version = description.n_states ? MACOS_15 : MACOS_14;
+    model.specification_version = description.n_states || prefill ? MACOS_15 : MACOS_14;
     model.description = &description;
     model.program = MESSAGE(m, Program, program);
     model.program->version = 1;
-    APPEND(m, model.program, functions, entry);
+    add_function(m, &model, "main", prefill != NULL);
+    if (prefill)
+        add_function(prefill, &model, "prefill", true);
     uint8_t *packed = NEW_ARRAY(m->arena, uint8_t, ml__model__get_packed_size(&model));
     *bytes = ml__model__pack(&model, packed);
     return packed;

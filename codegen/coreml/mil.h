@@ -29,6 +29,10 @@ struct mil {
     size_t blob_count;
     int64_t file_bytes;
     size_t operation_count; /* other than constants */
+    const char *states[2];  /* their names */
+    size_t output_count;
+    /* The function in whose weight file this one finds or adds its weights, or NULL. */
+    struct mil *lender;
     struct mil_private *private;
 };
 
@@ -68,7 +72,9 @@ struct mil_value mil_reshape(struct mil *m, struct mil_value x, struct shape sha
 struct mil_value mil_to_half(struct mil *m, struct mil_value x);
 void mil_write_state(struct mil *m, struct mil_value state, struct mil_value value);
 
-/* The contents of model.mlmodel. `host`, if not NULL, becomes the metadata "anecc.decoder". */
-uint8_t *mil_serialise(const struct mil *m, const char *summary, const char *host, size_t *bytes);
+/* The contents of model.mlmodel. `host`, if not NULL, becomes the metadata "anecc.decoder".
+ * `prefill`, if not NULL, becomes a second function, and `m` the default one. */
+uint8_t *mil_serialise(const struct mil *m, const struct mil *prefill, const char *summary,
+                       const char *host, size_t *bytes);
 
 #endif

@@ -468,13 +468,15 @@ static void declare_caches(struct translator *t, size_t first, size_t end)
             continue;
         struct shape row = graph->nodes[i]->inputs[1]->shape;
         shape.dim[0]++;
-        shape.dim[1] = max64(shape.dim[1], row.dim[0]);
-        shape.dim[3] = max64(shape.dim[3], align_up(row.dim[1], STATE_WIDTH_MULTIPLE));
+        shape.dim[1] = max64(shape.dim[1], shape_from_end(row, 2));
+        shape.dim[3] = max64(shape.dim[3], align_up(shape_from_end(row, 1), STATE_WIDTH_MULTIPLE));
     }
     if (shape.dim[0] == 0)
         return;
-    t->keys = mil_state(t->m, mil_claim_name(&t->interface->taken, "keys"), shape);
-    t->values = mil_state(t->m, mil_claim_name(&t->interface->taken, "values"), shape);
+    const struct mil *step = t->m->lender;
+    struct names *taken = &t->interface->taken;
+    t->keys = mil_state(t->m, step ? step->states[0] : mil_claim_name(taken, "keys"), shape);
+    t->values = mil_state(t->m, step ? step->states[1] : mil_claim_name(taken, "values"), shape);
 }
 
 /* [layer, 0, position, 0]: where this token's row starts in a state. */
@@ -489,14 +491,21 @@ static struct mil_value cache_corner(struct translator *t)
     return concat(m, parts, 3, 0, (struct shape){1, {DEVICE_RANK}});
 }
 
-/* Puts a token's keys or values in a state, and returns the layer's [1, heads, context, d]. */
+/* [1, heads, tokens, d], of a step's [heads, d] or of prefill's [tokens, heads, d]. */
+static struct order heads_first(const struct node *node)
+{
+    return node->shape.rank == 2 ? PLAIN_ORDER : (struct order){{0, 2, 1, 3}};
+}
+
+/* Puts the tokens' keys or values in a state, and returns the layer's [1, heads, context, d]. */
 static struct mil_value update_cache(struct translator *t, const struct node *node,
                                      struct mil_value state, struct mil_value begin)
 {
     struct mil *m = t->m;
-    int64_t heads = node->shape.dim[0], size = node->shape.dim[1];
-    struct mil_value row =
-        arranged_as(&t->a, node, PLAIN_ORDER, (struct shape){DEVICE_RANK, {1, heads, 1, size}});
+    const struct shape x = shape_with_rank(node->shape, 3);
+    int64_t heads = x.dim[1], size = x.dim[2];
+    struct mil_value row = arranged_as(&t->a, node, heads_first(node),
+                                       (struct shape){DEVICE_RANK, {1, heads, x.dim[0], size}});
     row = pad(m, row, (int64_t[2 * DEVICE_RANK]){[7] = state.shape.dim[3] - size});
     struct mil_value end = combine(m, "add", begin, mil_ints(m, row.shape.dim, DEVICE_RANK));
     struct mil_value strides = mil_ints(m, (int64_t[]){1, 1, 1, 1}, DEVICE_RANK);
@@ -516,23 +525,27 @@ static struct mil_value update_cache(struct translator *t, const struct node *no
 static struct mil_value cached_attention(struct translator *t, const struct node *node,
                                          struct order *order)
 {
-    *order = PLAIN_ORDER;
+    *order = heads_first(node);
     struct mil *m = t->m;
-    int64_t key_heads = node->inputs[1]->shape.dim[0];
-    struct shape grouped = {DEVICE_RANK,
-                            {1, key_heads, node->shape.dim[0] / key_heads, node->shape.dim[1]}};
+    const struct shape q = shape_with_rank(node->shape, 3);
+    int64_t key_heads = shape_from_end(node->inputs[1]->shape, 2);
+    struct shape grouped = {DEVICE_RANK, {1, key_heads, q.dim[0] * q.dim[1] / key_heads, q.dim[2]}};
     struct mil_value corner = cache_corner(t);
     struct mil_value keys = update_cache(t, node->inputs[1], t->keys, corner);
     struct mil_value values = update_cache(t, node->inputs[2], t->values, corner);
     t->cache_layer++;
-    struct mil_value queries = times(m, arranged_as(&t->a, node->inputs[0], PLAIN_ORDER, grouped),
-                                     node->attrs.attention.scale);
+    struct mil_value queries =
+        times(m, arranged_as(&t->a, node->inputs[0], *order, grouped), node->attrs.attention.scale);
     struct mil_value scores = product(m, queries, false, keys, true);
     if (node->attrs.attention.softcap > 0)
         scores =
             softcap(m, &(struct activation_attrs){.alpha = node->attrs.attention.softcap}, scores);
+    struct shape shared = scores.shape;
+    if (q.dim[0] > 1) /* the mask has a row for each token */
+        scores = mil_reshape(m, scores,
+                             (struct shape){DEVICE_RANK, {1, q.dim[1], q.dim[0], shared.dim[3]}});
     scores = combine(m, "add", scores, arranged(&t->a, t->interface->masks[node->id], PLAIN_ORDER));
-    return product(m, softmax(m, scores, 3), false, values, false);
+    return product(m, mil_reshape(m, softmax(m, scores, 3), shared), false, values, false);
 }
 
 /* Costs nothing if the result has some order in which the elements already are. */
@@ -703,7 +716,7 @@ static bool translate_node(struct translator *t, const struct node *node, struct
 }
 
 struct mil *translate(struct arena *arena, struct interface *interface, size_t first, size_t end,
-                      struct diag *diag)
+                      struct mil *step, struct diag *diag)
 {
     const struct graph *graph = interface->graph;
     struct translator t = {interface, mil_create(arena, &interface->taken),
@@ -712,6 +725,7 @@ struct mil *translate(struct arena *arena, struct interface *interface, size_t f
     for (size_t i = first; i < end; i++)
         if (graph->nodes[i]->op == OP_TABLE_ROWS)
             t.ids[graph->nodes[i]->inputs[1]->id] = NEW(arena, struct mil_value);
+    t.m->lender = step;
     t.a = (struct arranger){t.m, NEW_ARRAY(arena, struct arrangement *, graph->node_count)};
     for (size_t i = end; i-- > first;) {
         const struct node *node = graph->nodes[i];

@@ -21,8 +21,9 @@ struct interface {
 bool translation_exists(enum op op);
 
 /* Nodes `first` up to `end`. What they need from before is an input, and a node that has a name
- * is an output. NULL after an error. */
+ * is an output. For prefill, `step` is the function whose weights and states it shares. NULL after
+ * an error. */
 struct mil *translate(struct arena *arena, struct interface *interface, size_t first, size_t end,
-                      struct diag *diag);
+                      struct mil *step, struct diag *diag);
 
 #endif

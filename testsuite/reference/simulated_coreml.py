@@ -143,15 +143,19 @@ class SimulatedModel(MLModel):
         spec = self.get_spec()
         program = load(spec, spec.specificationVersion, self.weights_dir)
         program.validate(check_essential_scope=False)
-        self.function = program.functions["main"]
-        stored = spec.mlProgram.functions["main"]
+        name, whole = self.function_name or "main", spec.description
+        self.function = program.functions[name]
+        stored = spec.mlProgram.functions[name]
         assert_declared_types_hold(stored.block_specializations[stored.opset], self.function)
         self.constants = {
             op.outputs[0].name: as_tensor(op.outputs[0].val)
             for op in self.function.operations
             if op.op_type == "const"
         }
-        self.description = spec.description
+        self.description = next((f for f in whole.functions if f.name == name), whole)
+        if whole.functions:  # what Core ML's validator asks, and that the functions share a state
+            assert not (whole.input or whole.output or whole.state)
+            assert all(f.output and f.state == self.description.state for f in whole.functions)
 
     def make_state(self):
         states = self.description.state

@@ -32,12 +32,24 @@ def example(root, on_a_mac):
     return module
 
 
-def worst_error(decoder, tokens, expected):
+def assert_prefill_matches_steps(decoder, tokens, stepped, counts):
+    assert decoder.prefills[0]
+    decoder.reset()
+    for count in counts:
+        end = len(decoder.tokens) + count
+        gap = np.abs(decoder.prefill(tokens[end - count : end]) - stepped[end - 1]).max()
+        assert gap <= 0.005 * np.abs(stepped[end - 1]).max()
+
+
+def worst_error(decoder, tokens, expected, prompts=()):
+    """Of steps. The tokens are then taken again as prompts of those lengths."""
     for features in decoder.features:  # what users report that the engine needs
         widths = [state.type.stateType.arrayType.shape[-1] for state in features.state]
         assert len(widths) <= 2 and all(width % 32 == 0 for width in widths)
     logits = np.stack([decoder.step(token) for token in tokens])
     assert logits.shape == expected.shape
+    if prompts:
+        assert_prefill_matches_steps(decoder, tokens, logits, prompts)
     return (np.abs(logits - expected).max(axis=1) / np.abs(expected).max(axis=1)).max()
 
 
@@ -54,9 +66,10 @@ def test_notch(run, root, tmp_path, load_package, alias):
 def test_random_decoder(run, root, tmp_path, example, random_checkpoint):  # noqa: F811
     folder, tokens, expected = random_checkpoint
     options = family_options(root, folder)
+    options += ["--prefill", 16]
     run("anecc", folder, "--context", CONTEXT, *options, "-o", tmp_path / "model.mlpackage")
     decoder = example.Decoder([tmp_path / "model.mlpackage"])
-    error = worst_error(decoder, tokens, expected)
+    error = worst_error(decoder, tokens, expected, (17, 1, 5, CONTEXT - 23))
     print(f"\n{folder.name} as Core ML: off by at most {error:.2%} of a row's largest")
     assert error <= 0.03
     with pytest.raises(ValueError, match="position"):
@@ -91,7 +104,7 @@ def test_wide_decoder_in_several_packages(run, tmp_path, example, capsys, monkey
         assert sum(file.stat().st_size for file in package.rglob("*.bin")) <= 90e6
     decoder = example.Decoder(packages)
     assert [name for part in decoder.models for name in part.weights_in_notch()] == []
-    assert worst_error(decoder, tokens[0].tolist(), expected) <= 0.03
+    assert worst_error(decoder, tokens[0].tolist(), expected, [5]) <= 0.03
     with pytest.raises(ValueError, match="packages"):
         example.Decoder(packages[1:])
 
@@ -128,7 +141,7 @@ def test_unequal_layers_share_the_states(run, tmp_path, example):
     run("anecc", "m.ang", *options, "-o", "m.mlpackage", cwd=tmp_path)
     decoder = example.Decoder([tmp_path / "m.mlpackage"])
     assert [tuple(state.shape) for state in decoder.states[0].values()] == [(4, 5, 6, 96)] * 2
-    assert worst_error(decoder, tokens, (h @ table.T).numpy()) <= 0.005
+    assert worst_error(decoder, tokens, (h @ table.T).numpy(), [3, 3]) <= 0.005
 
 
 def test_norms_are_safe_in_fp16(run, tmp_path, load_package):
