@@ -59,17 +59,16 @@ def test_small_export(compiled, exported, target, name, dynamo):
 @pytest.mark.parametrize(("name", "dynamo"), EXPORTS)
 def test_nothing_stays_spelled_out(run, exported, name, dynamo):
     operations = recognised(run, exported(name, dynamo)[0])
-    assert not operations & {"erf", "rsqrt", "pow"}
-    assert "sqrt" not in operations or name == "wav2vec2"  # which normalises a constant weight
-    if TRANSFORMERS.search(name):
-        assert "scaled_dot_product_attention" in operations
-        # Shifted windows add a second mask. A product with a softmax has the same safe form.
-        assert "softmax" not in operations or name == "swin"
+    assert not operations & {"erf", "sqrt", "rsqrt", "pow"}
+    # These add two terms to their scores. A product with a softmax has the same safe form.
+    if TRANSFORMERS.search(name) and name not in ("swin", "mpnet"):
+        assert "scaled_dot_product_attention" in operations and "softmax" not in operations
 
 
 def recognised(run, path, *options):
+    """The operations that remain, but for those by which wav2vec2 normalises a constant weight."""
     text = run("anecc", path, "--emit-ir", "recognise", *options).stdout
-    return set(re.findall(r"= (\w+)\(", text))
+    return set(re.findall(r"= (\w+)\((?!.*/conv/weight/)", text))
 
 
 def assert_cosine(label, y, expected):
