@@ -6,20 +6,30 @@
 #include "driver/format.h"
 #include "frontend/frontend.h"
 #include "passes/passes.h"
+#include "runtime/abi_firmware.h"
 #include "runtime/abi_submit.h"
 #include "runtime/window.h"
 
 enum { MOST_GUESSES = 6 };
 
-static struct window_need need_of(struct arena *arena, const struct model *model)
+/* Only its sizes and limits are asked for, so it has no driver behind it. */
+static const struct device *device_for(struct arena *arena, const struct chip *target)
 {
-    /* Only its sizes are asked for, so it has no driver behind it. */
-    const struct submit_device *sizes =
-        submit_device_create(arena, (struct device){0}, model->target, NULL);
-    return window_need(arena, &sizes->device, model);
+    if (target->launch.driver == DRIVER_ABI_FIRMWARE)
+        return firmware_device_create(arena, (struct device){0}, target, NULL);
+    return &submit_device_create(arena, (struct device){0}, target, NULL)->device;
 }
 
-/* Bytes past the window, or less than 1 if the decoder fits with that context. */
+/* Bytes past the window or the largest buffer, or less than 1 if the model fits. */
+static int64_t excess_of(struct arena *arena, const struct model *model)
+{
+    const struct device *device = device_for(arena, model->target);
+    struct window_need need = window_need(arena, device, model);
+    return max64(need.least - ADDRESS_WINDOW_BYTES,
+                 need.buffer_bytes - device->limits.buffer_bytes);
+}
+
+/* The same for a decoder with that context. */
 static int64_t excess_at(struct arena *arena, const struct recipe *recipe, int64_t context)
 {
     struct arena *work = arena_child(arena);
@@ -34,8 +44,7 @@ static int64_t excess_at(struct arena *arena, const struct recipe *recipe, int64
                                     : NULL;
     const struct plan *plan =
         graph ? plan_create(graph, recipe->passes->target, recipe->serial) : NULL;
-    int64_t excess =
-        plan ? need_of(work, &plan->model).least - ADDRESS_WINDOW_BYTES : ADDRESS_WINDOW_BYTES;
+    int64_t excess = plan ? excess_of(work, &plan->model) : ADDRESS_WINDOW_BYTES;
     arena_destroy(work);
     return excess;
 }
@@ -73,23 +82,34 @@ void suggest_context(struct arena *arena, int64_t context, const struct recipe *
 
 bool fits_the_window(struct arena *arena, const struct plan *plan)
 {
-    return need_of(arena, &plan->model).least <= ADDRESS_WINDOW_BYTES;
+    return excess_of(arena, &plan->model) <= 0 &&
+           model_program_count(&plan->model) <=
+               device_for(arena, plan->model.target)->limits.programs;
 }
 
 bool check_loadable(struct arena *arena, const struct plan *plan, const struct recipe *recipe,
                     struct diag *diag)
 {
     const struct model *model = &plan->model;
-    struct window_need need = need_of(arena, model);
-    if (need.least <= ADDRESS_WINDOW_BYTES)
-        return model_check_unwritten(arena, model, recipe->input, diag);
+    const struct device *device = device_for(arena, model->target);
+    struct window_need need = window_need(arena, device, model);
+    int64_t excess = excess_of(arena, model);
+    int64_t fitting = excess > 0 ? largest_context(arena, recipe, model->context, excess) : 0;
+    if (need.least <= ADDRESS_WINDOW_BYTES) {
+        if (window_admits(device, model, &need, recipe->input, diag))
+            return model_check_unwritten(arena, model, recipe->input, diag);
+        if (fitting)
+            diag_note(diag, NULL, "the largest context that fits is %" PRId64, fitting);
+        return false;
+    }
 
     const char *sizes = arena_printf(
-        arena, "(%s) and its largest program (%s) exceed the device's address window of %s",
-        format_bytes(arena, (double)need.data), format_bytes(arena, (double)need.largest),
+        arena, "(%s) and its %s (%s) exceed the device's address window of %s",
+        format_bytes(arena, (double)need.data),
+        device->limits.keeps_programs ? "weights, which this chip's driver must hold all at once"
+                                      : "largest program",
+        format_bytes(arena, (double)need.largest),
         format_bytes(arena, (double)ADDRESS_WINDOW_BYTES));
-    int64_t fitting =
-        largest_context(arena, recipe, model->context, need.least - ADDRESS_WINDOW_BYTES);
     if (!fitting)
         return diag_error(diag, IN_FILE(recipe->input), "the model could not run: its tensors %s",
                           sizes);

@@ -62,6 +62,7 @@ struct chip_ordering {
 enum driver_abi {
     DRIVER_ABI_NONE = 1,  /* no public driver: only the emulator runs them */
     DRIVER_ABI_ANE_ACCEL, /* Linux, uapi/drm/ane_accel.h; libane's .anec files are for it */
+    DRIVER_ABI_FIRMWARE,  /* the same header's major version 2, which goes through the firmware */
 };
 
 /* How a program is started. */

@@ -17,6 +17,6 @@ set_target_properties(ane_rt PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERS
                       SOVERSION ${PROJECT_VERSION_MAJOR})
 
 if(ANECC_BUILD_TESTS AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  add_library(fake_ane MODULE drm/fake/fake_ane.c)
+  add_library(fake_ane MODULE drm/fake/fake_ane.c drm/fake/firmware.c)
   target_link_libraries(fake_ane PRIVATE anecc_runtime)
 endif()

@@ -40,7 +40,7 @@ static struct home_sizes sizes_for(const struct device *device, const struct pro
     for (const struct program *p = programs; p < programs + count; p++) {
         sizes.tasks = max64(sizes.tasks, driver_task_bytes(&p->stream));
         constants = max64(constants, p->constant_bytes);
-        if (((const struct submit_device *)device)->target->launch.bootstraps)
+        if (device->target->launch.bootstraps)
             sizes.bootstrap = max64(sizes.bootstrap, (int64_t)p->stream.first_task_size);
     }
     return (struct home_sizes){sizes.tasks, buffer_room(device, sizes.tasks + constants),
@@ -131,7 +131,9 @@ struct submit_device *submit_device_create(struct arena *arena, struct device bu
                                            const struct chip *target, submit_call *submit)
 {
     struct submit_device *made = NEW(arena, struct submit_device);
-    *made = (struct submit_device){buffers, arena, target, submit};
+    *made = (struct submit_device){buffers, arena, submit};
+    made->device.target = target;
+    made->device.limits = driver_limits(DRIVER_ABI_ANE_ACCEL);
     made->device.buffer_room = buffer_room;
     made->device.home_room = home_room;
     made->device.reserve = reserve;

@@ -19,7 +19,6 @@ typedef int submit_call(struct device *device, const struct submission *submissi
 struct submit_device {
     struct device device; /* first, so that the two convert */
     struct arena *arena;
-    const struct chip *target;
     submit_call *submit;
 };
 

@@ -1,9 +1,10 @@
 /* What the runtime asks of an engine: buffers, and programs that are loaded and then run on them.
- * Each driver interface implements this in a file of its own, as abi_submit.c does. */
+ * Each driver interface implements this in a file of its own: abi_submit.c, abi_firmware.c. */
 #ifndef RUNTIME_DEVICE_H
 #define RUNTIME_DEVICE_H
 
 #include "container/model.h"
+#include "hw/driver_limits.h"
 
 struct device_buffer {
     uint32_t handle; /* never 0 */
@@ -27,6 +28,8 @@ struct program_home {
 struct device {
     const char *name;
     void *driver; /* for the three calls on buffers */
+    const struct chip *target;
+    struct driver_limits limits;
 
     /* The buffer is zeroed. */
     int (*allocate)(struct device *device, int64_t bytes, struct device_buffer *buffer,
@@ -37,7 +40,11 @@ struct device {
     void (*written)(struct device *device, const struct device_buffer *buffer, int64_t offset,
                     int64_t bytes);
 
-    /* How much of the address window a buffer takes, and a home for any one of `programs`. */
+    /* Why a valid program must still not be loaded, or NULL. The call itself may be NULL. */
+    const char *(*refusal)(const struct program *program);
+
+    /* How much of the address window a buffer takes, and a home for any one of `programs`. A device
+     * that keeps its programs is asked only about programs that share their constants. */
     int64_t (*buffer_room)(const struct device *device, int64_t bytes);
     int64_t (*home_room)(const struct device *device, const struct program *programs, size_t count);
 

@@ -100,9 +100,15 @@ bool programs_load(ane_model *model)
     struct window_need need = window_need(model->arena, model->device, model->file);
     if (need.least > window)
         return diag_error(&model->diag, IN_FILE(model->path),
-                          "its tensors (%.2f MiB) and largest program (%.2f MiB) do not fit "
+                          "its tensors (%.2f MiB) and %s (%.2f MiB) do not fit "
                           "the device's address window of %.2f MiB",
-                          in_mib(need.data), in_mib(need.largest), in_mib(window));
+                          in_mib(need.data),
+                          model->device->limits.keeps_programs
+                              ? "programs, which cannot take turns on this driver"
+                              : "largest program",
+                          in_mib(need.largest), in_mib(window));
+    if (!window_admits(model->device, model->file, &need, model->path, &model->diag))
+        return false;
     int64_t free_bytes = window - need.data;
     if (need.programs > free_bytes) {
         free_bytes -= need.largest;

@@ -1,6 +1,8 @@
 /* A program takes steps, in order, until one more would pass a limit. */
 #include "codegen/schedule/partition.h"
 
+#include "hw/driver_limits.h"
+
 /* A program, its scratch and its caches must fit the address window together. So the constants
  * get less where they and the most temporaries that are alive at once would leave too little. */
 #define PROGRAM_CONSTANT_BYTES (3 * GIB / 2)
@@ -103,7 +105,9 @@ static int64_t most_constant_bytes(const struct step_list *list)
         peak = max64(peak, alive);
         alive -= ending[i];
     }
-    return min64(PROGRAM_CONSTANT_BYTES,
+    /* An eighth of a buffer is left for the constants that prefill adds to its lender's. */
+    int64_t in_a_buffer = driver_limits(list->target->launch.driver).buffer_bytes / 8 * 7;
+    return min64(min64(PROGRAM_CONSTANT_BYTES, in_a_buffer),
                  max64(CONSTANT_AND_TEMPORARY_BYTES - peak, LEAST_CONSTANT_BYTES));
 }
 

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/drm/drm.h"
 #include "support/text.h"
 
 enum { EXIT_USAGE = 2, MOST_THREADS = 1024, DEFAULT_TOLERANCE_PERCENT = 1 };
@@ -27,6 +28,7 @@ static const char help[] =
     "      --random-inputs       fill the other inputs with seeded values in -1..1\n"
     "      --seed N              other such values (default 0)\n"
     "      --list                print the device, inputs and outputs; run nothing\n"
+    "                            (with no model: this machine's engine and its target)\n"
     "\n"
     "      --tokens ID,ID,...    a decoder's prompt\n"
     "      --generate N          print up to N more tokens, chosen greedily\n"
@@ -197,7 +199,7 @@ static bool check_request(struct session *s)
     bool uses_tensors = request->input_count || request->random_inputs;
     bool needs_tokens = request->generate >= 0 || request->logits_path ||
                         request->next_logits_path || request->ignore_end;
-    if (!request->model_path)
+    if (!request->model_path && !request->list)
         return diag_error(&s->diag, NULL, "no model was given");
     if (needs_tokens && !request->token_count)
         return diag_error(&s->diag, NULL,
@@ -257,10 +259,27 @@ static bool parse_arguments(void *context)
     return call->wants_help || call->wants_version || check_request(s);
 }
 
+/* Loads nothing, so it is safe to ask before the user has agreed to a risk. */
+static bool list_engine(struct session *s)
+{
+    const char *path = s->request.options.device;
+    bool automatic = !path || strcmp(path, "auto") == 0, named = !automatic && strchr(path, '/');
+    const struct device *engine = automatic ? drm_find(s->arena, NULL, &s->diag)
+                                  : named   ? drm_open(s->arena, path, NULL, &s->diag)
+                                            : NULL;
+    if (engine)
+        printf("target %s\ndevice %s\n", engine->target->name, engine->name);
+    else if (!named)
+        puts("device emulator");
+    return engine || !named;
+}
+
 static bool run(void *context)
 {
     struct session *s = context;
     const struct request *request = &s->request;
+    if (!request->model_path)
+        return list_engine(s);
     s->model = open_model(s, request->options.device);
     if (!s->model)
         return false;

@@ -67,7 +67,7 @@ const struct chip h14_chip = {
         },
     .launch =
         {
-            .driver = DRIVER_ABI_NONE,
+            .driver = DRIVER_ABI_FIRMWARE,
             .bootstraps = false,
             .checks_network = false,
         },

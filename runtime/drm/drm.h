@@ -6,7 +6,8 @@
 
 #define DRM_NODE "/dev/accel/accel" /* and a number */
 
-/* NULL after an error, which it is too if the engine cannot run programs for `target`. */
+/* NULL after an error, which it is too if the engine cannot run programs for `target`. A NULL
+ * target accepts any chip, and the device says which it is. */
 struct device *drm_open(struct arena *arena, const char *path, const struct chip *target,
                         struct diag *diag);
 

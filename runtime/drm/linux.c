@@ -10,11 +10,18 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "runtime/abi_firmware.h"
 #include "runtime/drm/node.h"
 
 enum { NODE_COUNT = 64, PAGE_BYTES = 16 * 1024 };
 
-/* By major version. */
+static struct device *firmware_device(struct arena *arena, struct device buffers,
+                                      const struct chip *target)
+{
+    return firmware_device_create(arena, buffers, target, drm_call);
+}
+
+/* By major version. Each serves one generation, so the version also tells the chip. */
 static const struct driver_version {
     enum driver_abi abi;
     struct device *(*create)(struct arena *arena, struct device buffers, const struct chip *target);
@@ -25,6 +32,7 @@ static const struct driver_version {
     /* It cannot be unloaded while the engine is stuck. */
     [1] = {DRIVER_ABI_ANE_ACCEL, drm_submit_device,
            "reset it (echo 1 | sudo tee /sys/bus/platform/drivers/ane/*/reset), or else reboot"},
+    [2] = {DRIVER_ABI_FIRMWARE, firmware_device, "reboot"},
 };
 
 struct version_call {
@@ -174,13 +182,14 @@ static enum verdict probe(struct drm_node *node, const struct chip *target, cons
     }
     if (version.major < 0 || version.major >= (int)COUNT_OF(versions)) {
         *problem = arena_printf(node->arena,
-                                "its driver has major version %d, and only 0 and 1 (%s-family "
-                                "chips) are supported",
-                                version.major, chip_with_driver(versions[0].abi)->title);
+                                "its driver has major version %d, and only 0 and 1 (%s) and 2 (%s) "
+                                "are supported",
+                                version.major, chip_with_driver(versions[0].abi)->title,
+                                chip_with_driver(versions[2].abi)->title);
         return UNUSABLE;
     }
     node->version = &versions[version.major];
-    if (target->launch.driver != node->version->abi) {
+    if (target && target->launch.driver != node->version->abi) {
         const struct chip *present = chip_with_driver(node->version->abi);
         *problem = arena_printf(node->arena,
                                 "it is an %s and the model is for %s; compile with --target %s, "
@@ -199,14 +208,14 @@ static struct drm_node *create_node(struct arena *arena, const char *path)
     return node;
 }
 
-static struct device *create_device(struct drm_node *node, const struct chip *target)
+static struct device *create_device(struct drm_node *node)
 {
     struct device buffers = {.name = node->path,
                              .driver = node,
                              .allocate = allocate,
                              .release = release,
                              .written = written};
-    return node->version->create(node->arena, buffers, target);
+    return node->version->create(node->arena, buffers, chip_with_driver(node->version->abi));
 }
 
 struct device *drm_open(struct arena *arena, const char *path, const struct chip *target,
@@ -215,7 +224,7 @@ struct device *drm_open(struct arena *arena, const char *path, const struct chip
     struct drm_node *node = create_node(arena, path);
     const char *problem = NULL;
     if (probe(node, target, &problem) == USABLE)
-        return create_device(node, target);
+        return create_device(node);
     diag_error(diag, NULL, "cannot use %s: %s", path, problem);
     return NULL;
 }
@@ -228,7 +237,7 @@ struct device *drm_find(struct arena *arena, const struct chip *target, struct d
         const char *problem = NULL;
         enum verdict verdict = probe(node, target, &problem);
         if (verdict == USABLE)
-            return create_device(node, target);
+            return create_device(node);
         if (verdict == UNUSABLE)
             diag_warning(diag, NULL, "not using %s: %s", node->path, problem);
         arena_destroy(attempt);

@@ -9,8 +9,7 @@ int drm_call(const struct device *device, unsigned long request, void *argument)
 /* What such an errno means, and what to do about it. */
 const char *drm_problem(const struct device *device, int error);
 
-/* One for each set of calls that runs programs. Each completes `buffers`, which has the calls that
- * all versions share. */
+/* Completes `buffers`, which has the calls that all versions share. */
 struct device *drm_submit_device(struct arena *arena, struct device buffers,
                                  const struct chip *target);
 

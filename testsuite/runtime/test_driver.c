@@ -9,21 +9,15 @@
 
 #include "support/bytes.h"
 #include "support/file.h"
+#include "testsuite/runtime/faked.h"
 
-#ifndef FAKE_ANE
-#define FAKE_ANE ""
-#endif
-
-/* For the command that follows. gcc's sanitizer would rather be loaded first, but need not be. */
-#define FAKED "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 LD_PRELOAD='" FAKE_ANE "' "
 #define RUN FAKED "anerun m.hwx --random-inputs --output y.npy "
-#define NODE "--device /dev/accel/accel0 "
-#define NO_LEAK "leaked 0 buffers, 0 mappings, 0 descriptors"
 
 /* Two tensors, scratch, the program and its bootstrap task. */
 enum { BUFFERS = 5 };
 
-/* What lies between the layers is larger than L2, so it goes through scratch. */
+/* What lies between the layers is larger than L2 and is needed whole for its mean, so it goes
+ * through scratch. */
 static void compile(struct fixture *f, const char *target)
 {
     fixture_write(f, "m.yaml",
@@ -31,7 +25,9 @@ static void compile(struct fixture *f, const char *target)
                   "  up: {shape: [72, 2, 1, 1], random: 1}\n"
                   "  down: {shape: [2, 72, 1, 1], random: 2}\nnodes:\n"
                   "- {name: h, op: conv2d, inputs: [x, up]}\n"
-                  "- {name: y, op: conv2d, inputs: [h, down]}\n");
+                  "- {name: m, op: mean, inputs: [h], dim: [2, 3], keepdim: true}\n"
+                  "- {name: c, op: sub, inputs: [h, m]}\n"
+                  "- {name: y, op: conv2d, inputs: [c, down]}\n");
     assert_run(f, 0, "", "anecc m.yaml -o m.hwx --target %s", target);
 }
 
@@ -146,9 +142,9 @@ static void an_engine_that_does_not_fit_is_refused_or_passed_over(void **state)
 {
     struct fixture *f = *state;
     compile(f, "m1");
-    assert_run(f, 1, "major version 2", "FAKE_ANE_MAJOR=2 " RUN NODE);
+    assert_run(f, 1, "major version 3", "FAKE_ANE_MAJOR=3 " RUN NODE);
     assert_contains(f->messages, "0 allocations, 0 submissions; " NO_LEAK);
-    assert_run(f, 0, "major version 2", "FAKE_ANE_MAJOR=2 " RUN);
+    assert_run(f, 0, "major version 3", "FAKE_ANE_MAJOR=3 " RUN);
     assert_contains(f->messages, "running on the emulator");
 
     assert_run(f, 1, "not an Apple Neural Engine", "FAKE_ANE_NAME=anemone " RUN NODE);
@@ -163,27 +159,16 @@ static void an_engine_that_does_not_fit_is_refused_or_passed_over(void **state)
     assert_contains(f->messages, "running on the emulator");
 }
 
-#define CHECK "./anecc-hardware-check "
-
-/* A sanitized library cannot be preloaded into a shell. The check prefers the anerun beside it,
- * so it gets one that preloads. */
-static void copy_check(struct fixture *f)
-{
-    fixture_write(f, "anerun",
-                  "#!/bin/sh\necho \"$*\" >>runs\n" FAKED "exec '" BIN_DIR "/anerun' \"$@\"\n");
-    assert_run(f, 0, "", "chmod +x anerun && cp '%s/anecc-hardware-check' .", BIN_DIR);
-}
-
 static void the_hardware_check_passes_on_a_good_engine(void **state)
 {
     struct fixture *f = *state;
     copy_check(f);
-    assert_run(f, 0, "20 of 20 programs agree", "echo y | " CHECK "--runs 1");
+    assert_run(f, 0, "22 of 22 programs agree", "echo y | " CHECK "--runs 1");
     assert_contains(f->messages,
                     "transformer-block         ok    y: 1024 of 1024 values identical");
     assert_contains(f->messages, "decoder                   ok    logits: 100 of 100 values");
     assert_true(strstr(f->messages, "Save your work") < strstr(f->messages, "add  "));
-    assert_run(f, 0, "", "test $(grep -o -e '--seed [0-9]*' runs | sort -u | wc -l) = 19");
+    assert_run(f, 0, "", "test $(grep -o -e '--seed [0-9]*' runs | sort -u | wc -l) = 21");
 
     assert_run(f, 1, "HANG", "rm runs; FAKE_ANE_TIME_OUT=2 " CHECK "--yes");
     assert_run(f, 0, "", "test $(grep 'relu.hwx.*--seed' runs | sort -u | wc -l) = 3");
@@ -219,7 +204,7 @@ static void the_hardware_check_retries_a_wrong_result_and_stops_at_a_hang(void *
     assert_run(f, 1, "HANG", "FAKE_ANE_IGNORE=1 FAKE_ANE_TIME_OUT=2 " CHECK "--yes --keep kept");
     assert_contains(f->messages, "add                       WRONG y: 0 of 64 values identical");
     assert_contains(f->messages, "add-serial                WRONG");
-    assert_contains(f->messages, "0 of 20 programs agree with the emulator.\nStopped at");
+    assert_contains(f->messages, "0 of 22 programs agree with the emulator.\nStopped at");
     assert_null(strstr(strstr(f->messages, "HANG") + 1, "HANG"));
     assert_run(f, 0, "", "test -f kept/add.hwx && test ! -f kept/transformer-block.hwx");
 }

@@ -6,7 +6,8 @@
  * and at exit if it is not, it prints what was leaked.
  *
  *   FAKE_ANE_NODE=N             the node's number; default 0
- *   FAKE_ANE_NAME, _MAJOR       what the driver calls itself; default "ane" and 1
+ *   FAKE_ANE_NAME, _MAJOR       what the driver calls itself; default "ane" and 1. Major 2 is an
+ *                               engine with firmware, and firmware.c has further settings for it.
  *   FAKE_ANE_FAIL_ALLOCATION=N  the Nth allocation fails
  *   FAKE_ANE_FAIL_MAP=N         the Nth allocation cannot be mapped
  *   FAKE_ANE_STUCK=1            as major 1 after a hang: every allocation fails with ENODEV
@@ -27,13 +28,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "runtime/drm/fake/fake.h"
 #include "runtime/emulator/emulator.h"
 #include "support/file.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define MEMORY_NAME "fake-ane"
 
-enum { PAGE_BYTES = 16 * 1024, MOST_BUFFERS = 4096, MOST_DESCRIPTORS = 1024 };
+enum { MOST_BUFFERS = 4096 };
 
 /* The kernel's state. A preloaded library has nowhere but a global to keep it. */
 static struct {
@@ -43,35 +45,38 @@ static struct {
     struct device *device; /* the same */
     int memory;            /* the file */
     int64_t memory_bytes;
-    struct buffer {
-        struct device_buffer inner;
-        int64_t offset;
-    } buffers[MOST_BUFFERS]; /* by handle */
+    struct fake_buffer buffers[MOST_BUFFERS]; /* by handle */
     uint32_t allocations, submissions;
 } driver; /* NOLINT(cppcoreguidelines-avoid-non-const-global-variables) */
 
-static long setting(const char *name, long fallback)
+long fake_setting(const char *name, long fallback)
 {
     const char *text = getenv(name);
     return text ? strtol(text, NULL, 10) : fallback;
 }
 
-static uint64_t get(const uint8_t *argument, size_t offset, size_t size)
+struct fake_buffer *fake_buffer_of(int fd, uint64_t handle)
 {
-    uint64_t value = 0;
-    memcpy(&value, argument + offset, size);
-    return value;
+    struct fake_buffer *buffer = &driver.buffers[handle < MOST_BUFFERS ? handle : 0];
+    return buffer->inner.handle && buffer->owner == fd ? buffer : NULL;
 }
 
-static void put(uint8_t *argument, size_t offset, size_t size, uint64_t value)
+static bool has_firmware(void)
 {
-    memcpy(argument + offset, &value, size);
+    return fake_setting("FAKE_ANE_MAJOR", 1) == 2;
 }
 
-static struct buffer *buffer_of(uint64_t handle)
+int fake_read(void *to, uint64_t bytes, int64_t offset)
 {
-    bool live = handle < MOST_BUFFERS && driver.buffers[handle].inner.handle;
-    return live ? &driver.buffers[handle] : NULL;
+    return file_read_at(driver.memory, to, bytes, offset);
+}
+
+int fake_allocate_inner(int64_t bytes, struct device_buffer *buffer)
+{
+    int error = driver.device->allocate(driver.device, bytes, buffer, &driver.diag);
+    if (!error)
+        driver.device->written(driver.device, buffer, 0, bytes);
+    return error;
 }
 
 static int report_version(uint8_t *argument)
@@ -80,85 +85,91 @@ static int report_version(uint8_t *argument)
     name = name ? name : "ane";
     char *destination = NULL;
     memcpy((void *)&destination, argument + 24, sizeof destination);
-    size_t room = get(argument, 16, 8);
+    size_t room = fake_get(argument, 16, 8);
     for (size_t i = 0; i < room; i++) /* the kernel leaves it unterminated */
         destination[i] = *(i < strlen(name) ? &name[i] : "#");
-    put(argument, 0, 4, (uint64_t)setting("FAKE_ANE_MAJOR", 1));
-    put(argument, 16, 8, strlen(name));
+    fake_put(argument, 0, 4, (uint64_t)fake_setting("FAKE_ANE_MAJOR", 1));
+    fake_put(argument, 16, 8, strlen(name));
     return 0;
 }
 
-static int allocate(uint8_t *argument)
+static int allocate(int fd, uint8_t *argument)
 {
-    int64_t bytes = align_up((int64_t)get(argument, 8, 8), PAGE_BYTES);
-    if (get(argument, 4, 4) != 0 || bytes <= 0)
+    int64_t bytes = align_up((int64_t)fake_get(argument, 8, 8), FAKE_PAGE_BYTES);
+    if (fake_get(argument, 4, 4) != 0 || bytes <= 0 || (has_firmware() && bytes > GIB))
         return EINVAL;
-    if (setting("FAKE_ANE_STUCK", 0))
+    if (fake_setting("FAKE_ANE_STUCK", 0))
         return ENODEV;
     uint32_t handle = ++driver.allocations;
-    if (handle == setting("FAKE_ANE_FAIL_ALLOCATION", 0) || handle >= MOST_BUFFERS)
+    if (handle == fake_setting("FAKE_ANE_FAIL_ALLOCATION", 0) || handle >= MOST_BUFFERS)
         return ENOMEM;
-    struct buffer *buffer = &driver.buffers[handle];
+    struct fake_buffer *buffer = &driver.buffers[handle];
+    buffer->owner = fd;
     buffer->offset = align_up(driver.memory_bytes, sysconf(_SC_PAGESIZE));
     driver.memory_bytes = buffer->offset + bytes;
     if (ftruncate(driver.memory, driver.memory_bytes) != 0)
         return ENOMEM;
-    int error = driver.device->allocate(driver.device, bytes, &buffer->inner, &driver.diag);
-    bool unmappable = handle == setting("FAKE_ANE_FAIL_MAP", 0);
-    put(argument, 0, 4, handle);
-    put(argument, 16, 8, (uint64_t)buffer->offset + unmappable);
+    int error = fake_allocate_inner(bytes, &buffer->inner);
+    bool unmappable = handle == fake_setting("FAKE_ANE_FAIL_MAP", 0);
+    fake_put(argument, 0, 4, handle);
+    fake_put(argument, 16, 8, (uint64_t)buffer->offset + unmappable);
     return error;
 }
 
-static int release(const uint8_t *argument)
+static int release(int fd, const uint8_t *argument)
 {
-    struct buffer *buffer = buffer_of(get(argument, 0, 4));
-    if (!buffer || get(argument, 4, 4) != 0)
+    struct fake_buffer *buffer = fake_buffer_of(fd, fake_get(argument, 0, 4));
+    if (!buffer || fake_get(argument, 4, 4) != 0)
         return EINVAL;
     driver.device->release(driver.device, &buffer->inner);
-    *buffer = (struct buffer){0};
+    *buffer = (struct fake_buffer){0};
     return 0;
 }
 
-static int submit(const uint8_t *argument)
+int fake_run(struct submission *submission, struct fake_buffer *const bound[SLOT_COUNT + 1])
 {
-    struct submission submission = {
-        .task_bytes = get(argument, 0, 8),
-        .task_count = (uint32_t)get(argument, 8, 4),
-        .first_task_bytes = (uint32_t)get(argument, 12, 4),
-    };
-    /* The second rule is that of aurora-silicon/linux alone. */
-    if (get(argument, 148, 4) != 0 ||
-        submission.task_bytes < (uint64_t)submission.task_count * submission.first_task_bytes)
-        return EINVAL;
-
-    struct buffer *bound[SLOT_COUNT + 1] = {0}; /* the bootstrap's handle follows the slots' */
     for (size_t i = 0; i <= SLOT_COUNT; i++) {
-        uint64_t handle = get(argument, 16 + 4 * i, 4);
-        if (!handle)
-            continue;
-        bound[i] = buffer_of(handle);
         if (!bound[i])
-            return EINVAL;
+            continue;
         const struct device_buffer *inner = &bound[i]->inner;
-        *(i < SLOT_COUNT ? &submission.handles[i] : &submission.bootstrap) = inner->handle;
-        if (file_read_at(driver.memory, inner->memory, (size_t)inner->bytes, bound[i]->offset))
+        *(i < SLOT_COUNT ? &submission->handles[i] : &submission->bootstrap) = inner->handle;
+        if (fake_read(inner->memory, (uint64_t)inner->bytes, bound[i]->offset))
             return EIO;
-        driver.device->written(driver.device, inner, 0, inner->bytes);
     }
-
-    if (++driver.submissions == setting("FAKE_ANE_TERMINATE", 0))
+    if (++driver.submissions == fake_setting("FAKE_ANE_TERMINATE", 0))
         (void)kill(getpid(), SIGTERM);
-    if (submission.task_count >= setting("FAKE_ANE_TIME_OUT", MAX_TASKS + 1))
+    if (submission->task_count >= fake_setting("FAKE_ANE_TIME_OUT", MAX_TASKS + 1))
         return ETIMEDOUT;
-    if (submission.task_count >= setting("FAKE_ANE_IGNORE", MAX_TASKS + 1))
+    if (submission->task_count >= fake_setting("FAKE_ANE_IGNORE", MAX_TASKS + 1))
         return 0;
-    int error = driver.emulator->submit(driver.device, &submission, &driver.diag);
+    int error = driver.emulator->submit(driver.device, submission, &driver.diag);
     for (size_t i = SLOT_SCRATCH; i < SLOT_COUNT && !error; i++)
         if (bound[i])
             error = file_write_at(driver.memory, bound[i]->inner.memory,
                                   (size_t)bound[i]->inner.bytes, bound[i]->offset);
     return error;
+}
+
+static int submit(int fd, const uint8_t *argument)
+{
+    struct submission submission = {
+        .task_bytes = fake_get(argument, 0, 8),
+        .task_count = (uint32_t)fake_get(argument, 8, 4),
+        .first_task_bytes = (uint32_t)fake_get(argument, 12, 4),
+    };
+    /* The second rule is that of aurora-silicon/linux alone. */
+    if (fake_get(argument, 148, 4) != 0 ||
+        submission.task_bytes < (uint64_t)submission.task_count * submission.first_task_bytes)
+        return EINVAL;
+
+    struct fake_buffer *bound[SLOT_COUNT + 1] = {0}; /* the bootstrap's follows the slots' */
+    for (size_t i = 0; i <= SLOT_COUNT; i++) {
+        uint64_t handle = fake_get(argument, 16 + 4 * i, 4);
+        bound[i] = fake_buffer_of(fd, handle);
+        if (handle && !bound[i])
+            return EINVAL;
+    }
+    return fake_run(&submission, bound);
 }
 
 static bool is_node(int fd)
@@ -172,14 +183,14 @@ static bool is_node(int fd)
 static int open_node(const char *path)
 {
     char ours[64];
-    (void)snprintf(ours, sizeof ours, "/dev/accel/accel%ld", setting("FAKE_ANE_NODE", 0));
+    (void)snprintf(ours, sizeof ours, "/dev/accel/accel%ld", fake_setting("FAKE_ANE_NODE", 0));
     if (strcmp(path, ours) != 0) {
         errno = ENOENT;
         return -1;
     }
     if (!driver.arena) {
-        struct emulator_options options = {.target = chip_with_driver(DRIVER_ABI_ANE_ACCEL),
-                                           .threads = 1};
+        enum driver_abi abi = has_firmware() ? DRIVER_ABI_FIRMWARE : DRIVER_ABI_ANE_ACCEL;
+        struct emulator_options options = {.target = chip_with_driver(abi), .threads = 1};
         driver.arena = arena_create();
         driver.diag = (struct diag){.sink = diag_to_stream, .context = stderr};
         driver.emulator = emulator_open(driver.arena, &options, &driver.diag);
@@ -228,9 +239,10 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
         return (int)syscall(SYS_ioctl, fd, request, argument);
 
     errno = request == 0xc0406400   ? report_version(argument)
-            : request == 0xc0186441 ? allocate(argument)
-            : request == 0xc0086442 ? release(argument)
-            : request == 0xc0986443 ? submit(argument)
+            : request == 0xc0186441 ? allocate(fd, argument)
+            : request == 0xc0086442 ? release(fd, argument)
+            : has_firmware()        ? fake_firmware_call(fd, request, argument)
+            : request == 0xc0986443 ? submit(fd, argument)
                                     : ENOTTY;
     return errno ? -1 : 0;
 }
@@ -238,7 +250,7 @@ EXPORTED int ioctl(int fd, unsigned long request, ...)
 static int count_descriptors(void)
 {
     int count = 0;
-    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
+    for (int fd = 0; fd < FAKE_DESCRIPTORS; fd++)
         count += fd != driver.memory && is_node(fd);
     return count;
 }
@@ -261,7 +273,7 @@ __attribute__((destructor)) static void report_leaks(void)
         return;
     int buffers = 0;
     for (uint32_t handle = 0; handle < MOST_BUFFERS; handle++)
-        buffers += buffer_of(handle) != NULL;
+        buffers += driver.buffers[handle].inner.handle != 0;
     (void)fprintf(stderr,
                   "fake ane: %u allocations, %u submissions; "
                   "leaked %d buffers, %d mappings, %d descriptors\n",
@@ -276,7 +288,10 @@ EXPORTED int close(int fd)
 {
     bool was_node = is_node(fd);
     int status = (int)syscall(SYS_close, fd);
-    if (was_node && count_descriptors() == 0)
+    bool last = was_node && count_descriptors() == 0;
+    if (was_node && has_firmware())
+        fake_firmware_close(fd, last);
+    if (last)
         report_leaks();
     return status;
 }
