@@ -19,8 +19,10 @@ enum {
     GUARD_BYTES = PAGE_BYTES, /* the engine was seen to fault just past the end of a surface */
     PRIORITY = 2,
     TIME_OUT_MS = 5000, /* the most that aurora-silicon/linux allows */
-    SCRATCH_ID = 0x40,  /* a surface's id is its slot */
 };
+
+/* Ids are only labels, but these are the ones that have run. */
+enum { FIRST_OUTPUT_ID = 4, OTHER_SURFACE_IDS = 5, SCRATCH_ID = 0x40 };
 
 enum section_id {
     SECTION_BUFFERS = 1, /* "generic" */
@@ -95,6 +97,7 @@ struct tenant {
     const struct program *program;
     struct process_request ids;
     struct buffer_entry buffers[SLOT_COUNT]; /* inputs, outputs, scratch; without handles */
+    int slots[SLOT_COUNT];                   /* of each of those */
     uint32_t buffer_count;
 };
 
@@ -211,8 +214,10 @@ static int ask(struct device *device, unsigned long request, void *argument, str
     return error;
 }
 
-static void add_buffer(struct tenant *tenant, int id, enum buffer_type type, int64_t bytes)
+static void add_buffer(struct tenant *tenant, int slot, int id, enum buffer_type type,
+                       int64_t bytes)
 {
+    tenant->slots[tenant->buffer_count] = slot;
     tenant->buffers[tenant->buffer_count++] = (struct buffer_entry){
         .id = (uint32_t)id, .type = type, .bytes = (uint64_t)align_up(max64(bytes, 1), PAGE_BYTES)};
 }
@@ -223,6 +228,7 @@ static void list_buffers(struct tenant *tenant, const struct model *file)
 {
     const struct program *program = tenant->program;
     bool has_output = false;
+    int next_id = OTHER_SURFACE_IDS;
     tenant->buffer_count = 0;
     for (enum buffer_type type = TYPE_INPUT; type <= TYPE_OUTPUT; type++) {
         for (int slot = 0; slot < SLOT_COUNT; slot++) {
@@ -230,13 +236,15 @@ static void list_buffers(struct tenant *tenant, const struct model *file)
                 continue;
             const struct surface *surface = &file->surfaces[program->slots[slot]];
             bool is_output = surface->is_cache || (surface->role & ROLE_OUTPUT);
-            if (is_output == (type == TYPE_OUTPUT))
-                add_buffer(tenant, slot, type, surface->bytes);
+            if (is_output != (type == TYPE_OUTPUT))
+                continue;
+            int id = is_output && !has_output ? FIRST_OUTPUT_ID : next_id++;
+            add_buffer(tenant, slot, id, type, surface->bytes);
             has_output |= is_output;
         }
     }
     if (program->scratch_bytes > 0)
-        add_buffer(tenant, SCRATCH_ID, has_output ? TYPE_INPUT : TYPE_OUTPUT,
+        add_buffer(tenant, SLOT_SCRATCH, SCRATCH_ID, has_output ? TYPE_INPUT : TYPE_OUTPUT,
                    program->scratch_bytes);
 }
 
@@ -260,14 +268,14 @@ static void write_buffers(uint8_t *to, const struct tenant *tenant)
 }
 
 /* Pairs of a slot and the id of its buffer or section. */
-static void write_slots(uint8_t *to, const struct program *program)
+static void write_slots(uint8_t *to, const struct tenant *tenant)
 {
     int64_t pairs = 0;
     for (int slot = 0; slot < SLOT_COUNT; slot++) {
-        int id = slot == SLOT_CONSTANTS                               ? SECTION_CONSTANTS
-                 : slot == SLOT_SCRATCH && program->scratch_bytes > 0 ? SCRATCH_ID
-                 : program->slots[slot] != NO_SURFACE                 ? slot
-                                                                      : 0;
+        uint32_t id = slot == SLOT_CONSTANTS ? SECTION_CONSTANTS : 0;
+        for (size_t i = 0; i < tenant->buffer_count; i++)
+            if (tenant->slots[i] == slot)
+                id = tenant->buffers[i].id;
         if (!id)
             continue;
         store32(to + 0x10 + 8 * pairs, slot);
@@ -298,7 +306,7 @@ static void write_section(uint8_t *to, enum section_id id, const struct tenant *
                task_bytes - STREAM_HEAD_BYTES);
         break;
     case SECTION_SLOTS:
-        write_slots(to, tenant->program);
+        write_slots(to, tenant);
         break;
     case SECTION_PROCEDURE:
         write_procedure(to);
@@ -401,8 +409,7 @@ static int run(struct device *device, const struct program_home *base,
     struct buffer_entry buffers[SLOT_COUNT];
     for (size_t i = 0; i < tenant->buffer_count; i++) {
         buffers[i] = tenant->buffers[i];
-        uint32_t slot = buffers[i].id == SCRATCH_ID ? SLOT_SCRATCH : buffers[i].id;
-        buffers[i].handle = bindings->slots[slot]->handle;
+        buffers[i].handle = bindings->slots[tenant->slots[i]]->handle;
     }
     struct execute_request request = {.program = tenant->ids.program,
                                       .process = tenant->ids.process,

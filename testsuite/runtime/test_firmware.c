@@ -168,6 +168,87 @@ static void a_stream_that_the_firmware_would_refuse_is_found_first(void **state)
     assert_contains(device->refusal(&bad), "reserved slot");
 }
 
+enum { MOST_HANDLES = 16, SECTION_IDS = 8 };
+
+/* A driver that only notes what it is given to load. */
+struct recorder {
+    struct arena *arena;
+    uint8_t *memory[MOST_HANDLES];
+    uint32_t handles;
+    struct {
+        const uint8_t *bytes;
+        size_t size;
+    } sections[SECTION_IDS];
+};
+
+static int record_allocation(struct device *device, int64_t bytes, struct device_buffer *buffer,
+                             struct diag *diag)
+{
+    (void)diag;
+    struct recorder *r = device->driver;
+    assert_true(++r->handles < MOST_HANDLES);
+    r->memory[r->handles] = NEW_ARRAY(r->arena, uint8_t, bytes);
+    *buffer = (struct device_buffer){r->handles, r->memory[r->handles], bytes};
+    return 0;
+}
+
+static void record_release(struct device *device, struct device_buffer *buffer)
+{
+    (void)device, (void)buffer;
+}
+
+static int record_call(const struct device *device, unsigned long request, void *argument)
+{
+    struct recorder *r = device->driver;
+    for (size_t i = 0; request == 0xc0206444 && i < load32((uint8_t *)argument + 0x10); i++) {
+        const uint8_t *entry = *(const uint8_t **)argument + 24 * i;
+        r->sections[load32(entry)].bytes = r->memory[load32(entry + 4)];
+        r->sections[load32(entry)].size = load64(entry + 8);
+    }
+    return 0;
+}
+
+/* The section's size, then each word that is not zero after its offset. */
+static const char *section_text(const struct recorder *r, int id)
+{
+    const char *text = arena_printf(r->arena, "%zx", r->sections[id].size);
+    for (size_t at = 0; at < r->sections[id].size; at += 4)
+        if (load32(r->sections[id].bytes + at))
+            text =
+                arena_printf(r->arena, "%s %zx:%x", text, at, load32(r->sections[id].bytes + at));
+    return text;
+}
+
+/* The figures are those of the add that aurora-silicon/linux keeps as ane_h14_add_fixture.h. Our
+ * tensors are in other slots, and we always pair slot 1 with the constants, as libane does. */
+static void an_add_has_the_sections_that_others_load(void **state)
+{
+    struct fixture *f = *state;
+    compile_ang(f, "m", "input a: [1, 512, 1, 1]\ninput b: [1, 512, 1, 1]\noutput y = a + b\n",
+                "--target m2");
+    const struct model *model = read_model(f, "m.hwx");
+    const struct program *program = model_program(model, 0);
+    struct recorder r = {.arena = f->arena};
+    struct device buffers = {
+        .driver = &r, .allocate = record_allocation, .release = record_release};
+    struct device *device = firmware_device_create(f->arena, buffers, model->target, record_call);
+    struct program_home *home = NULL;
+    int64_t bytes = 0;
+    int fd = file_open(f->arena, fixture_path(f, "m.hwx"), &bytes, NULL, &f->diag);
+    assert_int_equal(device->reserve(device, program, 1, &home, &f->diag), 0);
+    assert_int_equal(device->load(device, home, model, fd, program, &f->diag), 0);
+    assert_string_equal(section_text(&r, 1), "298 0:1 4:10 204:3 "
+                                             "208:1 20c:5 218:1 228:8000 230:ffff "
+                                             "238:1 23c:6 248:1 258:8000 260:ffff "
+                                             "268:1 26c:4 270:1 278:2 288:8000 290:ffff");
+    assert_string_equal(section_text(&r, 2), "4000");
+    assert_contains(section_text(&r, 3), "104 10:3d0000 14:"); /* a time estimate, which is ours */
+    assert_contains(section_text(&r, 3), " 18:2a 20:fff868 2c:1 30:640 34:80 ");
+    assert_string_equal(section_text(&r, 4), "410 0:1 c:4 10:1 14:2 18:4 1c:5 20:5 24:6 28:6 2c:4");
+    assert_string_equal(section_text(&r, 5), "38 0:1 8:18 10:20 18:1 1c:3 28:1 30:ffffffff 34:4");
+    assert_string_equal(section_text(&r, 7), "28 0:1 c:1 20:104");
+}
+
 /* Each has 128 MiB of weights. */
 static void write_layers(struct fixture *f, const char *name, int count)
 {
@@ -234,6 +315,7 @@ int main(void)
         TEST(a_failed_allocation_leaks_nothing),
         TEST(programs_do_not_take_turns),
         TEST(a_stream_that_the_firmware_would_refuse_is_found_first),
+        TEST(an_add_has_the_sections_that_others_load),
         TEST(the_compiler_keeps_to_the_drivers_limits),
         TEST(the_chip_is_found_and_another_chips_file_is_refused),
         TEST(the_hardware_check_warns_of_the_reboot_before_it_loads_anything),
