@@ -29,6 +29,7 @@ struct compile {
     struct frontend_options reading;
     const struct graph *source;
     struct pass_options passes;
+    struct pass_log *log; /* of the passes behind the artifact */
     struct report *report;
     const char *report_text;
 };
@@ -220,7 +221,7 @@ static bool estimate(struct compile *c, struct pass_log *log)
 
 static bool plan(struct compile *c)
 {
-    struct pass_log *log = NEW(c->arena, struct pass_log);
+    struct pass_log *log = c->log = NEW(c->arena, struct pass_log);
     struct graph *graph = goes_on(c) ? passes_run(c->source, &c->passes, NULL, log) : NULL;
     const struct recipe recipe = {c->job->input, &c->reading, &c->passes, c->options->serial};
     if (!graph || !goes_on(c) || !c->backend->plan(&c->artifact, graph, c->passes.target)) {
@@ -241,6 +242,20 @@ static bool write_program(const struct compile *c)
 {
     return c->converts ? c->backend->convert(&c->artifact, c->job->input)
                        : c->backend->write(&c->artifact);
+}
+
+/* What rounding lost is known only once the weights are written. It adds text to a report, which
+ * therefore covers the one that is in `output`. */
+static bool tell_rounding(struct compile *c, struct output *output)
+{
+    const struct artifact *a = &c->artifact;
+    bool changed = c->report && report_add_rounding(c->report, a->rounded, a->rounded_count);
+    if (changed)
+        print_report(c);
+    if (c->backend->summary)
+        c->job->summary = c->backend->summary(a, c->log);
+    return !changed || !output ||
+           output_write(output, c->report_text, strlen(c->report_text), 0, c->diag);
 }
 
 static bool write_all(struct compile *c)
@@ -282,12 +297,8 @@ static bool write_all(struct compile *c)
     }
     if (!goes_on(c) || (c->writes_program && !write_program(c)))
         return false;
-    if (c->writes_program && c->artifact.tasks && report_add_rounding(c->report)) {
-        print_report(c); /* this only adds text, so it covers what was written before */
-        if (o->report &&
-            !output_write(sides[1].output, c->report_text, strlen(c->report_text), 0, c->diag))
-            return false;
-    }
+    if (c->writes_program && !c->converts && !tell_rounding(c, sides[1].output))
+        return false;
     for (size_t i = 0; i < COUNT_OF(sides); i++)
         if (sides[i].output && !output_commit(sides[i].output, c->diag))
             return false;

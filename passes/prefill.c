@@ -118,6 +118,27 @@ static struct node *widen_linear(struct widener *w, const struct node *node)
     return make_cat(g, parts, count, 0);
 }
 
+/* A convolution of one pixel takes the tokens as a row of pixels; as images each is a task. */
+static struct node *widen_pixel(struct widener *w, const struct node *node)
+{
+    struct graph *g = w->g;
+    struct node *x = rows_of(w, node->inputs[0], (struct frame){DEVICE_RANK, 0});
+    struct attrs attrs = node->attrs;
+    shift_attrs(w, OP_CONV2D, &attrs, 0);
+    x = make_like(g, node, make_swapped(g, x, 0, 3), w->copies[node->inputs[1]->id],
+                  bias_of(node) ? w->copies[bias_of(node)->id] : NULL, &attrs);
+    return make_swapped(g, x, 0, 3);
+}
+
+static bool is_pixel_in_groups(const struct node *node)
+{
+    const struct shape *x = &node->inputs[0]->shape;
+    return node->op == OP_CONV2D && is_weighted(node) && convolution_of(node).groups > 1 &&
+           shape_elements(*x) == x->dim[1] && shape_elements(node->shape) == node->shape.dim[1] &&
+           shape_span(node->inputs[1]->shape, 2, DEVICE_RANK) == 1 &&
+           node->attrs.window.stride.at[1] == 1;
+}
+
 static bool takes_images(enum op op)
 {
     return op == OP_CONV2D || op == OP_MAX_POOL2D || op == OP_AVG_POOL2D;
@@ -132,6 +153,8 @@ static struct node *widen(struct widener *w, const struct node *node)
         return widen_lookup(w, node);
     if (node->op == OP_LINEAR && is_weighted(node))
         return widen_linear(w, node);
+    if (node->op == OP_CONV2D && is_pixel_in_groups(node))
+        return widen_pixel(w, node);
 
     struct frame frame = frame_of(node);
     if (node->op == OP_INPUT || frame.rank + frame.shift > DEVICE_RANK) {

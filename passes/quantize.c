@@ -245,12 +245,13 @@ static struct node *quantize_node(struct rewriter *r, struct node *node)
 
     const struct node *old = r->origin->inputs[0];
     struct shared_input *input = &q->inputs[old->id];
-    if (!input->shrunk)
-        input->shrunk = shrink(r, node->inputs[0], old, input->reader_count);
-    struct node *x = input->shrunk, *weight = node->inputs[1], *bias = bias_of(node);
-    attrs.epilogue.scale *= HEADROOM;
-    if (bias && !(bias = make_with(g, OP_MUL, bias, 1 / HEADROOM)))
-        return NULL;
+    struct node *x = node->inputs[0], *weight = node->inputs[1], *bias = bias_of(node);
+    if (!(r->options->backend_work & WORK_LEGALIZE)) { /* else the sums are another compiler's */
+        x = input->shrunk = input->shrunk ? input->shrunk : shrink(r, x, old, input->reader_count);
+        attrs.epilogue.scale *= HEADROOM;
+        if (bias && !(bias = make_with(g, OP_MUL, bias, 1 / HEADROOM)))
+            return NULL;
+    }
     if (input->rotates && node->op == OP_LINEAR) {
         if (!input->rotated) {
             input->gains = make_gains(r, input);
@@ -275,8 +276,6 @@ bool quantize(struct rewriter *r)
 {
     if (r->options->quantize == STORAGE_FP16)
         return rewrite_graph(r, NULL, false);
-    if (r->options->backend_work & WORK_LEGALIZE)
-        return diag_error(r->graph->diag, NULL, "--quantize is not implemented for Core ML");
     struct arena *arena = r->graph->arena;
     size_t count = r->old->node_count;
     struct quantizer q = {NEW_ARRAY(arena, enum weight_storage, count),

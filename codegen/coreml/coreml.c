@@ -153,7 +153,9 @@ static struct cut *measure_cuts(struct planner *p)
         cuts[i + 1].crossing_elements += cuts[i].crossing_elements;
         for (size_t j = 0; is_computed(node) && j < node->input_count; j++)
             if (node->inputs[j]->constant)
-                cuts[i + 1].weight_bytes += FP16_BYTES * shape_elements(node->inputs[j]->shape);
+                cuts[i + 1].weight_bytes += weight_format_bytes(
+                    j == 1 ? (enum weight_format)node->attrs.storage : WEIGHT_FP16,
+                    shape_elements(node->inputs[j]->shape));
         if (is_computed(node) && p->last_use[i] > i) {
             cuts[i + 1].crossing_elements += shape_elements(node->shape);
             cuts[p->last_use[i] + 1].crossing_elements -= shape_elements(node->shape);

@@ -4,16 +4,18 @@
 
 #include <string.h>
 
+#include "codegen/weights/round.h"
 #include "schema.pb-c.h"
 #include "support/fp16.h"
 
 enum {
     /* Specification versions, each with its set of operations. */
     MACOS_14 = 8,
-    MACOS_15 = 9, /* the first with state, and with several functions */
+    MACOS_15 = 9, /* the first with state, several functions, and scales on a palette */
     ARRAY_FP16 = 0x10010,
     ARRAY_INT32 = 0x20020,
     LONGEST_NAME = 120,
+    PALETTE_DIVISOR = 128, /* keeps the scales of small weights normal */
 };
 
 struct mil_private {
@@ -344,30 +346,99 @@ struct mil_value mil_string(struct mil *m, const char *value)
                      string_tensor(m, value));
 }
 
-/* Returns the offset of the blob's header. */
-static int64_t store_weight(struct mil *m, const struct node *node)
+/* Returns the offset of its data. `layer` is named if the weight is compressed. */
+static int64_t store_weight(struct mil *m, const struct weight_key *key, const char *layer)
 {
     struct mil *file = m->lender ? m->lender : m;
-    struct blob blob = {weight_pool_image(file->weights, node, 0),
-                        file->file_bytes + BLOB_HEADER_BYTES};
     for (size_t i = 0; m->lender && i < file->blob_count; i++)
-        if (weight_key_equal(&file->blobs[i].weight->key, &blob.weight->key))
-            return file->blobs[i].offset - BLOB_HEADER_BYTES;
+        if (weight_key_equal(&file->blobs[i].weight->key, key))
+            return file->blobs[i].offset;
+    struct blob blob = {weight_pool_get(file->weights, key), file->file_bytes + BLOB_HEADER_BYTES};
     PUSH(m->arena, file->blobs, file->blob_count, blob);
+    if (key->kind == WEIGHT_CODES)
+        PUSH(m->arena, file->rounded, file->rounded_count,
+             (struct rounded_layer){layer, blob.weight});
     file->file_bytes = align_up(blob.offset + blob.weight->bytes, BLOB_HEADER_BYTES);
-    return blob.offset - BLOB_HEADER_BYTES;
+    return blob.offset;
+}
+
+/* `offset` is that of the data, and the reference is to its header. */
+static Ml__Value *in_weight_file(const struct mil *m, enum mil_element element, struct shape shape,
+                                 int64_t offset)
+{
+    Ml__Value *value = MESSAGE(m, Value, value);
+    value->type = tensor_type(m, element, shape);
+    value->blob = MESSAGE(m, BlobReference, blob_reference);
+    value->blob->file = "@model_path/weights/weight.bin";
+    value->blob->offset = (uint64_t)(offset - BLOB_HEADER_BYTES);
+    return value;
 }
 
 struct mil_value mil_weight(struct mil *m, const struct node *node, struct shape shape)
 {
-    Ml__Value *value = MESSAGE(m, Value, value);
-    value->type = tensor_type(m, MIL_FP16, shape);
-    value->blob = MESSAGE(m, BlobReference, blob_reference);
-    value->blob->file = "@model_path/weights/weight.bin";
-    value->blob->offset = (uint64_t)store_weight(m, node);
-
+    int64_t offset = store_weight(m, &(struct weight_key){WEIGHT_IMAGE, .values = node}, NULL);
     struct mil_value result = {fresh_name(m, "weight"), MIL_FP16, shape};
-    define(m, result, "const", NULL, value);
+    define(m, result, "const", NULL, in_weight_file(m, MIL_FP16, shape, offset));
+    return result;
+}
+
+/* An operation that expands constants has them in its arguments, not by name. */
+static void bind(const struct mil *m, Ml__Operation *operation, const char *key, const char *name,
+                 Ml__Value *value)
+{
+    Ml__ArgumentEntry *entry = MESSAGE(m, ArgumentEntry, argument_entry);
+    Ml__Binding *binding = MESSAGE(m, Binding, binding);
+    entry->key = (char *)key;
+    entry->value = MESSAGE(m, Argument, argument);
+    binding->name = name ? (char *)name : binding->name;
+    binding->value = value;
+    APPEND(m, entry->value, bindings, binding);
+    APPEND(m, operation, inputs, entry);
+}
+
+static Ml__Operation *add_expansion(struct mil *m, const char *type, struct mil_value result)
+{
+    Ml__Operation *operation = add_operation(m, type, result.name, NULL);
+    APPEND(m, operation, outputs, variable(m, result));
+    return operation;
+}
+
+/* One table for all of a weight of rank 4. Its levels are divided by the scales' `factor`. */
+static Ml__Value *palette(const struct mil *m, double factor)
+{
+    uint16_t *entries = NEW_ARRAY(m->arena, uint16_t, PALETTE_ENTRIES);
+    for (int code = 0; code < PALETTE_ENTRIES; code++)
+        entries[code] = fp16_from_float((float)(palette_level(code) / factor));
+    Ml__Tensor *tensor = MESSAGE(m, Tensor, tensor);
+    tensor->bytes = MESSAGE(m, Bytes, bytes);
+    tensor->bytes->values = (ProtobufCBinaryData){2 * PALETTE_ENTRIES, (uint8_t *)entries};
+    return immediate(m, MIL_FP16, (struct shape){6, {1, 1, 1, 1, PALETTE_ENTRIES, 1}}, tensor);
+}
+
+struct mil_value mil_compressed_weight(struct mil *m, const struct node *node, struct shape shape)
+{
+    enum weight_format format = (enum weight_format)node->attrs.storage;
+    bool has_palette = format != WEIGHT_INT8;
+    struct weight_key key = {
+        WEIGHT_CODES, node->inputs[1],
+        .layout = {shape.dim[0], shape_span(shape, 1, shape.rank), 1, 1, .format = format},
+        .factor = has_palette ? PALETTE_DIVISOR : 1};
+    int64_t offset = store_weight(m, &key, node->layer->name);
+
+    Ml__Value *codes = in_weight_file(m, has_palette ? MIL_UINT4 : MIL_INT8, shape, offset);
+    struct mil_value levels = {NULL, MIL_FP16, shape};
+    if (has_palette) {
+        levels.name = fresh_name(m, "levels");
+        Ml__Operation *lookup = add_expansion(m, "constexpr_lut_to_dense", levels);
+        bind(m, lookup, "indices", NULL, codes);
+        bind(m, lookup, "lut", NULL, palette(m, key.factor));
+    }
+    struct mil_value result = {fresh_name(m, "weight"), MIL_FP16, shape};
+    Ml__Operation *scaling = add_expansion(m, "constexpr_blockwise_shift_scale", result);
+    bind(m, scaling, "data", levels.name, has_palette ? NULL : codes);
+    bind(m, scaling, "scale", NULL,
+         in_weight_file(m, MIL_FP16, (struct shape){4, {shape.dim[0], 1, 1, 1}},
+                        offset + weight_scales_offset(&key)));
     return result;
 }
 
@@ -416,7 +487,8 @@ uint8_t *mil_serialise(const struct mil *m, const struct mil *prefill, const cha
         add_metadata(m, description.metadata, "anecc.decoder", host);
 
     Ml__Model model = ML__MODEL__INIT;
-    model.specification_version = description.n_states || prefill ? MACOS_15 : MACOS_14;
+    model.specification_version =
+        description.n_states || prefill || m->rounded_count ? MACOS_15 : MACOS_14;
     model.description = &description;
     model.program = MESSAGE(m, Program, program);
     model.program->version = 1;

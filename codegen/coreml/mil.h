@@ -9,7 +9,14 @@
 #include "support/text.h"
 
 /* The format's own numbers. */
-enum mil_element { MIL_BOOL = 1, MIL_STRING = 2, MIL_FP16 = 10, MIL_INT32 = 23 };
+enum mil_element {
+    MIL_BOOL = 1,
+    MIL_STRING = 2,
+    MIL_FP16 = 10,
+    MIL_INT8 = 21,
+    MIL_INT32 = 23,
+    MIL_UINT4 = 35
+};
 
 /* A variable of the program. A scalar has rank 0. */
 struct mil_value {
@@ -28,6 +35,8 @@ struct mil {
     struct blob *blobs; /* each `offset` is that of the data in the weight file */
     size_t blob_count;
     int64_t file_bytes;
+    struct rounded_layer *rounded; /* one for each compressed weight */
+    size_t rounded_count;
     size_t operation_count; /* other than constants */
     const char *states[2];  /* their names */
     size_t output_count;
@@ -56,6 +65,8 @@ struct mil_value mil_half(struct mil *m, double value);
 struct mil_value mil_string(struct mil *m, const char *value);
 /* The elements of a constant node, in the weight file, under any shape of as many. */
 struct mil_value mil_weight(struct mil *m, const struct node *node, struct shape shape);
+/* The weight of a node whose storage is compressed: codes, and a scale for each output. */
+struct mil_value mil_compressed_weight(struct mil *m, const struct node *node, struct shape shape);
 
 struct mil_argument {
     const char *key; /* NULL ends the list; neighbours with one key make a tuple */

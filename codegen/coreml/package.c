@@ -20,7 +20,7 @@
 #include "support/path.h"
 
 /* The weight file, as coremltools' MILBlob reads it. */
-enum { BLOB_FILE_VERSION = 2, BLOB_FP16 = 1 };
+enum { BLOB_FILE_VERSION = 2, BLOB_FP16 = 1, BLOB_INT8 = 4, BLOB_UINT4 = 11 };
 #define BLOB_SENTINEL INT64_C(0xdeadbeef)
 
 struct writer {
@@ -106,24 +106,43 @@ static bool stream(struct writer *w, struct output *output, const struct blob *b
     return written && output_commit(output, w->diag);
 }
 
+static bool write_header(const struct writer *w, struct output *output, int type, int64_t offset,
+                         int64_t bits)
+{
+    uint8_t header[BLOB_HEADER_BYTES] = {0};
+    store32(header, BLOB_SENTINEL);
+    store32(header + 4, type);
+    store64(header + 8, ceil_div(bits, 8));
+    store64(header + 16, offset);
+    store64(header + 24, align_up(bits, 8) - bits);
+    return output_write(output, header, sizeof header, offset - BLOB_HEADER_BYTES, w->diag);
+}
+
+/* To the file, codes and their scales are two blobs. */
+static bool write_headers(const struct writer *w, struct output *output, const struct blob *blob)
+{
+    const struct weight_key *key = &blob->weight->key;
+    if (key->kind != WEIGHT_CODES)
+        return write_header(w, output, BLOB_FP16, blob->offset, 8 * blob->weight->bytes);
+    int64_t scales = weight_scales_offset(key);
+    return write_header(
+               w, output, key->layout.format == WEIGHT_INT8 ? BLOB_INT8 : BLOB_UINT4, blob->offset,
+               weight_format_bytes(key->layout.format, 8 * shape_elements(key->values->shape))) &&
+           write_header(w, output, BLOB_FP16, blob->offset + scales,
+                        8 * (blob->weight->bytes - scales));
+}
+
 static bool write_weights(struct writer *w)
 {
     const struct mil *program = w->package->program;
     struct output *output = open_file(w, "Data/com.apple.CoreML/weights/weight.bin");
     uint8_t header[BLOB_HEADER_BYTES] = {0};
-    store32(header, (int64_t)program->blob_count);
+    store32(header, (int64_t)(program->blob_count + program->rounded_count));
     store32(header + 4, BLOB_FILE_VERSION);
     bool written = output && output_reserve(output, program->file_bytes, w->diag) &&
                    output_write(output, header, sizeof header, 0, w->diag);
-    for (size_t i = 0; written && i < program->blob_count; i++) {
-        const struct blob *blob = &program->blobs[i];
-        store32(header, BLOB_SENTINEL);
-        store32(header + 4, BLOB_FP16);
-        store64(header + 8, blob->weight->bytes);
-        store64(header + 16, blob->offset);
-        written =
-            output_write(output, header, sizeof header, blob->offset - BLOB_HEADER_BYTES, w->diag);
-    }
+    for (size_t i = 0; written && i < program->blob_count; i++)
+        written = write_headers(w, output, &program->blobs[i]);
     return written && stream(w, output, program->blobs, program->blob_count);
 }
 

@@ -294,7 +294,9 @@ static struct mil_value convolution(struct translator *t, const struct node *nod
     if (node->op == OP_LINEAR)
         shape = (struct shape){DEVICE_RANK, {shape.dim[0], shape.dim[1], 1, 1}};
     struct mil_argument arguments[9] = {{"x", arranged(&t->a, node->inputs[0], *order)}};
-    struct mil_value weight = arranged_as(&t->a, kernel, PLAIN_ORDER, shape);
+    struct mil_value weight = node->attrs.storage == STORAGE_FP16
+                                  ? arranged_as(&t->a, kernel, PLAIN_ORDER, shape)
+                                  : mil_compressed_weight(m, node, shape);
     for (int i = 0; i < 2 && !kernel->constant; i++) {
         weight = spread_kernel(m, weight, 2 + i, attrs.window.dilation.at[i]);
         attrs.window.dilation.at[i] = 1;

@@ -10,6 +10,7 @@
 
 enum {
     MOST_VALUES = TILE_BYTES / 2,
+    MOST_ROWS = 2048,        /* in a piece of WEIGHT_CODES */
     READ_VALUES = 32 * 1024, /* few enough to stay in the cache until they are rounded */
     /* A bias is added before the scale, so it is stored in steps, and must leave room for the sum.
      */
@@ -107,6 +108,18 @@ static const uint16_t *fetch_row(const struct packer *packer, struct row_window 
     return values + (channel - window->first) * length;
 }
 
+/* Adds its loss to the piece's. */
+static bool round_channel(const struct row *row, int64_t channel, struct pack_buffers *buffers,
+                          struct rounded_row *rounded, struct weights_fault *fault)
+{
+    *rounded = round_row(row);
+    buffers->loss.weights += rounded->loss.weights;
+    buffers->loss.errors += rounded->loss.errors;
+    if (!fp16_is_finite(rounded->scale))
+        *fault = (struct weights_fault){.element = channel * row->count, .of_scale = true};
+    return fp16_is_finite(rounded->scale);
+}
+
 /* Writes a batch's scales and biases to `head`, and leaves its codes in the buffers. */
 static bool round_batch(const struct packer *packer, struct stream_batch batch,
                         struct row_window *window, struct pack_buffers *buffers, uint8_t *head,
@@ -124,13 +137,9 @@ static bool round_batch(const struct packer *packer, struct stream_batch batch,
         row.least_step = fabsf(bias) / MOST_BIAS_STEPS;
         row.words = buffers->codes + i / per_word * row.count;
         row.shift = (int)(i % per_word) * bits;
-        struct rounded_row rounded = round_row(&row);
-        if (!fp16_is_finite(rounded.scale)) {
-            *fault = (struct weights_fault){.element = channel * row.count, .of_scale = true};
+        struct rounded_row rounded;
+        if (!round_channel(&row, channel, buffers, &rounded, fault))
             return false;
-        }
-        buffers->loss.weights += rounded.loss.weights;
-        buffers->loss.errors += rounded.loss.errors;
         memcpy(head + SCALE_BYTES * i, &rounded.scale, SCALE_BYTES);
         if (key->layout.bias)
             memcpy(head + SCALE_BYTES * batch.channels + BIAS_BYTES * i,
@@ -176,4 +185,46 @@ bool compress_piece(const struct packer *packer, int64_t piece, struct pack_buff
             return false;
     }
     return true;
+}
+
+/* A piece has an even number of rows, and so starts on a byte. */
+bool compress_open_rows(struct arena *arena, struct packer *packer)
+{
+    const struct kernel_layout *layout = &packer->key->layout;
+    int64_t pairs = min64(MOST_VALUES / 4 / row_length(layout), MOST_ROWS / 2);
+    packer->reads_at_once = weights_lie_transposed(arena, packer->values);
+    packer->rows_per_piece = 2 * max64(pairs, 1);
+    packer->piece_count = ceil_div(layout->out_channels, packer->rows_per_piece);
+    return pairs > 0;
+}
+
+bool compress_rows(const struct packer *packer, int64_t piece, struct pack_buffers *buffers,
+                   struct pack_sink sink, struct weights_fault *fault)
+{
+    const struct weight_key *key = packer->key;
+    int64_t first = piece * packer->rows_per_piece;
+    int64_t rows = min64(packer->rows_per_piece, key->layout.out_channels - first);
+    struct row_window window = {.piece_end = first + rows};
+    struct row row = {key->layout.format, .count = row_length(&key->layout), .factor = key->factor};
+    uint16_t scales[MOST_ROWS];
+    for (int64_t i = 0; i < rows; i++) {
+        struct rounded_row rounded;
+        row.values = fetch_row(packer, &window, first + i, buffers->values, fault);
+        row.words = buffers->codes + i * row.count;
+        if (!row.values || !round_channel(&row, first + i, buffers, &rounded, fault))
+            return false;
+        scales[i] = rounded.scale;
+    }
+    int64_t count = rows * row.count, bytes = weight_format_bytes(row.format, count);
+    const uint16_t *restrict codes = buffers->codes;
+    uint8_t *restrict out = (uint8_t *)buffers->piece;
+    for (int64_t i = 0; bytes == count && i < count; i++)
+        out[i] = (uint8_t)codes[i];
+    for (int64_t i = 0; bytes < count && i < count / 2; i++)
+        out[i] = (uint8_t)(codes[2 * i] | codes[2 * i + 1] << 4);
+    if (bytes < count && count % 2)
+        out[bytes - 1] = (uint8_t)codes[count - 1];
+    return sink.put(sink.context, out, bytes, weight_format_bytes(row.format, first * row.count)) &&
+           sink.put(sink.context, scales, SCALE_BYTES * rows,
+                    weight_scales_offset(key) + SCALE_BYTES * first);
 }

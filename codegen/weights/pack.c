@@ -237,6 +237,8 @@ bool packer_pack(const struct packer *packer, int64_t piece, struct pack_buffers
 {
     const struct weight_key *key = packer->key;
     buffers->loss = (struct rounding_loss){0};
+    if (key->kind == WEIGHT_CODES)
+        return compress_rows(packer, piece, buffers, sink, fault);
     if (packer->batches_per_piece)
         return compress_piece(packer, piece, buffers, sink, fault);
     if (key->kind == WEIGHT_KERNEL)
@@ -335,6 +337,8 @@ struct packer *packer_open(struct arena *arena, struct pool *pool, const struct 
         return packer;
     packer->values = weights_open_on(arena, pool, key->values, diag);
     if (!packer->values ||
+        (key->kind == WEIGHT_CODES && !compress_open_rows(arena, packer) &&
+         !cannot_pack(key, "their rows are too long", diag)) ||
         (key->kind == WEIGHT_KERNEL && (!cut_kernel(arena, packer, diag) ||
                                         (key->layout.bias && !read_bias(arena, packer, diag)))))
         return NULL;

@@ -19,8 +19,16 @@ int64_t weight_image_pitch(const struct weight_key *key)
     return align_up(key->width, DMA_ALIGNMENT / 2);
 }
 
+int64_t weight_scales_offset(const struct weight_key *key)
+{
+    int64_t codes = weight_format_bytes(key->layout.format, shape_elements(key->values->shape));
+    return align_up(codes, DMA_ALIGNMENT) + DMA_ALIGNMENT;
+}
+
 int64_t weight_key_bytes(const struct weight_key *key)
 {
+    if (key->kind == WEIGHT_CODES)
+        return weight_scales_offset(key) + SCALE_BYTES * key->values->shape.dim[0];
     if (key->kind == WEIGHT_TABLE)
         return TABLE_BYTES;
     if (key->kind == WEIGHT_IMAGE) { /* always fp16, as it is read like any other tensor */

@@ -14,6 +14,9 @@ enum weight_kind {
     WEIGHT_KERNEL, /* `values` [outputs, ...] and `bias`, dealt to the cores by `layout` */
     WEIGHT_TABLE,  /* an activation's `table` by itself */
     WEIGHT_IMAGE,  /* `values` in row-major order, cut into rows of `width` padded to 64 bytes */
+    /* `values` [outputs, ...] as codes of `layout.format` in row-major order, low bits first; and
+     * at weight_scales_offset a scale for each output. The line before those is left unwritten. */
+    WEIGHT_CODES,
 };
 
 /* All that the packed bytes depend on. A part of a constant is a node that slices it. */
@@ -31,6 +34,7 @@ int64_t weight_key_bytes(const struct weight_key *key);
  * by their values if those are in memory, and by what is done to them, so the two may come from
  * different graphs. */
 bool weight_key_equal(const struct weight_key *a, const struct weight_key *b);
+int64_t weight_scales_offset(const struct weight_key *key);
 /* Elements from one row of an image to the next. */
 int64_t weight_image_pitch(const struct weight_key *key);
 
@@ -45,6 +49,12 @@ struct packed_weight {
     size_t id; /* its index in the pool */
     int64_t bytes;
     struct rounding_loss *loss; /* zeros until it is written */
+};
+
+/* A layer, or a piece of one, that is stored as that weight. */
+struct rounded_layer {
+    const char *name;
+    const struct packed_weight *weight;
 };
 
 struct weight_pool {

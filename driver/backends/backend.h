@@ -16,9 +16,11 @@ struct artifact {
     const char *path; /* without a final slash; NULL in a dry run that names none */
 
     /* Left by `plan`. */
-    struct paths files; /* all that `write` will create or replace */
-    struct plan *tasks; /* NULL if the back end makes no tasks */
-    void *state;        /* the back end's own */
+    struct paths files;            /* all that `write` will create or replace */
+    struct plan *tasks;            /* NULL if the back end makes no tasks */
+    struct rounded_layer *rounded; /* the compressed weights of a back end without `tasks` */
+    size_t rounded_count;
+    void *state; /* the back end's own */
 };
 
 struct backend {

@@ -51,12 +51,20 @@ double layer_rounding_error(const struct report_layer *layer)
     return layer->loss.weights > 0 ? sqrt(layer->loss.errors / layer->loss.weights) : 0;
 }
 
-bool report_add_rounding(struct report *report)
+bool report_add_rounding(struct report *report, const struct rounded_layer *others, size_t count)
 {
     for (size_t i = 0; i < report->layer_count; i++)
         report->has_rounding |= layer_is_compressed(&report->layers[i]);
     if (report->has_rounding)
         report_find_formats(report);
+    for (size_t i = 0; i < report->layer_count; i++) {
+        for (size_t j = 0; j < count; j++) {
+            if (strcmp(others[j].name, report->layers[i].name) != 0)
+                continue;
+            report->layers[i].loss.weights += others[j].weight->loss->weights;
+            report->layers[i].loss.errors += others[j].weight->loss->errors;
+        }
+    }
     return report->has_rounding;
 }
 

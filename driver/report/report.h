@@ -14,8 +14,9 @@ struct report *report_create(struct arena *arena, const struct plan *plan,
                              const struct plan *unfixed, const struct pass_log *log,
                              enum alias_fix alias);
 
-/* Once the plan has been written: adds what rounding lost. False if no layer is compressed. */
-bool report_add_rounding(struct report *report);
+/* Once the plan has been written: adds what rounding lost. False if no layer is compressed.
+ * `others` are the weights that were written in place of the plan's, if any. */
+bool report_add_rounding(struct report *report, const struct rounded_layer *others, size_t count);
 
 /* Each returns text in the report's arena that ends in a newline. `verbose` lists every
  * rewritten layer, where the short form stops after a few. */

@@ -72,6 +72,15 @@ def matmul(x, y, transpose_x, transpose_y):
     return (x.mT if transpose_x else x) @ (y.mT if transpose_y else y)
 
 
+def expanded(op, constants):
+    """A compressed weight, by coremltools' own definition of its operation."""
+    if op.op_type == "constexpr_lut_to_dense":
+        return op.decompress(op.indices.val, op.lut.val, None)
+    assert op.op_type == "constexpr_blockwise_shift_scale" and op.offset is None
+    data = op.data.val if op.data.val is not None else constants[op.data.name].numpy()
+    return op.decompress(data, op.scale.val, None)
+
+
 def reduction(function):
     return lambda x, axes, keep_dims: function(x, axes.tolist(), bool(keep_dims))
 
@@ -129,6 +138,10 @@ def assert_declared_types_hold(block, function):
 
 
 def core_stream_bytes(op):
+    if op.op_type == "conv" and op.weight.op and op.weight.op.op_type.startswith("constexpr_"):
+        outputs, *row = op.weight.shape
+        row_bytes = int(np.prod(row)) // (1 if op.weight.op.data.val is not None else 2)
+        return -(-outputs // CORES) * (row_bytes + 2 + 2 * (op.bias is not None))
     if op.op_type == "conv" and op.weight.val is not None:
         size, outputs = op.weight.val.size, op.weight.shape[0]
         return -(-outputs // CORES) * (size // outputs + (op.bias is not None)) * 2
@@ -152,6 +165,9 @@ class SimulatedModel(MLModel):
             for op in self.function.operations
             if op.op_type == "const"
         }
+        for op in self.function.operations:
+            if op.op_type.startswith("constexpr_"):
+                self.constants[op.outputs[0].name] = as_tensor(expanded(op, self.constants))
         self.description = next((f for f in whole.functions if f.name == name), whole)
         if whole.functions:  # what Core ML's validator asks, and that the functions share a state
             assert not (whole.input or whole.output or whole.state)
@@ -171,7 +187,7 @@ class SimulatedModel(MLModel):
             return [values[item.name] for item in operand] if is_tuple else values[operand.name]
 
         for op in self.function.operations:
-            if op.op_type == "const":
+            if op.op_type.startswith("const"):
                 continue
             if op.op_type == "read_state":
                 result = state[op.input.name]
