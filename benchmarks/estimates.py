@@ -2,7 +2,7 @@
 """Sets our estimates beside published measurements, for erratum.md and cost-model.md.
 
 Every estimate comes from `anecc --dry-run`, so this needs no weights and no network. The published
-figures are other people's; only those of M1_FITTED went into the cost model's constants.
+figures are other people's; only those named FITTED went into the cost model's constants.
 """
 
 import argparse
@@ -79,6 +79,26 @@ M1_CHECKED = (
     (64, 4096, 2048, (406,)),
     (1, 2048, 6144, (582,)),
 )
+
+# Inputs, outputs and microseconds for one token. On an M2 Pro under macOS, from arXiv 2606.22283,
+# chapter 7.
+M2_FITTED = ((2048, 2048, 290), (4096, 4096, 740), (8192, 8192, 2610))
+# On an M4 under Core ML, from github.com/kasper0406/stablehlo-coreml, pull 110. All but the first
+# of those that are clear of the notch had their inputs split.
+M4_FITTED_CLEAR = (
+    (4096, 2016, 426),
+    (4096, 2048, 430),
+    (4096, 4096, 697),
+    (8192, 2048, 698),
+    (14336, 4096, 1989),
+)
+M4_FITTED_NOTCH = ((4096, 2048, 840), (4096, 4096, 1142), (8192, 2048, 1350), (14336, 4096, 3522))
+# Channels and microseconds of a square 1x1 convolution on 64 positions, unsplit, from
+# github.com/maderix/ANE, pull 51 and issue 3.
+SQUARES_US = {
+    "m2": {256: 136, 512: 140, 1024: 204, 2048: 358, 3072: 552, 4096: 909},
+    "m4": {256: 106, 512: 84, 1024: 116, 2048: 237, 3072: 421, 4096: 1012},
+}
 
 Report = dict[str, Any]
 
@@ -175,6 +195,61 @@ def m1_layer_row(
     return Row(f"[{tokens}, {inputs}] to {outputs}", "us", times, report["estimate_us"])
 
 
+def token_row(
+    compiler: Compiler, target: str, layer: tuple[int, int, float], note: str, *options: str
+) -> Row:
+    """A layer on one token, unsplit unless the options say otherwise."""
+    inputs, outputs, time = layer
+    options = (f"--target={target}", "--alias=off", *options)
+    report = compiler.layers([1, inputs], [outputs, inputs], 1, *options)
+    return Row(f"{inputs} to {outputs}{note}", "us", (time,), report["estimate_us"])
+
+
+def square_rows(compiler: Compiler, target: str) -> list[Row]:
+    rows = []
+    for side, time in SQUARES_US[target].items():
+        options = (f"--target={target}", "--alias=off")
+        report = compiler.layers([1, side, 1, 64], [side, side, 1, 1], 1, *options)
+        rows.append(Row(f"{side} to {side}, 64 positions", "us", (time,), report["estimate_us"]))
+    return rows
+
+
+def m2_tables(compiler: Compiler) -> dict[str, str]:
+    """cost-model.md has the sources."""
+    int8, lut4 = "--quantize=int8", "--quantize=lut4"
+    checked: list[tuple[Any, ...]] = [
+        ((2048, 2048, 253), ", int8; M2 Pro", int8),
+        ((4096, 4096, 447), ", int8; M2 Pro", int8),
+        ((8192, 8192, 1351), ", int8; M2 Pro", int8),
+        ((4096, 128256, 17381), " (ANEMLL)"),
+        ((2048, 6144, 1480), "; M2 Max, Linux"),
+        ((2048, 6144, 1120), ", int8; M2 Max, Linux", int8),
+        ((2048, 6144, 811), ", 4 bits; M2 Max, Linux", lut4),
+    ]
+    rows = square_rows(compiler, "m2") + [token_row(compiler, "m2", *row) for row in checked]
+    return {
+        "m2_fitted": comparison_table([token_row(compiler, "m2", row, "") for row in M2_FITTED]),
+        "m2_checked": comparison_table(rows),
+    }
+
+
+def m4_tables(compiler: Compiler) -> dict[str, str]:
+    """cost-model.md has the sources. Published rates are turned into times."""
+    control, *split = M4_FITTED_CLEAR
+    fitted = [token_row(compiler, "m4", control, "")]
+    fitted += [token_row(compiler, "m4", row, ", split", "--alias=split-input") for row in split]
+    fitted += [token_row(compiler, "m4", row, ", in the notch") for row in M4_FITTED_NOTCH]
+    checked: list[tuple[Any, ...]] = [
+        ((2048, 4032, 379), ""),
+        ((2048, 4096, 385), ", outputs split", "--alias=split"),
+        ((2048, 4096, 709), ", in the notch"),
+        ((4096, 4096, 1102), ", in the notch"),
+        ((4096, 128256, 16372), " (ANEMLL)", "--alias=split"),
+    ]
+    rows = [token_row(compiler, "m4", *row) for row in checked] + square_rows(compiler, "m4")
+    return {"m4_fitted": comparison_table(fitted), "m4_checked": comparison_table(rows)}
+
+
 def network_rows(compiler: Compiler) -> list[Row]:
     """cost-model.md has the sources."""
     published = [
@@ -222,7 +297,8 @@ def comparison_table(rows: list[Row]) -> str:
     for row in rows:
         errors = (f"**{e:+.1%}**" if abs(e) > 0.1 else f"{e:+.1%}" for e in row.errors())
         published = ", ".join(f"{value:g}" for value in row.published)
-        body.append([row.workload, row.unit, published, f"{row.estimate:.4g}", ", ".join(errors)])
+        estimate = f"{row.estimate:.4g}" if row.estimate < 1e4 else f"{row.estimate:.0f}"
+        body.append([row.workload, row.unit, published, estimate, ", ".join(errors)])
     return table(["Workload", "Unit", "Published", "Estimated", "Error"], body)
 
 
@@ -325,6 +401,8 @@ def main() -> None:
                 "checked": comparison_table([m1_layer_row(compiler, *row) for row in M1_CHECKED]),
                 "networks": comparison_table(network_rows(compiler)),
                 "macos": comparison_table(m1_macos_rows(compiler)),
+                **m2_tables(compiler),
+                **m4_tables(compiler),
             },
         }
         plot = notch_plot(compiler)

@@ -31,8 +31,8 @@ static void a_refused_option_changes_nothing(void **state)
     struct anecc *compiler = create_compiler(f);
     assert_int_equal(anecc_set(compiler, "target", "M3"), ANECC_OK);
     assert_int_equal(anecc_set(compiler, "dry-run", NULL), ANECC_OK);
-    assert_int_equal(anecc_set(compiler, "target", "m2"), ANECC_BAD_OPTION);
-    assert_contains(anecc_text(compiler, ANECC_MESSAGES), "'m2'");
+    assert_int_equal(anecc_set(compiler, "target", "m9"), ANECC_BAD_OPTION);
+    assert_contains(anecc_text(compiler, ANECC_MESSAGES), "'m9'");
     assert_int_equal(anecc_set(compiler, "target", NULL), ANECC_BAD_OPTION);
     assert_int_equal(anecc_set(compiler, "dry-run", "maybe"), ANECC_BAD_OPTION);
     assert_int_equal(anecc_set(compiler, NULL, NULL), ANECC_BAD_OPTION);

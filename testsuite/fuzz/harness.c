@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "driver/anecc.h"
+#include "hw/chip.h"
 #include "runtime/ane_rt.h"
 
 static char folder[1024];
@@ -98,11 +99,12 @@ void harness_compile(const char *path, size_t variant, bool writes)
     unlink(output);
 
     struct anecc *compiler = anecc_create();
-    harness_expect(compiler && !anecc_set(compiler, "jobs", "1") &&
-                       !anecc_set(compiler, "target", variant % 2 ? "m3" : "m1") &&
-                       !anecc_set(compiler, "alias", fixes[variant / 2 % COUNT_OF(fixes)]) &&
-                       !anecc_set(compiler, "dry-run", writes ? "0" : "1"),
-                   "the options to be taken");
+    harness_expect(
+        compiler && !anecc_set(compiler, "jobs", "1") &&
+            !anecc_set(compiler, "target", chip_at(variant % chip_count())->name) &&
+            !anecc_set(compiler, "alias", fixes[variant / chip_count() % COUNT_OF(fixes)]) &&
+            !anecc_set(compiler, "dry-run", writes ? "0" : "1"),
+        "the options to be taken");
     bool done = anecc_compile(compiler, path, output) == ANECC_OK;
     const char *messages = anecc_text(compiler, ANECC_MESSAGES);
     harness_expect(done || strstr(messages, "error: "), "a refusal to give its cause");

@@ -35,7 +35,7 @@ safetensors F32 4
 safetensors I8 1
 
 for model in "$here"/seeds/yaml/*.yaml; do
-    for target in m1 m3; do
+    for target in m1 m2 m3 m4; do
         "$anecc" -q "$model" --target $target -o "$out/hwx/$(basename "$model" .yaml)-$target.hwx"
     done
 done

@@ -201,6 +201,36 @@ static void a_wrong_task_count_is_refused(void **state)
     assert_contains(f->messages, "task 1: header.next_offset (header word 7): the chain goes on");
 }
 
+/* Tasks of many lengths, so that each place in a line is tried. */
+static void no_h14_task_ends_in_the_tail_of_a_line(void **state)
+{
+    struct fixture *f = *state;
+    const struct chip *m2 = chip_find("m2");
+    struct task tasks[40];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        tasks[i] = i % 3 ? sample_task(TASK_PE_UNARY) : sample_convolution(SLOT_CONSTANTS, 0);
+        tasks[i].pe.bias = float_bits((float)(i % 2));
+        if (i % 5 < 2)
+            sample_move(&tasks[i], PORT_RESULT, 8, 0);
+    }
+    tasks_complete(m2, tasks, COUNT_OF(tasks));
+    struct task_stream stream = encode(f, m2, tasks, COUNT_OF(tasks));
+    for (size_t i = 0, at = stream_first_offset(m2); i < COUNT_OF(tasks); i++) {
+        struct task_header header = stream_header(m2, &stream, at);
+        assert_in_range((at / 4 + header.words - 1) % 16, 0, 11);
+        at = stream_next_offset(m2, &header, at);
+    }
+    assert_non_null(tasks_decode(f->arena, m2, &stream, &f->diag));
+
+    struct register_map map = *m2->registers;
+    struct chip careless = *m2;
+    map.padding.tail_bytes = 0;
+    careless.registers = &map;
+    stream = encode(f, &careless, tasks, COUNT_OF(tasks));
+    assert_null(tasks_decode(f->arena, m2, &stream, &f->diag));
+    assert_contains(f->messages, "needs padding");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -211,6 +241,7 @@ int main(void)
         TEST(no_bit_of_a_task_is_ignored),
         TEST(damaged_streams_are_refused_or_read_safely),
         TEST(a_wrong_task_count_is_refused),
+        TEST(no_h14_task_ends_in_the_tail_of_a_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

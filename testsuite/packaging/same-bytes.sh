@@ -7,7 +7,7 @@ ours=$1 theirs=$2 runner=("${@:3}")
 
 # compare MODEL [OPTION...]
 compare() {
-    for target in m1 m3; do
+    for target in m1 m2 m3 m4; do
         "$ours/anecc" -q "$@" --target $target -o "$work/ours.hwx"
         "${runner[@]}" "$theirs/anecc" -q "$@" --target $target -o "$work/theirs.hwx" -j 3
         cmp "$work/ours.hwx" "$work/theirs.hwx"

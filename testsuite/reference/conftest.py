@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+CHIPS = ("m1", "m2", "m3", "m4")
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("ANECC_BIN", ROOT / "build" / "bin")).resolve()
 
@@ -85,7 +86,7 @@ def load_package():
     return SimulatedModel
 
 
-@pytest.fixture(params=["m1", "m3", "coreml"])
+@pytest.fixture(params=[*CHIPS, "coreml"])
 def target(request):
     return request.param
 

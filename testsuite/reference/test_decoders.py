@@ -8,7 +8,7 @@ np = pytest.importorskip("numpy")
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
-TARGETS = ["m1", "m3"]
+TARGETS = ["m1", "m2", "m3", "m4"]
 CONTEXT = 40
 SIZES = {
     "vocab_size": 211,
@@ -290,7 +290,7 @@ def smollm2(checkpoint):
         return folder, tokenizer, tokens, model(torch.tensor([tokens])).logits[0].numpy()
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["m1", "m4"])  # the two that differ most; a run is slow
 def test_smollm2(run, tmp_path, smollm2, target):
     folder, tokenizer, tokens, expected = smollm2
     program, logits = tmp_path / "model.hwx", tmp_path / "logits.npy"

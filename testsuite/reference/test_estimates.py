@@ -54,3 +54,23 @@ def test_m1_constants_follow_from_the_fitted_rows_alone(root, tmp_path, monkeypa
     for rate in "weight_gb_per_s", "tile_gb_per_s":
         assert constants[rate] == pytest.approx(1 / slope, abs=0.05)
     assert constants["dispatch_us"] == pytest.approx(times[0] - slope * kilobytes[0], abs=0.05)
+
+
+def test_m2_and_m4_constants_follow_from_the_fitted_rows_alone(root, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(root / "benchmarks")
+    script = importlib.import_module("estimates")
+    compiler = script.Compiler(Path(os.environ.get("ANECC_BIN", root / "build/bin")), tmp_path)
+
+    def line(rows, less=0):
+        kilobytes = [2 * k * n / 1e3 for k, n, _ in rows]
+        times = [us - less for _, _, us in rows]
+        return statistics.linear_regression(kilobytes, times, proportional=less > 0)
+
+    for target, rows in ("m2", script.M2_FITTED), ("m4", script.M4_FITTED_CLEAR):
+        report = compiler.layers([1, 8], [8, 8], 1, f"--target={target}")
+        constants = {name: constant["value"] for name, constant in report["cost_model"].items()}
+        slope, intercept = line(rows)
+        assert constants["weight_gb_per_s"] == pytest.approx(1 / slope, abs=0.05)
+        assert constants["dispatch_us"] == pytest.approx(intercept, abs=0.5)
+    slope, _ = line(script.M4_FITTED_NOTCH, less=constants["dispatch_us"])
+    assert constants["notch_gb_per_s"] == pytest.approx(1 / slope, abs=0.05)

@@ -3,12 +3,14 @@
 Every input but the first becomes a constant. Cases with floats beyond fp16's range are left out.
 """
 
+import itertools
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from conftest import CHIPS
 
 np = pytest.importorskip("numpy")
 onnx = pytest.importorskip("onnx")
@@ -36,7 +38,7 @@ def fits_fp16(array):
     return largest == 0 or 2**-24 <= largest <= 65504
 
 
-def judge(case, folder, run):
+def judge(case, folder, run, chip):
     model = onnx.load(case / "model.onnx")
     stored = {tensor.name for tensor in model.graph.initializer}
     declared = [value for value in model.graph.input if value.name not in stored]
@@ -47,7 +49,7 @@ def judge(case, folder, run):
         model.graph.initializer.append(tensor)
     folder.mkdir()
     onnx.save(model, folder / "m.onnx")
-    done = run("anecc", "m.onnx", "-j1", "-o", "m.hwx", status=None, cwd=folder)
+    done = run("anecc", "m.onnx", "-j1", "--target", chip, "-o", "m.hwx", status=None, cwd=folder)
     if done.returncode == 1 and "error: " in done.stderr and "internal" not in done.stderr:
         return "refused", done.stderr
     if done.returncode:
@@ -83,11 +85,11 @@ def test_right_or_refused(run, tmp_path):
     if not cases:
         pytest.skip(f"libonnx-testdata is not in {DATA}")
 
-    def verdict(case):
-        return judge(case, tmp_path / f"{case.parent.name}-{case.name}", run)
+    def verdict(case, chip):
+        return judge(case, tmp_path / f"{case.parent.name}-{case.name}", run, chip)
 
     with ThreadPoolExecutor(2) as pool:
-        verdicts = dict(zip(cases, pool.map(verdict, cases), strict=True))
+        verdicts = dict(zip(cases, pool.map(verdict, cases, itertools.cycle(CHIPS)), strict=True))
     for case, (kind, detail) in verdicts.items():
         print(f"{kind}: {case.name}: {detail.strip()}")
     counts = Counter(kind for kind, _ in verdicts.values())

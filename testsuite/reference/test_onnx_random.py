@@ -8,6 +8,7 @@ import os
 import random
 
 import pytest
+from conftest import CHIPS
 
 np = pytest.importorskip("numpy")
 onnx = pytest.importorskip("onnx")
@@ -182,7 +183,7 @@ def test_against_onnxruntime(run, tmp_path, make, seed):
     session = ort.InferenceSession(tmp_path / "m.onnx", providers=["CPUExecutionProvider"])
     wanted = np.atleast_1d(session.run(None, {"x0": inputs[0]})[0])
 
-    run("anecc", "m.onnx", "-o", "m.hwx", cwd=tmp_path)
+    run("anecc", "m.onnx", "--target", CHIPS[seed % len(CHIPS)], "-o", "m.hwx", cwd=tmp_path)
     run("anerun", "m.hwx", "--device", "emulator", "-i", "x.npy", "-o", "y.npy", cwd=tmp_path)
     got = np.load(tmp_path / "y.npy")
     case = f"{op} {opset} {inputs[0].shape} {attributes}"
