@@ -104,7 +104,7 @@ static struct node *widen_linear(struct widener *w, const struct node *node)
     struct node *x = w->copies[node->inputs[0]->id] =
         make_reshape(g, w->copies[node->inputs[0]->id], (struct shape){2, {rows, c.in_channels}});
     bool streams = core_stream_bytes(w->r->options->target, &c) > KERNEL_MEMORY_BYTES;
-    int64_t most = streams && !(w->r->options->backend_work & WORK_TILE) ? BATCH_PIXELS : rows;
+    int64_t most = streams && !(w->r->options->backend_work & WORK_TILE) ? BATCH_PIXELS : INT32_MAX;
     size_t count = (size_t)ceil_div(rows, most);
     struct node **parts = NEW_ARRAY(g->arena, struct node *, count);
     struct attrs attrs = node->attrs;
