@@ -404,5 +404,8 @@ void select_reduce(struct selector *s, const struct node *node)
         if (step_dim(&step, axis) > step_dim(&step, AXIS_C))
             step_swap(&step, axis, AXIS_C);
     turn_ports(&step);
+    /* A task takes all its groups at once, so the loop gets the shorter axis. */
+    if (step_dim(&step, AXIS_LOOP) > step_dim(&step, AXIS_N))
+        step_swap(&step, AXIS_LOOP, AXIS_N);
     add_step(s, &step);
 }
