@@ -98,6 +98,9 @@ static void walk_tensor(struct walk *w, struct model_tensor *tensor)
     tensor->surface = word(w, tensor->surface);
     tensor->rank = (int)word(w, (size_t)tensor->rank);
     tensor->is_mask = flag(w, tensor->is_mask);
+    tensor->is_dense = w->version >= 2 && flag(w, tensor->is_dense);
+    for (int axis = 0; tensor->is_dense && axis < 4; axis++)
+        number(w, &tensor->dense_shape[axis]);
 }
 
 static void walk_program(struct walk *w, struct program *program)

@@ -24,6 +24,9 @@ struct model_tensor {
     size_t surface;
     int rank;
     bool is_mask; /* an additive attention mask, for which booleans mean "keep" */
+    /* The surface has a shape of its own, in whose rows these elements lie with no gaps. */
+    bool is_dense;
+    int64_t dense_shape[4];
 };
 
 /* Where a look-up gets its indices. */
@@ -125,6 +128,13 @@ struct entry *model_add_entry(struct arena *arena, struct model *model, const ch
 static inline struct entry *model_main(const struct model *model)
 {
     return &model->entries[0];
+}
+
+/* N, C, H and W, as the user knows them. */
+static inline const int64_t *model_tensor_shape(const struct model *model,
+                                                const struct model_tensor *tensor)
+{
+    return tensor->is_dense ? tensor->dense_shape : model->surfaces[tensor->surface].shape;
 }
 
 /* NULL if the model has none. */

@@ -140,9 +140,12 @@ static bool tensor_is_sound(const struct model *model, const struct model_tensor
     if (tensor->surface >= model->surface_count || tensor->rank < 1 || tensor->rank > 4)
         return false;
     for (int axis = 0; axis < 4 - tensor->rank; axis++)
-        if (model->surfaces[tensor->surface].shape[axis] != 1)
+        if (model_tensor_shape(model, tensor)[axis] != 1)
             return false;
-    return true;
+    int64_t room = model->surfaces[tensor->surface].bytes / 2;
+    for (int axis = 0; tensor->is_dense && axis < 4 && room > 0; axis++)
+        room = tensor->dense_shape[axis] > 0 ? room / tensor->dense_shape[axis] : 0;
+    return !tensor->is_dense || room > 0;
 }
 
 static bool check_model(const struct input_file *file, const struct model *model)

@@ -2,6 +2,7 @@
  * outputs. A linear wants its rows contiguous and its features as channels, and can leave
  * its result either way, so a chain of them needs no staging copy between them. Code generation
  * grants a wish where the producer can, and copies where it cannot. */
+#include "ir/dense.h"
 #include "passes/apple.h"
 #include "passes/weighted.h"
 
@@ -114,8 +115,10 @@ bool lay_out(struct rewriter *r)
     struct wishes w = {NEW_ARRAY(g->arena, bool, g->node_count)};
     for (size_t i = 0; i < g->node_count; i++)
         w.firm[i] = g->nodes[i]->attrs.layout.chosen;
-    for (size_t i = 0; i < g->output_count; i++)
-        wish(&w, g->outputs[i].node, last_axis(g->outputs[i].node), false);
+    for (size_t i = 0; i < g->output_count; i++) {
+        struct node *node = g->outputs[i].node;
+        wish(&w, node, last_axis(node) - (is_stored_dense(g, node) ? 2 : 0), false);
+    }
     for (size_t i = g->node_count; i-- > 0;)
         if (g->nodes[i]->input_count && !g->nodes[i]->constant)
             wish_for_inputs(&w, g->nodes[i]);

@@ -14,6 +14,7 @@ void tensors_describe(ane_model *model)
     for (size_t i = 0; i < file->tensor_count; i++) {
         const struct model_tensor *stored = &file->tensors[i];
         const struct surface *surface = &file->surfaces[stored->surface];
+        const int64_t *shape = model_tensor_shape(file, stored);
         int64_t strides[4];
         surface_strides(surface, strides);
         ane_tensor *tensor = &model->tensors[i];
@@ -23,10 +24,10 @@ void tensors_describe(ane_model *model)
             .is_mask = stored->is_mask,
             .rank = stored->rank,
             .count = 1,
-            .row_stride = (size_t)(strides[2] / strides[3]),
+            .row_stride = (size_t)(stored->is_dense ? shape[3] : strides[2] / strides[3]),
         };
         for (int axis = 0; axis < stored->rank; axis++) {
-            tensor->shape[axis] = surface->shape[4 - stored->rank + axis];
+            tensor->shape[axis] = shape[4 - stored->rank + axis];
             tensor->count *= (size_t)tensor->shape[axis];
         }
     }

@@ -2,26 +2,37 @@
 #include "codegen/select/select.h"
 
 #include "codegen/select/activation.h"
+#include "codegen/select/dense.h"
 #include "codegen/select/host.h"
 #include "codegen/select/placement.h"
 #include "codegen/select/planar.h"
 #include "codegen/select/pool.h"
 #include "codegen/select/product.h"
 #include "codegen/select/rearrange.h"
+#include "ir/dense.h"
 
 static struct operand add_tensor(struct selector *s, const char *name, enum role role)
 {
     const struct node *node = s->node;
-    struct operand whole = new_surface(s, name, role, node->shape);
-    PUSH(s->arena, s->model->tensors, s->model->tensor_count,
-         (struct model_tensor){name, whole.buffer->surface.index, node->shape.rank,
-                               role == ROLE_INPUT && node->attrs.is_mask});
+    bool dense = is_stored_dense(s->graph, node);
+    struct operand whole =
+        new_surface(s, name, role, dense ? dense_surface_shape(node->shape) : node->shape);
+    struct model_tensor tensor = {name, whole.buffer->surface.index, node->shape.rank,
+                                  .is_mask = role == ROLE_INPUT && node->attrs.is_mask,
+                                  .is_dense = dense};
+    for (int axis = 0; dense && axis < DEVICE_RANK; axis++)
+        tensor.dense_shape[axis] = shape_with_rank(node->shape, DEVICE_RANK).dim[axis];
+    PUSH(s->arena, s->model->tensors, s->model->tensor_count, tensor);
     return whole;
 }
 
 static void select_input(struct selector *s, const struct node *node)
 {
-    value_add(s, node, add_tensor(s, node->layer->name, ROLE_INPUT));
+    struct operand surface = add_tensor(s, node->layer->name, ROLE_INPUT);
+    if (is_stored_dense(s->graph, node))
+        read_dense(s, surface);
+    else
+        value_add(s, node, surface);
 }
 
 static void select_lookup(struct selector *s, const struct node *node)
@@ -139,13 +150,17 @@ struct selection *select_steps(const struct graph *graph, struct model *model,
     for (size_t i = 0; i < graph->output_count; i++) {
         begin_node(&s, graph->outputs[i].node);
         outputs[i] = add_tensor(&s, graph->outputs[i].name, ROLE_OUTPUT);
-        value_set_home(&s, s.node, outputs[i]);
+        if (!is_stored_dense(graph, s.node))
+            value_set_home(&s, s.node, outputs[i]);
     }
     for (size_t i = 0; i < graph->node_count && !s.failed; i++)
         select_node(&s, graph->nodes[i]);
     for (size_t i = 0; i < graph->output_count && !s.failed; i++) {
         begin_node(&s, graph->outputs[i].node);
-        value_deliver(&s, s.node, outputs[i]);
+        if (is_stored_dense(graph, s.node))
+            write_dense(&s, outputs[i]);
+        else
+            value_deliver(&s, s.node, outputs[i]);
     }
     return s.failed ? NULL : s.result;
 }

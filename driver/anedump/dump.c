@@ -49,11 +49,11 @@ static const char *role_name(const struct surface *surface)
 }
 
 /* The last `rank` of the surface's four sizes. */
-static const char *shape_text(struct arena *arena, const struct surface *surface, int rank)
+static const char *shape_text(struct arena *arena, const int64_t *dims, int rank)
 {
     struct text text = {.arena = arena};
     for (int axis = 4 - rank; axis < 4; axis++)
-        text_printf(&text, "%s%" PRId64, text.length ? ", " : "", surface->shape[axis]);
+        text_printf(&text, "%s%" PRId64, text.length ? ", " : "", dims[axis]);
     return arena_printf(arena, "[%s]", text.length ? text.data : "");
 }
 
@@ -144,7 +144,8 @@ static void print_program(const struct dump *dump, size_t index)
             continue;
         const struct surface *surface = &dump->model->surfaces[program->slots[slot]];
         fprintf(dump->out, "  slot %d: %s '%s' %s, %" PRId64 " bytes\n", slot, role_name(surface),
-                quote_plain(arena, surface->name), shape_text(arena, surface, 4), surface->bytes);
+                quote_plain(arena, surface->name), shape_text(arena, surface->shape, 4),
+                surface->bytes);
     }
     for_each_task(dump, index, print_task);
 }
@@ -160,7 +161,7 @@ void dump_text(const struct dump *dump)
         const struct model_tensor *tensor = &model->tensors[i];
         const struct surface *surface = &model->surfaces[tensor->surface];
         fprintf(dump->out, "%s '%s' %s\n", role_name(surface), quote_plain(arena, tensor->name),
-                shape_text(arena, surface, tensor->rank));
+                shape_text(arena, model_tensor_shape(model, tensor), tensor->rank));
     }
     if (model->context > 0)
         fprintf(dump->out, "decoder: context %" PRId64 ", vocabulary %" PRId64 "\n", model->context,
@@ -196,11 +197,11 @@ static void put_item(const struct dump *dump, size_t index, int indent, const ch
     fprintf(dump->out, "%s\n%*s%s", index > 0 ? "," : "", indent, "", text);
 }
 
-static json_t *shape_json(const struct surface *surface, int rank)
+static json_t *shape_json(const int64_t *dims, int rank)
 {
     json_t *shape = json_array();
     for (int axis = 4 - rank; axis < 4; axis++) {
-        if (json_array_append_new(shape, json_integer(surface->shape[axis])) != 0) {
+        if (json_array_append_new(shape, json_integer(dims[axis])) != 0) {
             json_decref(shape);
             return NULL;
         }
@@ -278,7 +279,7 @@ static void put_program(const struct dump *dump, size_t index)
         json_t *item =
             json_pack("{s: i, s: o, s: s, s: o, s: I}", "slot", slot, "name",
                       json_name(arena, surface->name), "role", role_name(surface), "shape",
-                      shape_json(surface, 4), "bytes", (json_int_t)surface->bytes);
+                      shape_json(surface->shape, 4), "bytes", (json_int_t)surface->bytes);
         put_item(dump, bound++, 6, json_text(arena, item));
     }
     fputs("], \"tasks\": [", dump->out);
@@ -321,9 +322,9 @@ void dump_json(const struct dump *dump)
     for (size_t i = 0; i < model->tensor_count; i++) {
         const struct model_tensor *tensor = &model->tensors[i];
         const struct surface *surface = &model->surfaces[tensor->surface];
-        json_t *item =
-            json_pack("{s: o, s: s, s: o}", "name", json_name(arena, tensor->name), "role",
-                      role_name(surface), "shape", shape_json(surface, tensor->rank));
+        json_t *item = json_pack("{s: o, s: s, s: o}", "name", json_name(arena, tensor->name),
+                                 "role", role_name(surface), "shape",
+                                 shape_json(model_tensor_shape(model, tensor), tensor->rank));
         put_item(dump, i, 4, json_text(arena, item));
     }
     fputs("],\n  \"programs\": [", dump->out);

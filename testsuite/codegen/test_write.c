@@ -59,7 +59,7 @@ static struct plan *plain_plan(struct fixture *f, const struct chip *chip, int64
              (struct surface){
                  names[i], i % 2 ? ROLE_OUTPUT : ROLE_INPUT, false, {1, 2, 3, WIDTH}, 768});
         PUSH(f->arena, model->tensors, model->tensor_count,
-             (struct model_tensor){names[i], i, 3, i == 2});
+             (struct model_tensor){names[i], i, 3, .is_mask = i == 2});
     }
     add_program(f, plan, inputs);
     return plan;

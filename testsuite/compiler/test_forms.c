@@ -140,6 +140,32 @@ static void reshapes_move_a_few_times_their_size(void **state)
     expect_at_most(upsampling(*state, 64, 256, 256, 2), 200, 5 * 32);
 }
 
+static struct trial *permuting(struct fixture *f, struct shape shape, bool to_planes, bool inside)
+{
+    struct trial *t = trial_begin(f, 1);
+    if (!to_planes)
+        shape = SHAPE(shape.dim[0], shape.dim[3], shape.dim[1], shape.dim[2]);
+    struct node *x = trial_input(t, shape, -1, 1);
+    graph_begin_layer(t->graph, "permute", NULL);
+    x = inside ? make_unary(t->graph, OP_ABS, x) : x;
+    x = make_permute(t->graph, x, to_planes ? LIST(0, 3, 1, 2) : LIST(0, 2, 3, 1));
+    trial_output(t, inside ? make_with(t->graph, OP_MUL, x, 2) : x);
+    return t;
+}
+
+static void channel_last_images_lie_without_padding(void **state)
+{
+    const struct shape images[] = {SHAPE(1, 128, 160, 3), SHAPE(2, 97, 101, 3),
+                                   SHAPE(1, 130, 128, 1), SHAPE(1, 135, 131, 1),
+                                   SHAPE(3, 70, 88, 4)};
+    for (size_t i = 0; i < 2 * COUNT_OF(images); i++)
+        check(permuting(*state, images[i / 2], i % 2, i % 3 == 0), 0);
+    for (int to_planes = 0; to_planes < 2; to_planes++) {
+        expect_at_most(permuting(*state, SHAPE(1, 1080, 1920, 3), to_planes, false), 60, 50);
+        expect_at_most(permuting(*state, SHAPE(1, 300, 300, 3), to_planes, false), 12, 3);
+    }
+}
+
 static void fast_norms_are_never_slower(void **state)
 {
     struct trial *dice = trial_begin(*state, 9);
@@ -155,7 +181,10 @@ static void fast_norms_are_never_slower(void **state)
         for (size_t c = 0; c < chip_count(); c++) {
             fast.target = chip_at(c);
             double safe_us = cost_of(t, (struct pass_options){.target = fast.target}).total_us;
-            assert_true(cost_of(t, fast).total_us <= safe_us);
+            double fast_us = cost_of(t, fast).total_us;
+            if (fast_us > safe_us)
+                fail_msg("%s on %s: %g us, against %g", shape_text(t->arena, shape),
+                         fast.target->name, fast_us, safe_us);
         }
         if (shape_elements(shape) < 50000) {
             trial_run(t, &fast);
@@ -168,8 +197,11 @@ static void fast_norms_are_never_slower(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(any_window_is_right),          TEST(any_reshape_is_exact),
-        TEST(well_known_windows_are_cheap), TEST(reshapes_move_a_few_times_their_size),
+        TEST(any_window_is_right),
+        TEST(any_reshape_is_exact),
+        TEST(well_known_windows_are_cheap),
+        TEST(reshapes_move_a_few_times_their_size),
+        TEST(channel_last_images_lie_without_padding),
         TEST(fast_norms_are_never_slower),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
