@@ -28,6 +28,7 @@ struct compile {
     struct paths inputs;
     struct frontend_options reading;
     const struct graph *source;
+    const char *source_name; /* for the page alone: a path must not change a program */
     struct pass_options passes;
     struct pass_log *log; /* of the passes behind the artifact */
     struct report *report;
@@ -108,6 +109,21 @@ static const struct chip *choose_target(const struct compile *c,
     return NULL;
 }
 
+/* Its folder's name. Hugging Face's cache keeps owner/name in models--owner--name/snapshots/HASH.
+ */
+static const char *checkpoint_name(struct arena *arena, const char *folder)
+{
+    const char *path = path_identify(arena, folder).resolved;
+    const char *cached = strstr(path, "/models--");
+    const char *end = cached ? strstr(cached, "/snapshots/") : NULL;
+    if (!end)
+        return path_base(path);
+    cached += strlen("/models--");
+    char *name = arena_printf(arena, "%.*s", (int)(end - cached), cached);
+    const char *dashes = strstr(name, "--");
+    return dashes ? arena_printf(arena, "%.*s/%s", (int)(dashes - name), name, dashes + 2) : name;
+}
+
 static bool read_model(struct compile *c)
 {
     const struct options *o = c->options;
@@ -132,6 +148,8 @@ static bool read_model(struct compile *c)
     c->job->write.sources = model.stamps;
     c->job->write.source_count = model.stamp_count;
     c->source = model.graph;
+    c->source_name =
+        model.checkpoint ? checkpoint_name(c->arena, model.checkpoint) : path_base(c->job->input);
     c->passes = backend_pass_options(c->backend, o, choose_target(c, &model));
     return c->passes.target != NULL;
 }
@@ -195,8 +213,9 @@ static void print_report(struct compile *c)
     c->job->summary = report_summary(c->report, o->verbose);
     c->job->report_json = report_json(c->report);
     if (o->report)
-        c->report_text =
-            path_has_suffix(o->report, ".html") ? report_html(c->report) : c->job->report_json;
+        c->report_text = path_has_suffix(o->report, ".html")
+                             ? report_html(c->report, c->source_name)
+                             : c->job->report_json;
 }
 
 /* `log` is from the passes behind the artifact. */

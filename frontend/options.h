@@ -22,7 +22,8 @@ struct frontend_result {
     struct graph *graph;
     const char *target; /* as the model spells it, or NULL */
     const struct loc *target_loc;
-    const char **files; /* every file that was read, or will be for its weights */
+    const char *checkpoint; /* the folder of one that was read, or NULL */
+    const char **files;     /* every file that was read, or will be for its weights */
     size_t file_count;
     struct file_stamp *stamps; /* of those with weights, from when they were first read */
     size_t stamp_count;

@@ -24,6 +24,7 @@ static const char style[] =
     "body{font:15px/1.5 system-ui,sans-serif;color:var(--text);background:var(--page);"
     "max-width:900px;margin:2em auto;padding:0 1em;overflow-wrap:anywhere}"
     "h1{margin-bottom:0}h2{margin:1.8em 0 .3em}p{margin:.5em 0}"
+    ".lead{font-size:1.25em;margin:1em 0 .4em}"
     ".figures{display:flex;flex-wrap:wrap;gap:.8em;margin:1em 0}"
     ".figures div{flex:1 1 9em;border:1px solid var(--rule);border-radius:6px;padding:.6em .8em}"
     ".figures b{display:block;font-size:1.5em}"
@@ -40,9 +41,37 @@ static const char style[] =
     "line{stroke:var(--rule)}polyline{fill:none;stroke:var(--text);stroke-width:1.5}"
     "circle{stroke:currentColor;stroke-width:2;fill:currentColor}circle.before{fill:transparent}";
 
-static const char legend[] =
-    "<p><span class=\"before\">&#9675; without the pass</span> &nbsp; "
-    "<span class=\"after\">&#9679; as compiled</span> &nbsp; Point at a mark for its layer.</p>\n";
+/* If not, the page has no figures from without it. */
+static bool pass_matters(const struct report *report)
+{
+    return report->cost.total_us != report->unfixed.total_us;
+}
+
+static const char *legend(const struct report *report)
+{
+    return pass_matters(report)
+               ? "<p><span class=\"before\">&#9675; without the pass</span> &nbsp; <span "
+                 "class=\"after\">&#9679; as compiled</span> &nbsp; Point at a mark for its "
+                 "layer.</p>\n"
+               : "<p>Point at a mark for its layer.</p>\n";
+}
+
+/* A cell for the time without the pass: empty if it reads the same, and absent if all would. */
+static void put_time_before(struct text *out, const struct report *report, double before_us,
+                            double after_us)
+{
+    const char *before = format_time(out->arena, before_us);
+    if (pass_matters(report))
+        text_printf(out, "<td class=\"n\">%s",
+                    strcmp(before, format_time(out->arena, after_us)) != 0 ? before : "");
+}
+
+static const char *time_headings(const struct report *report)
+{
+    return pass_matters(report)
+               ? "<th class=\"n before\">Without the pass<th class=\"n after\">As compiled"
+               : "<th class=\"n\">Time";
+}
 
 static void put_figure(struct text *out, const char *value, const char *label)
 {
@@ -57,36 +86,137 @@ static void put_time_figure(struct text *out, const struct report *report, doubl
     put_figure(out, format_time(out->arena, microseconds), label);
 }
 
-static void put_heading(struct text *out, const struct report *report)
+static void put_heading(struct text *out, const struct report *report, const char *source)
 {
     struct arena *arena = out->arena;
     const struct model *model = report->model;
-    const char *name = quote_html(arena, report->name);
+    bool is_named = strcmp(report->name, "model") != 0;
+    const char *name = quote_html(arena, is_named ? report->name : source);
     text_printf(out,
                 "<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                 "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
                 "<meta http-equiv=\"Content-Security-Policy\" "
                 "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
                 "<title>%s: anecc report</title>\n<style>%s</style>\n</head>\n<body>\n"
-                "<h1><bdi>%s</bdi></h1>\n<p>Compiled for %s with <code>--alias %s</code>: %s, %s. "
-                "Every time here is an estimate from a cost model; none was measured on a chip."
-                "</p>\n<div class=\"figures\">\n",
-                name, style, name, model->target->name, alias_fix_name(report->alias),
+                "<h1><bdi>%s</bdi></h1>\n<p>Compiled ",
+                name, style, name);
+    if (is_named)
+        text_printf(out, "from <bdi>%s</bdi> ", quote_html(arena, source));
+    text_printf(out,
+                "for %s: %s, %s. Every time here is an estimate from a cost model; none was "
+                "measured on a chip.</p>\n",
+                model->target->name,
                 format_count(arena, (int64_t)model_main(model)->program_count, "program"),
                 format_count(arena, report->cost.tasks, "task"));
-    size_t affected = 0;
-    for (size_t i = 0; i < report->layer_count; i++)
-        affected += report->layers[i].unfixed.tasks_in_notch > 0;
-    put_time_figure(out, report, report->cost.total_us, "estimated, as compiled");
-    put_time_figure(out, report, report->unfixed.total_us, "estimated, without the pass");
-    if (model->context > 0)
+}
+
+/* A part of the whole time. The parts add up to it. */
+struct cause {
+    const char *name, *amount;
+    double us;
+};
+enum { CAUSE_WEIGHTS, CAUSE_TRAFFIC, CAUSE_ARITHMETIC, CAUSE_TASKS, CAUSE_DISPATCH, CAUSE_COUNT };
+
+/* Beyond its fixed time, a task waits for its transfers or for its arithmetic. */
+static void list_causes(const struct report *report, struct cause causes[CAUSE_COUNT])
+{
+    struct arena *arena = report->arena;
+    const struct chip *target = report->model->target;
+    const struct entry *entry = model_main(report->model);
+    const struct cost *all = &report->cost;
+    causes[CAUSE_WEIGHTS] =
+        (struct cause){"Streaming weights", format_bytes(arena, all->weight_bytes), 0};
+    causes[CAUSE_TRAFFIC] = (struct cause){"Moving activations to and from memory",
+                                           format_bytes(arena, all->activation_bytes), 0};
+    causes[CAUSE_ARITHMETIC] =
+        (struct cause){"Arithmetic", arena_printf(arena, "%.3f GOP", all->operations / 1e9), 0};
+    causes[CAUSE_TASKS] =
+        (struct cause){"Starting tasks", format_count(arena, all->tasks, "task"),
+                       (double)all->tasks * cost_constant(target, COST_TASK_US)->value};
+    causes[CAUSE_DISPATCH] = (struct cause){
+        "Dispatch", format_count(arena, (int64_t)entry->program_count, "program"),
+        (double)entry->program_count * cost_constant(target, COST_DISPATCH_US)->value};
+    for (size_t p = 0; p < entry->program_count; p++) {
+        for (size_t t = 0; t < entry->programs[p].stream.task_count; t++) {
+            struct cost cost = task_cost(target, &report->plan->programs[p].tasks[t]);
+            double transfers_us = cost.kernel_us + cost.tile_us;
+            double bytes = cost.weight_bytes + cost.activation_bytes;
+            if (cost.arithmetic_us > transfers_us) {
+                causes[CAUSE_ARITHMETIC].us += cost.arithmetic_us;
+            } else if (bytes > 0) {
+                /* Either kind of DMA can move either kind of value. */
+                double tile_rate = cost_constant(target, COST_TILE_GBPS)->value * 1e3;
+                double traffic_us = cost.weight_bytes > 0
+                                        ? fmin(cost.activation_bytes / tile_rate, transfers_us)
+                                        : transfers_us;
+                causes[CAUSE_TRAFFIC].us += traffic_us;
+                causes[CAUSE_WEIGHTS].us += transfers_us - traffic_us;
+            }
+        }
+    }
+}
+
+static int by_falling_share(const void *left, const void *right)
+{
+    const struct cause *a = left, *b = right;
+    return a->us != b->us ? (a->us < b->us) - (a->us > b->us) : strcmp(a->name, b->name);
+}
+
+static void put_causes(struct text *out, const struct report *report)
+{
+    struct arena *arena = out->arena;
+    struct cause causes[CAUSE_COUNT];
+    list_causes(report, causes);
+    qsort(causes, CAUSE_COUNT, sizeof *causes, by_falling_share);
+    double percent = 100 / report->cost.total_us;
+    bool decodes = report->model->context > 0;
+    text_printf(out,
+                "<p class=\"lead\"><b>%s</b> sets this model's time: %.0f%% of an estimated %s %s."
+                "</p>\n<div class=\"scroll\"><table>\n<tr><th>Spent on<th class=\"bars\">"
+                "<th class=\"n\">Time<th class=\"n\">Share<th class=\"n\">In all\n",
+                causes->name, causes->us * percent, format_time(arena, report->cost.total_us),
+                decodes ? "a token" : "a run");
+    for (const struct cause *cause = causes; cause < causes + CAUSE_COUNT; cause++)
+        text_printf(out,
+                    "<tr><td>%s<td class=\"bars\"><div class=\"after\" style=\"width:%.1f%%\">"
+                    "</div><td class=\"n\">%s<td class=\"n\">%.0f%%<td class=\"n\">%s\n",
+                    cause->name, 100 * cause->us / causes->us, format_time(arena, cause->us),
+                    cause->us * percent, cause->amount);
+    text_printf(out, "</table></div>\n<p><small>A task's arithmetic overlaps its transfers, and "
+                     "only the longer counts.</small></p>\n");
+}
+
+static void put_figures(struct text *out, const struct report *report)
+{
+    struct arena *arena = out->arena;
+    text_printf(out, "<div class=\"figures\">\n");
+    put_time_figure(out, report, report->cost.total_us, "estimated");
+    if (pass_matters(report))
+        put_time_figure(out, report, report->unfixed.total_us, "estimated, without the pass");
+    if (report->model->context > 0)
         put_figure(out, format_time(arena, report->first_token_us),
                    "estimated, to the first token after a prompt that fills the context");
-    put_figure(out, format_bytes(arena, report->cost.weight_bytes),
-               model->context > 0 ? "of weights streamed a token" : "of weights streamed a run");
-    put_figure(out, arena_printf(arena, "%zu of %zu", affected, report->layer_count),
-               "layers in the notch without the pass");
+    put_figure(out, format_bytes(arena, (double)report->device_bytes), "of device memory");
     text_printf(out, "</div>\n");
+
+    int64_t affected = 0, left = 0;
+    for (size_t i = 0; i < report->layer_count; i++) {
+        affected += report->layers[i].unfixed.tasks_in_notch > 0;
+        left += report->layers[i].cost.tasks_in_notch > 0;
+    }
+    text_printf(out,
+                "<p>On %s, weights stream several times more slowly when a core reads nearly a "
+                "whole number of MiB (the <i>notch</i>), so the <i>alias pass</i> splits or pads "
+                "such layers to other sizes. ",
+                chip_with_notch()->title);
+    if (affected == 0 && left == 0)
+        text_printf(out, "No layer of this model is in the notch.</p>\n");
+    else
+        text_printf(out,
+                    "Of %s, it finds %" PRId64 " there, and <code>--alias %s</code> leaves %" PRId64
+                    ".</p>\n",
+                    format_count(arena, (int64_t)report->layer_count, "layer"), affected,
+                    alias_fix_name(report->alias), left);
     for (size_t i = 0; i < report->caveat_count; i++)
         text_printf(out, "<p class=\"note\">%s.</p>\n", report->caveats[i]);
 }
@@ -158,10 +288,11 @@ static void put_times(struct text *out, const struct report *report)
     text_printf(out,
                 "<h2>Time by layer</h2>\n<p>Slowest first%s%s. Dispatch adds %s for each program."
                 "</p>\n<div class=\"scroll\"><table>\n<tr><th>Layer<th class=\"bars\">"
-                "<th class=\"n before\">Without the pass<th class=\"n after\">As compiled\n",
+                "%s\n",
                 count < report->layer_count ? ", with repeated layers added up" : "",
                 report->layer_count > SLOWEST_LAYERS ? "; the last table has every layer" : "",
-                format_time(arena, cost_constant(report->model->target, COST_DISPATCH_US)->value));
+                format_time(arena, cost_constant(report->model->target, COST_DISPATCH_US)->value),
+                time_headings(report));
     for (size_t i = 0; i < count && i < SLOWEST_LAYERS; i++) {
         const struct family *family = &families[i];
         double percent = 100 / longer_us(families);
@@ -170,12 +301,14 @@ static void put_times(struct text *out, const struct report *report)
                         quote_html(arena, family->pattern), family->count);
         else
             text_printf(out, "<tr><td>%s", quote_html(arena, family->first_name));
-        text_printf(out,
-                    "<td class=\"bars\"><div class=\"before\" style=\"width:%.1f%%\"></div>"
-                    "<div class=\"after\" style=\"width:%.1f%%\"></div>"
-                    "<td class=\"n\">%s<td class=\"n\">%s\n",
-                    family->before_us * percent, family->after_us * percent,
-                    format_time(arena, family->before_us), format_time(arena, family->after_us));
+        text_printf(out, "<td class=\"bars\">");
+        if (family->before_us != family->after_us)
+            text_printf(out, "<div class=\"before\" style=\"width:%.1f%%\"></div>",
+                        family->before_us * percent);
+        text_printf(out, "<div class=\"after\" style=\"width:%.1f%%\"></div>",
+                    family->after_us * percent);
+        put_time_before(out, report, family->before_us, family->after_us);
+        text_printf(out, "<td class=\"n\">%s\n", format_time(arena, family->after_us));
     }
     text_printf(out, "</table></div>\n");
 }
@@ -266,7 +399,8 @@ static void put_marks(const struct chart *chart, const struct report *report, lo
     for (size_t i = 0; i < report->layer_count; i++) {
         const struct report_layer *layer = &report->layers[i];
         double x, y;
-        if (!locate(report->model->target, before ? &layer->unfixed : &layer->cost, &x, &y))
+        if ((before && layer->unfixed.total_us == layer->cost.total_us) ||
+            !locate(report->model->target, before ? &layer->unfixed : &layer->cost, &x, &y))
             continue;
         const char *spot =
             arena_printf(arena, "cx=\"%s\" cy=\"%s\"", x_of(chart, x), y_of(chart, y));
@@ -280,7 +414,7 @@ static void put_marks(const struct chart *chart, const struct report *report, lo
     }
     for (const struct mark *mark = marks; mark < marks + count; mark++)
         text_printf(chart->out, "<circle class=\"%s\" %s r=\"%d\"><title>%s%s</title></circle>\n",
-                    before ? "before" : "after", mark->place, before ? 7 : 3,
+                    before ? "before" : "after", mark->place, before ? 7 : 4,
                     quote_html(arena, mark->first_name),
                     mark->count > 1 ? arena_printf(arena, " and %zu more", mark->count - 1) : "");
 }
@@ -328,7 +462,7 @@ static void put_bandwidth(struct text *out, const struct report *report)
                                          "On %s this curve has a notch at every whole number of "
                                          "MiB. This chip is not known to have them.",
                                          chip_with_notch()->title),
-        legend);
+        legend(report));
     begin_chart(&chart);
     for (int64_t bytes = 0; bytes < MIB / 2; bytes += 4 * KIB)
         line_to(&chart, (double)bytes / MIB, task_gb_per_s(target, bytes));
@@ -368,7 +502,7 @@ static void put_roofline(struct text *out, const struct report *report)
         "<h2>Roofline</h2>\n<p>Below %.0f operations a byte (%.1f TOP/s over %.1f GB/s) a layer "
         "waits for memory; above, for arithmetic. A layer off the scale is drawn at its "
         "edge.</p>\n%s",
-        ridge, peak, slope, legend);
+        ridge, peak, slope, legend(report));
     begin_chart(&chart);
     line_to(&chart, pow(10, chart.x.low), pow(10, chart.x.low) * slope);
     line_to(&chart, ridge, ridge * slope);
@@ -403,15 +537,16 @@ static void put_constants(struct text *out, const struct chip *target)
 static void put_layers(struct text *out, const struct report *report)
 {
     struct arena *arena = out->arena;
+    bool has_notch = report->cost.tasks_in_notch + report->unfixed.tasks_in_notch > 0;
     text_printf(out,
                 "<h2>Layers and their evidence</h2>\n<p>%" PRId64
                 " of the tasks are <i>recorded</i>: "
                 "Apple's compiler was seen to emit their form for this chip. %" PRId64
                 " are <i>inferred</i> from other chips or other forms.</p>\n"
                 "<div class=\"scroll\"><table>\n<tr><th>Layer<th class=\"n\">Tasks"
-                "<th class=\"n\">Weights<th class=\"n\">Without the pass<th class=\"n\">As compiled"
-                "<th class=\"n\">Notch<th class=\"n\">Evidence\n",
-                report->cost.tasks - report->inferred_tasks, report->inferred_tasks);
+                "<th class=\"n\">Weights<th class=\"n\">Traffic%s%s<th class=\"n\">Evidence\n",
+                report->cost.tasks - report->inferred_tasks, report->inferred_tasks,
+                time_headings(report), has_notch ? "<th class=\"n\">Notch" : "");
     for (size_t i = 0; i < report->layer_count; i++) {
         const struct report_layer *layer = &report->layers[i];
         text_printf(out, "<tr><td>%s", quote_html(arena, layer->name));
@@ -423,27 +558,30 @@ static void put_layers(struct text *out, const struct report *report)
                 text_printf(out, ", rounding error %.2f%%", 100 * layer_rounding_error(layer));
             text_printf(out, "</small>");
         }
-        const char *cells[] = {
-            arena_printf(arena, "%lld", (long long)layer->cost.tasks),
-            layer->cost.weight_bytes > 0 ? format_bytes(arena, layer->cost.weight_bytes) : "",
-            format_time(arena, layer->unfixed.total_us),
-            format_time(arena, layer->cost.total_us),
-            layer->cost.tasks_in_notch > 0      ? "<b class=\"before\">in it</b>"
-            : layer->unfixed.tasks_in_notch > 0 ? "<b class=\"after\">cleared</b>"
-                                                : "",
-            layer->inferred_tasks > 0 ? "inferred" : "recorded",
-        };
-        for (size_t j = 0; j < COUNT_OF(cells); j++)
-            text_printf(out, "<td class=\"n\">%s", cells[j]);
-        text_printf(out, "\n");
+        const struct cost *cost = &layer->cost;
+        text_printf(out, "<td class=\"n\">%" PRId64 "<td class=\"n\">%s<td class=\"n\">%s",
+                    cost->tasks,
+                    cost->weight_bytes > 0 ? format_bytes(arena, cost->weight_bytes) : "",
+                    cost->activation_bytes > 0 ? format_bytes(arena, cost->activation_bytes) : "");
+        put_time_before(out, report, layer->unfixed.total_us, cost->total_us);
+        text_printf(out, "<td class=\"n\">%s", format_time(arena, cost->total_us));
+        if (has_notch)
+            text_printf(out, "<td class=\"n\">%s",
+                        cost->tasks_in_notch > 0            ? "<b class=\"before\">in it</b>"
+                        : layer->unfixed.tasks_in_notch > 0 ? "<b class=\"after\">cleared</b>"
+                                                            : "");
+        text_printf(out, "<td class=\"n\">%s\n",
+                    layer->inferred_tasks > 0 ? "inferred" : "recorded");
     }
     text_printf(out, "</table></div>\n");
 }
 
-char *report_html(const struct report *report)
+char *report_html(const struct report *report, const char *source)
 {
     struct text out = {.arena = report->arena};
-    put_heading(&out, report);
+    put_heading(&out, report, source);
+    put_causes(&out, report);
+    put_figures(&out, report);
     put_times(&out, report);
     put_bandwidth(&out, report);
     put_roofline(&out, report);

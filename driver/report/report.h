@@ -22,7 +22,8 @@ bool report_add_rounding(struct report *report, const struct rounded_layer *othe
  * rewritten layer, where the short form stops after a few. */
 char *report_summary(const struct report *report, bool verbose);
 char *report_json(const struct report *report);
-char *report_html(const struct report *report);
+/* `source` names what the model was read from. */
+char *report_html(const struct report *report, const char *source);
 
 /* Reads the JSON report at `path`. If our estimate is worse than that one's by more than
  * `tolerance` (0.05 for 5%), reports an error that names the layers and returns false. */

@@ -162,6 +162,7 @@ bool read_checkpoint(struct graph_reader *r, const char *path, const struct loc 
     const char *family = choose_family(r, config);
     if (!family || !open_weights(r, config, folder, loc))
         return false;
+    r->result->checkpoint = folder;
     r->graph->context = r->context;
     return read_ang_program(r, family, config);
 }

@@ -103,6 +103,53 @@ static void the_page_stands_alone_and_names_stay_text(void **state)
         assert_null(strstr(f->messages, absent[i]));
 }
 
+static void the_page_leads_with_what_sets_the_time(void **state)
+{
+    struct fixture *f = *state;
+    const struct {
+        const char *input, *output, *cause;
+        bool has_pairs;
+    } cases[] = {
+        {"[1, 2048]", "linear(x, random([8192, 2048], 1))", "Streaming weights", true},
+        {"[64, 512, 512]", "relu(x)", "Moving activations to and from memory", false},
+        {"[1, 64, 64, 64]", "conv2d(x, random([256, 64, 7, 7], 1))", "Arithmetic", false},
+        {"[1, 8]", "relu(x)", "Dispatch", false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(
+            fixture_run(f,
+                        "printf 'input x: %s\\noutput y = %s\\n' >m.ang && anecc m.ang "
+                        "--target m3 -q --dry-run --report r.html && cat r.html",
+                        cases[i].input, cases[i].output),
+            0);
+        assert_contains(f->messages, arena_printf(f->arena, "<b>%s</b> sets", cases[i].cause));
+        assert_contains(f->messages, "<h1><bdi>m.ang<");
+        assert_int_equal(strstr(f->messages, "ithout the pass") != NULL, cases[i].has_pairs);
+        assert_int_equal(strstr(f->messages, "class=\"before\"") != NULL, cases[i].has_pairs);
+    }
+}
+
+static void the_page_has_the_name_of_the_checkpoint(void **state)
+{
+    struct fixture *f = *state;
+    fixture_write(f, "config.json",
+                  "{\"model_type\": \"llama\", \"num_hidden_layers\": 1, \"hidden_size\": 64,"
+                  "\"intermediate_size\": 64, \"num_attention_heads\": 2, \"vocab_size\": 64}");
+    const char *const cases[][3] = {
+        {"Tiny<1>", ".", "Tiny&lt;1&gt;"},
+        {"b/Tiny-2", "../Tiny-2/", "Tiny-2"},
+        {"hub/models--some--Tiny-3/snapshots/0a1b", "config.json", "some/Tiny-3"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(fixture_run(f,
+                                     "mkdir -p '%s' && cp config.json '%s' && cd '%s' && "
+                                     "anecc %s -q --dry-run --report r.html && cat r.html",
+                                     cases[i][0], cases[i][0], cases[i][0], cases[i][1]),
+                         0);
+        assert_contains(f->messages, arena_printf(f->arena, "<bdi>%s</bdi>", cases[i][2]));
+    }
+}
+
 static void a_regression_names_its_layers(void **state)
 {
     struct fixture *f = *state;
@@ -192,6 +239,8 @@ int main(void)
         TEST(json_compares_with_the_pass_off),
         TEST(no_gain_is_claimed_on_m1),
         TEST(the_page_stands_alone_and_names_stay_text),
+        TEST(the_page_leads_with_what_sets_the_time),
+        TEST(the_page_has_the_name_of_the_checkpoint),
         TEST(a_regression_names_its_layers),
         TEST(a_baseline_is_compared_under_its_own_cost_model),
         TEST(a_bad_baseline_is_refused),
