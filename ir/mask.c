@@ -17,6 +17,8 @@ struct node *make_position_mask(struct graph *g, struct arena *lasting, struct m
     float *table = NEW_ARRAY(lasting, float, length);
     for (int64_t i = 0; i < length; i++) {
         int64_t back = last - i;
+        if (back > positions) /* in a ring, a later position has taken that place */
+            back = (back - 1) % positions + 1;
         bool in_view = back >= reach.nearest && (!reach.window || back < reach.window);
         table[i] = in_view ? 0 : (float)-FP16_MAX;
     }

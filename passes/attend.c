@@ -34,9 +34,14 @@ static struct shared *find_shared(struct rewriter *r, const struct node *node)
     return &a->known[a->count - 1];
 }
 
-static int64_t cache_slots(const struct graph *g)
+/* A layer with a window keeps a ring, in which position p has slot p % slots. The ring holds a
+ * chunk more than the window, so that no token of a chunk sees a slot that the chunk will take. */
+static int64_t cache_slots(const struct rewriter *r, int64_t window)
 {
-    return align_up(max64(g->context - 1, 1), CACHE_ALIGNMENT);
+    int64_t context = r->graph->context;
+    int64_t chunk = max64(min64(r->options->prefill, context), 1);
+    int64_t earlier = window ? min64(window - 1 + chunk - 1, context - 1) : context - 1;
+    return align_up(max64(earlier, 1), CACHE_ALIGNMENT);
 }
 
 /* [rows, slots + rows]. A token sees the slots that are in its window and before the chunk, and
@@ -44,8 +49,8 @@ static int64_t cache_slots(const struct graph *g)
 static struct node *chunk_mask(struct rewriter *r, int64_t rows, int64_t window)
 {
     struct graph *g = r->graph;
-    int64_t slots = cache_slots(g);
-    struct node *stored = make_position_mask(g, r->lasting, (struct mask_reach){1, 0}, slots,
+    int64_t slots = cache_slots(r, window);
+    struct node *stored = make_position_mask(g, r->lasting, (struct mask_reach){1, window}, slots,
                                              (struct shape){1, {slots}});
     struct node *near = make_position_mask(g, r->lasting, (struct mask_reach){1, window}, slots,
                                            (struct shape){2, {rows, slots}});
@@ -64,7 +69,7 @@ static struct node *make_mask(struct rewriter *r, const struct attention_attrs *
 {
     struct graph *g = r->graph;
     const struct layer *layer = g->layer;
-    int64_t slots = cache_slots(g);
+    int64_t slots = cache_slots(r, attrs->window);
     g->layer = arena_copy(r->lasting, &(struct layer){"mask", layer->loc}, sizeof *layer);
     struct node *mask =
         attrs->rows ? chunk_mask(r, attrs->rows, attrs->window)
@@ -127,7 +132,9 @@ static struct node *weigh_values(struct graph *g, const struct node *node, struc
     /* The cores may drop a product below 2^-15. A boost of 1 for every 8 positions keeps that loss
      * under 2^-12 up to 512 of them. It stops at 64, since values must stay below 32,768 / boost.
      */
-    double boost = (double)(INT64_C(1) << min64(ceil_log2(ceil_div(g->context, 8)), 6));
+    int64_t window = node->attrs.attention.window;
+    int64_t seen = window ? min64(window, g->context) : g->context;
+    double boost = (double)(INT64_C(1) << min64(ceil_log2(ceil_div(seen, 8)), 6));
     return make_scaled(g, OP_MATMUL, make_softmax(g, scores, last_axis(scores), boost),
                        caches.values, 1 / boost);
 }
@@ -186,12 +193,11 @@ static struct node *attend_node(struct rewriter *r, struct node *node)
         shared->mask = make_mask(r, &node->attrs.attention);
         shared->selector = rows == 1 ? head_selector(r, node) : NULL;
     }
+    int64_t slots = cache_slots(r, node->attrs.attention.window);
     struct shape flat = {2, {rows, shape_elements(node->inputs[1]->shape) / rows}};
     struct caches caches = {
-        make_laid_out(g, OP_CACHE, make_reshape(g, node->inputs[1], flat), cache_slots(g), 0),
-        NULL};
-    caches.values =
-        make_laid_out(g, OP_CACHE, make_reshape(g, node->inputs[2], flat), cache_slots(g), 1);
+        make_laid_out(g, OP_CACHE, make_reshape(g, node->inputs[1], flat), slots, 0), NULL};
+    caches.values = make_laid_out(g, OP_CACHE, make_reshape(g, node->inputs[2], flat), slots, 1);
     return (rows == 1 ? attend_one : attend_many)(g, node, caches, shared);
 }
 

@@ -1,10 +1,45 @@
 /* The host's part of a decoder's run: table rows in, the programs, then the new keys and values
  * into the cache. The file says what to copy where, so nothing here knows a model family. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/runtime.h"
 #include "support/fp16.h"
+
+/* Nothing reads the last position's row, so only a cache with fewer slots has to reuse them. */
+static bool is_ring(const struct model *file, const struct cache_store *store)
+{
+    return store->positions > 0 && store->positions < file->context - 1;
+}
+
+static void release_history(void *history)
+{
+    free(history);
+}
+
+/* A rewind needs rows that a ring has lost, so the host keeps them all. */
+static bool make_histories(ane_model *model)
+{
+    const struct entry *step = model_main(model->file);
+    const struct entry *prefill = model_prefill(model->file);
+    bool agree = !prefill || prefill->store_count == step->store_count;
+    model->histories = NEW_ARRAY(model->arena, uint8_t *, step->store_count);
+    for (size_t i = 0; agree && i < step->store_count; i++) {
+        const struct cache_store *store = &step->stores[i];
+        agree = !prefill || (prefill->stores[i].count == store->count &&
+                             prefill->stores[i].positions == store->positions);
+        if (!is_ring(model->file, store))
+            continue;
+        model->histories[i] =
+            calloc((size_t)model->file->context, (size_t)store->count * HALF_BYTES);
+        if (!model->histories[i])
+            arena_exhausted(model->arena);
+        arena_defer(model->arena, release_history, model->histories[i]);
+    }
+    return agree || diag_error(&model->diag, IN_FILE(model->path),
+                               "the decoder's step and its prefill have different caches");
+}
 
 bool decoder_prepare(ane_model *model)
 {
@@ -18,7 +53,7 @@ bool decoder_prepare(ane_model *model)
         return diag_error(&model->diag, IN_FILE(model->path),
                           "the decoder's output is not one logit for each of its %lld tokens",
                           (long long)file->vocabulary);
-    return true;
+    return make_histories(model);
 }
 
 /* Copies `rows` rows of a cache to their positions. With no `from`, it zeroes those. */
@@ -36,6 +71,42 @@ static void store_rows(uint8_t *cache, const struct cache_store *store, const ui
                     by_rows ? store->count : rows);
 }
 
+/* Gives the ring's slots for positions `first` to `end` the latest of their rows before `known`,
+ * or zeros if there is none. */
+static void fill_ring(ane_model *model, size_t index, int64_t first, int64_t end, int64_t known)
+{
+    const struct cache_store *store = &model_main(model->file)->stores[index];
+    uint8_t *cache = model->surfaces[store->surface].memory;
+    for (int64_t position = first; position < min64(end, first + store->positions); position++) {
+        int64_t slot = position % store->positions;
+        if (slot >= known) {
+            store_rows(cache, store, NULL, slot, 1);
+            continue;
+        }
+        int64_t latest = slot + (known - 1 - slot) / store->positions * store->positions;
+        copy_halves(cache + store->to + slot * store->position_stride, store->stride,
+                    model->histories[index] + latest * store->count * HALF_BYTES, HALF_BYTES,
+                    store->count);
+    }
+}
+
+/* Puts the rows that a call has just written in their places. */
+static void keep_rows(ane_model *model, const struct entry *entry, size_t index, int64_t rows)
+{
+    const struct cache_store *store = &entry->stores[index];
+    uint8_t *cache = model->surfaces[store->surface].memory;
+    int64_t end = model->position + rows;
+    if (!model->histories[index]) {
+        store_rows(cache, store, cache + store->from, model->position, rows);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++)
+        copy_halves(model->histories[index] + (model->position + row) * store->count * HALF_BYTES,
+                    HALF_BYTES, cache + store->from + row * store->position_stride, store->stride,
+                    store->count);
+    fill_ring(model, index, model->position, end, end);
+}
+
 /* Takes from 1 to `entry->rows` tokens. Rows beyond them repeat the last, and are not stored. */
 static bool run_entry(ane_model *model, const struct entry *entry, const int64_t *tokens,
                       int64_t count)
@@ -50,11 +121,8 @@ static bool run_entry(ane_model *model, const struct entry *entry, const int64_t
     }
     if (!programs_run(model, entry))
         return false;
-    for (size_t i = 0; i < entry->store_count; i++) {
-        const struct cache_store *store = &entry->stores[i];
-        uint8_t *cache = model->surfaces[store->surface].memory;
-        store_rows(cache, store, cache + store->from, model->position, count);
-    }
+    for (size_t i = 0; i < entry->store_count; i++)
+        keep_rows(model, entry, i, count);
     model->position += count;
     return true;
 }
@@ -119,9 +187,13 @@ static int check_tokens(ane_model *model, const int64_t *tokens, size_t count)
 static void forget_from(ane_model *model, int64_t position)
 {
     const struct entry *entry = model_main(model->file);
-    for (size_t i = 0; i < entry->store_count; i++)
-        store_rows(model->surfaces[entry->stores[i].surface].memory, &entry->stores[i], NULL,
-                   position, model->position - position);
+    for (size_t i = 0; i < entry->store_count; i++) {
+        if (model->histories[i])
+            fill_ring(model, i, position, model->position, position);
+        else
+            store_rows(model->surfaces[entry->stores[i].surface].memory, &entry->stores[i], NULL,
+                       position, model->position - position);
+    }
     model->position = position;
     model->has_results = false;
 }

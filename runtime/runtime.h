@@ -37,7 +37,8 @@ struct ane_model {
     int64_t position;
     const int64_t *tokens; /* of the call in hand */
     int64_t token_count;
-    uint16_t *row; /* holds the longest lookup */
+    uint8_t **histories; /* for each cache that is a ring: the rows of all positions so far */
+    uint16_t *row;       /* holds the longest lookup */
 };
 
 /* open.c */

@@ -160,8 +160,8 @@ static void evaluate_cache(struct evaluation *e)
     float *last = e->out + slots * width;
     if (!takes_one_token(e, e->node->inputs[0]->shape.dim[0]))
         return;
-    if (e->position > 0 && e->position <= slots)
-        copy_floats(e->out + (e->position - 1) * width, last, width);
+    if (e->position > 0 && slots > 0)
+        copy_floats(e->out + (e->position - 1) % slots * width, last, width);
     copy_floats(last, e->in[0], width);
 }
 
