@@ -151,6 +151,7 @@ struct turning {
     double gain;
 };
 struct turning rope_turning(struct arena *arena, const struct node *rope, struct diag *diag);
+bool turn_alike(struct turning a, struct turning b);
 
 /* The families, each by operation, with no name where an operation is another's. */
 extern const struct op_def elementwise_ops[OP_COUNT], layout_ops[OP_COUNT], product_ops[OP_COUNT],

@@ -33,11 +33,14 @@ struct node *copy_node(struct graph *graph, const struct node *old, struct node 
 bool fold_constants(struct rewriter *r);
 bool recognise(struct rewriter *r);
 bool reduce_rank(struct rewriter *r);
+bool pair_ropes(struct rewriter *r);
 bool decompose(struct rewriter *r);
 bool legalize(struct rewriter *r);
 bool simplify(struct rewriter *r);
 bool fuse(struct rewriter *r);
+bool fold_gains(struct rewriter *r);
 bool quantize(struct rewriter *r);
+bool merge_layers(struct rewriter *r);
 bool fold_rows(struct rewriter *r);
 bool pad_inputs(struct rewriter *r);
 bool band(struct rewriter *r);

@@ -127,6 +127,12 @@ struct turning rope_turning(struct arena *arena, const struct node *rope, struct
     return (struct turning){pairs, frequencies, given ? rope->attrs.rope.gain : 1};
 }
 
+bool turn_alike(struct turning a, struct turning b)
+{
+    return a.pairs == b.pairs && a.gain == b.gain &&
+           memcmp(a.frequencies, b.frequencies, (size_t)a.pairs * sizeof *a.frequencies) == 0;
+}
+
 static void evaluate_rope(struct evaluation *e)
 {
     const struct node *node = e->node;

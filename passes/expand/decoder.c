@@ -2,7 +2,6 @@
 #include "passes/expand/decoder.h"
 
 #include <math.h>
-#include <string.h>
 
 struct decoder_row {
     struct turning turning;
@@ -26,12 +25,6 @@ struct node *decompose_embedding(struct rewriter *r, struct node *node)
     int64_t width = node->shape.dim[1];
     return make_lookup(r->graph, node->inputs[0], node->shape, node->attrs.lookup.by_position, 0,
                        width, width);
-}
-
-static bool turn_alike(struct turning a, struct turning b)
-{
-    return a.pairs == b.pairs && a.gain == b.gain &&
-           memcmp(a.frequencies, b.frequencies, (size_t)a.pairs * sizeof *a.frequencies) == 0;
 }
 
 /* For each position: the cosines twice, the negated sines, the sines. */

@@ -71,6 +71,41 @@ static struct node *safe_norm(struct graph *g, struct node *x, int axis, double 
     return make_binary(g, OP_MUL, scaled, gain);
 }
 
+/* The same for one row of a decoder, whose time goes in starting tasks. The term for eps is one
+ * more element of the row, so that one reduction gives the factor. That element is up to sqrt(n)
+ * times the row's peak, which is made low enough for its square to fit. */
+static struct node *short_rms_norm(struct graph *g, struct node *x, int axis, double eps)
+{
+    double length = (double)x->shape.dim[axis];
+    double peak = 250 / sqrt(length);
+    struct attrs attrs = peak_over(axis);
+    attrs.reduce.eps = fmax(sqrt(eps), least_divisor);
+    attrs.reduce.finish = FINISH_RECIPROCAL;
+    struct node *ratio = make_reduce(g, x, &attrs);
+    struct node *parts[2] = {make_scaled(g, OP_MUL, x, ratio, peak)};
+    parts[1] = make_multiple(g, ratio, peak * sqrt(length * eps));
+
+    struct node *row = make_cat(g, parts, 2, axis);
+    if (row && shape_elements(row->shape) == row->shape.dim[axis]) /* as a linear takes it */
+        row->attrs.layout = (struct layout_attrs){true, NO_AXIS};
+
+    attrs = reduce_over(axis);
+    attrs.reduce.element = ELEMENT_SQUARE;
+    attrs.reduce.scale = 1 / length;
+    attrs.reduce.finish = FINISH_RSQRT;
+    return make_binary(g, OP_MUL, parts[0], make_reduce(g, row, &attrs));
+}
+
+/* The added element must start a line. In a longer row, the mean square could be denormal. */
+static bool has_short_form(const struct rewriter *r, const struct node *node)
+{
+    enum { LONGEST_ROW = 8192 };
+    int64_t length = node->shape.dim[last_axis(node)];
+    return r->graph->context && !r->options->backend_work && !r->options->fast_norms &&
+           node->op == OP_RMS_NORM && node->attrs.norm.eps > 0 && node->attrs.norm.eps <= 1 &&
+           length % LINE_CHANNELS == 0 && length <= LONGEST_ROW;
+}
+
 /* Apple's way. It squares x as it is, and eps is held in fp16. */
 static struct node *fast_norm(struct graph *g, struct node *x, int axis, double eps, bool centres)
 {
@@ -110,8 +145,11 @@ static struct node *with_offset(struct graph *g, enum op op, struct node *x, str
 struct node *decompose_norm(struct rewriter *r, struct node *node)
 {
     struct graph *g = r->graph;
-    struct node *y = (r->options->fast_norms ? fast_norm : safe_norm)(
-        g, node->inputs[0], last_axis(node), node->attrs.norm.eps, node->op == OP_LAYER_NORM);
+    struct node *y = has_short_form(r, node)
+                         ? short_rms_norm(g, node->inputs[0], last_axis(node), node->attrs.norm.eps)
+                         : (r->options->fast_norms ? fast_norm : safe_norm)(
+                               g, node->inputs[0], last_axis(node), node->attrs.norm.eps,
+                               node->op == OP_LAYER_NORM);
     if (node->input_count > 1)
         y = with_gain(g, y, node->inputs[1]);
     return node->input_count > 2 ? with_offset(g, OP_ADD, y, node->inputs[2]) : y;

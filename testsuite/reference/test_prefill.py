@@ -15,11 +15,12 @@ from test_decoders import GEMMA, SIZES, TARGETS, create, randomise  # noqa: E402
 
 CONTEXT, CHUNK = 64, 16
 VOCABULARY = SIZES["vocab_size"]
-# Gemma's windows of 7 are shorter than a chunk, and Qwen's of 21 are longer.
+# Gemma's windows of 7 are shorter than a chunk, and Qwen's of 18 are longer, and
+# with a chunk just fill a ring of 32.
 MODELS = {
     "llama": {"head_dim": 32},
     "gemma3_text": GEMMA,
-    "qwen2": {"use_sliding_window": True, "sliding_window": 21, "max_window_layers": 1},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 18, "max_window_layers": 1},
 }
 
 
