@@ -5,6 +5,7 @@
 #include "ir/constant/view.h"
 #include "ir/evaluate.h"
 #include "ir/ops/evaluation.h"
+#include "support/fp16.h"
 #include "support/map.h"
 
 /* Chains of operations longer than this are computed in memory, by a loop. */
@@ -146,9 +147,30 @@ static double uniform_value(const struct constant_view *view)
     return NAN;
 }
 
+/* A row that a matrix repeats is read once and held. One that is unreadable or beyond fp16 stays
+ * as it is, for the error to name its tensor. */
+static struct constant_view held(struct opener *o, const struct node *node,
+                                 struct constant_view row)
+{
+    int64_t count = shape_elements(row.shape);
+    float *values = NEW_ARRAY(o->arena, float, count);
+    struct constant_reading reading = {.halves = false};
+    view_read(&row, 0, count, values, &reading);
+    for (int64_t i = 0; i < count; i++)
+        if (reading.error || !(fabsf(values[i]) <= FP16_MAX))
+            return row;
+    struct source *source = NEW(o->arena, struct source);
+    *source =
+        (struct source){.kind = SOURCE_VALUES, .dtype = DTYPE_F32, .fd = -1, .values = values};
+    return view_of_source(o->arena, node, source);
+}
+
 static struct constant_view mapped(struct opener *o, const struct node *node,
                                    struct constant_view *parts)
 {
+    if (node->op == OP_MUL && node->shape.rank == 2 && parts[1].shape.rank == 1 &&
+        isnan(uniform_value(&parts[1])))
+        parts[1] = held(o, node->inputs[1], parts[1]);
     for (size_t i = 0; i < node->input_count; i++)
         parts[i] = broadcast(parts[i], node->shape);
     for (int i = 0; i < (node->op == OP_MUL ? 2 : node->op == OP_DIV); i++) {

@@ -102,6 +102,18 @@ static void generate(const struct constant_store *store, int64_t first, int64_t 
     }
 }
 
+/* In blocks of a fixed length, which compilers make vector instructions of. */
+static void multiply(float *restrict values, const float *restrict factors, int64_t count)
+{
+    enum { BLOCK = 8 };
+    int64_t i = 0;
+    for (; i + BLOCK <= count; i += BLOCK)
+        for (int j = 0; j < BLOCK; j++)
+            values[i + j] *= factors[i + j];
+    for (; i < count; i++)
+        values[i] *= factors[i];
+}
+
 static void map(const struct constant_store *store, int64_t first, int64_t count, float *out,
                 struct constant_reading *reading)
 {
@@ -114,6 +126,10 @@ static void map(const struct constant_store *store, int64_t first, int64_t count
     if (floats.error) {
         reading->error = floats.error;
         reading->failed = floats.failed;
+        return;
+    }
+    if (node->op == OP_MUL && node->attrs.epilogue.scale == 1) {
+        multiply(out, other, count);
         return;
     }
     const struct op_def *def = op_def(node->op);

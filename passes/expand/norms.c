@@ -120,6 +120,10 @@ static struct node *fast_norm(struct graph *g, struct node *x, int axis, double 
     int row_axes = 0;
     for (int i = 0; i < axis; i++)
         row_axes += x->shape.dim[i] > 1;
+    if (row_axes > 2) { /* and a reduction keeps two */
+        struct node *rows = make_reshape(g, x, shape_merged(x->shape, 0, axis));
+        return make_reshape(g, fast_norm(g, rows, 1, eps, centres), x->shape);
+    }
     if (centres && row_axes > 1)
         return fast_norm(g, make_centred(g, x, axis), axis, eps, false);
     if (!centres)
