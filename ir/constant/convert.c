@@ -59,10 +59,40 @@ static float load(enum dtype dtype, const unsigned char *bytes)
     }
 }
 
+#ifdef VECTOR_CODE
+/* Of f16, bf16 or f32. */
+VECTOR_CODE static inline struct vector load_vector(enum dtype dtype, const char *in, int64_t i)
+{
+    return dtype == DTYPE_F32   ? vector_load(in + 4 * i)
+           : dtype == DTYPE_F16 ? vector_from_fp16(shorts_load(in + 2 * i))
+                                : vector_from_bf16(shorts_load(in + 2 * i));
+}
+
+VECTOR_CODE static void widen_vectors(enum dtype dtype, const char *in, int64_t count, float factor,
+                                      float *out)
+{
+    for (int64_t i = 0; i < count; i += VECTOR_LANES)
+        vector_store(out + i, vector_multiply(load_vector(dtype, in, i), factor));
+}
+
+/* How many of the elements can be taken in whole vectors. */
+static int64_t in_vectors(enum dtype dtype, int64_t count)
+{
+    bool common = dtype == DTYPE_F16 || dtype == DTYPE_BF16 || dtype == DTYPE_F32;
+    return common && count >= VECTOR_LANES && vector_unit_present() ? count - count % VECTOR_LANES
+                                                                    : 0;
+}
+#endif
+
 void convert_to_floats(enum dtype dtype, const void *in, int64_t count, float factor, float *out)
 {
+    int64_t whole = 0;
+#ifdef VECTOR_CODE
+    if ((whole = in_vectors(dtype, count)) > 0)
+        widen_vectors(dtype, in, whole, factor, out);
+#endif
     int64_t size = dtype_bytes(dtype);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = whole; i < count; i++)
         out[i] = load(dtype, (const unsigned char *)in + i * size) * factor;
 }
 
@@ -86,10 +116,7 @@ VECTOR_CODE static bool convert_vectors(enum dtype dtype, const char *in, int64_
 {
     struct shorts largest = vector_to_fp16(vector_of(0));
     for (int64_t i = 0; i < count; i += VECTOR_LANES) {
-        struct vector floats = dtype == DTYPE_F32   ? vector_load(in + 4 * i)
-                               : dtype == DTYPE_F16 ? vector_from_fp16(shorts_load(in + 2 * i))
-                                                    : vector_from_bf16(shorts_load(in + 2 * i));
-        struct shorts halves = vector_to_fp16(vector_multiply(floats, factor));
+        struct shorts halves = vector_to_fp16(vector_multiply(load_vector(dtype, in, i), factor));
         largest = shorts_max_magnitude(largest, halves);
         shorts_store(out + i, halves);
     }
@@ -102,11 +129,8 @@ bool convert_to_halves(enum dtype dtype, const void *in, int64_t count, float fa
     int64_t whole = 0;
     bool finite = true;
 #ifdef VECTOR_CODE
-    bool common = dtype == DTYPE_F16 || dtype == DTYPE_BF16 || dtype == DTYPE_F32;
-    if (common && count >= VECTOR_LANES && vector_unit_present()) {
-        whole = count - count % VECTOR_LANES;
+    if ((whole = in_vectors(dtype, count)) > 0)
         finite = convert_vectors(dtype, in, whole, factor, out);
-    }
 #endif
     const char *rest = (const char *)in + whole * dtype_bytes(dtype);
     return convert_to_halves_plain(dtype, rest, count - whole, factor, out + whole) && finite;
