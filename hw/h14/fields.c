@@ -7,18 +7,18 @@
 
 /* clang-format off */
 /* Where later chips name a slot, this one has a number: probably a data set of the system cache. */
-#define DATA_SET(name, member) FIELD_AS(name ".data_set", member.config_slot, 8, 8, HEX, UNKNOWN)
+#define DATA_SET(name, member) FIELD_AS(name ".data_set", member, 8, 8, HEX, UNKNOWN)
 #define CORE_CONFIG(i) \
     REG(0x1918 + 4 * (i), 0x20, CORE_CONFIG_FIELDS(i), \
-        DATA_SET("kernel.cores[" #i "]", kernel.cores[i]))
+        DATA_SET("kernel.cores[" #i "]", kernel.cores[i].config_slot))
 #define CORE_OFFSET(i) CORE_PLACE(0x1958, i, offset)
 #define CORE_SIZE(i) CORE_PLACE(0x1998, i, size)
 #define SPARE_CONFIG(i) \
     REG(0x19d8 + 4 * (i), 0x20, FIELD(kernel.spares[i].cache_hint, 4, 4, HEX, UNKNOWN), \
         FIELD(kernel.spares[i].tag, 16, 8))
 #define DMA_CONFIG_FIELDS(p) \
-    PORT(p, dma.cache_hint, 4, 4, HEX), DATA_SET(p##_NAME ".dma", ports[p##_INDEX].dma), \
-    PORT(p, dma.tag, 16, 8)
+    PORT(p, dma.cache_hint, 4, 4, HEX), \
+    DATA_SET(p##_NAME ".dma", ports[p##_INDEX].dma.config_slot), PORT(p, dma.tag, 16, 8)
 #define ZERO_AND_ONE 0x3c000000
 
 static const struct reg registers[] = {
