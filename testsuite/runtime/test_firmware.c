@@ -220,7 +220,7 @@ static const char *section_text(const struct recorder *r, int id)
 }
 
 /* The figures are those of the add that aurora-silicon/linux keeps as ane_h14_add_fixture.h. Our
- * tensors are in other slots, and we always pair slot 1 with the constants, as libane does. */
+ * output is in slot 4 and our inputs follow, and we pair slot 1 with the constants always. */
 static void an_add_has_the_sections_that_others_load(void **state)
 {
     struct fixture *f = *state;
@@ -244,7 +244,7 @@ static void an_add_has_the_sections_that_others_load(void **state)
     assert_string_equal(section_text(&r, 2), "4000");
     assert_contains(section_text(&r, 3), "104 10:3d0000 14:"); /* a time estimate, which is ours */
     assert_contains(section_text(&r, 3), " 18:2a 20:fff868 2c:1 30:640 34:80 ");
-    assert_string_equal(section_text(&r, 4), "410 0:1 c:4 10:1 14:2 18:4 1c:5 20:5 24:6 28:6 2c:4");
+    assert_string_equal(section_text(&r, 4), "410 0:1 c:4 10:1 14:2 18:4 1c:4 20:5 24:5 28:6 2c:6");
     assert_string_equal(section_text(&r, 5), "38 0:1 8:18 10:20 18:1 1c:3 28:1 30:ffffffff 34:4");
     assert_string_equal(section_text(&r, 7), "28 0:1 c:1 20:104");
 }
