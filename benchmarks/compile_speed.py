@@ -144,8 +144,7 @@ def write_llama_config(folder: Path, layers: int) -> Path:
     return folder / "config.json"
 
 
-def llama(bench: Bench) -> None:
-    print("A random checkpoint of Llama 3.2 1B's size")
+def llama_shapes(layers: int, vocabulary: int = VOCABULARY) -> Shapes:
     layer: Shapes = {
         "input_layernorm": (HIDDEN,),
         "self_attn.q_proj": (HIDDEN, HIDDEN),
@@ -158,13 +157,18 @@ def llama(bench: Bench) -> None:
         "mlp.down_proj": (HIDDEN, INTERMEDIATE),
     }
     shapes: Shapes = {
-        "model.embed_tokens.weight": (VOCABULARY, HIDDEN),
+        "model.embed_tokens.weight": (vocabulary, HIDDEN),
         "model.norm.weight": (HIDDEN,),
     }
-    for i in range(LAYERS):
+    for i in range(layers):
         shapes |= {f"model.layers.{i}.{name}.weight": shape for name, shape in layer.items()}
+    return shapes
+
+
+def llama(bench: Bench) -> None:
+    print("A random checkpoint of Llama 3.2 1B's size")
     checkpoint = write_llama_config(bench.folder / "llama", LAYERS).parent
-    write_safetensors(checkpoint / "model.safetensors", shapes)
+    write_safetensors(checkpoint / "model.safetensors", llama_shapes(LAYERS))
     output, logits = bench.folder / "llama.hwx", bench.folder / "logits.npy"
     run(bench.programs / "anecc", checkpoint, "-o", output, "-q")
     os.sync()

@@ -10,6 +10,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gguf
@@ -39,17 +40,21 @@ def on_emulator(
     bench: Bench, source: str, form: str, passages: list[list[int]]
 ) -> tuple[torch.Tensor, float]:
     """The logits, and the megabytes of weights that a token reads."""
-    program, report, logits = (bench.folder / name for name in ("m.hwx", "m.json", "logits.npy"))
+    program, report = bench.folder / "model.hwx", bench.folder / "report.json"
     context = str(max(map(len, passages)))
     options = ["--quantize", form, "--target", "m3", "--context", context, "--prefill", "0"]
     command = [bench.programs / "anecc", source, *options, "-o", program, "--report", report]
     subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    rows = []
-    for tokens in passages:
+
+    def run_passage(index: int) -> torch.Tensor:
+        logits = bench.folder / f"{index}.npy"
         command = [bench.programs / "anerun", program, "--device", "emulator", "--logits", logits]
-        command += ["--tokens", ",".join(map(str, tokens))]
+        command += ["--tokens", ",".join(map(str, passages[index]))]
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
-        rows.append(torch.from_numpy(np.load(logits)).float())
+        return torch.from_numpy(np.load(logits)).float()
+
+    with ThreadPoolExecutor() as threads:
+        rows = list(threads.map(run_passage, range(len(passages))))
     return torch.cat(rows), json.loads(report.read_text())["weight_bytes"] / 1e6
 
 

@@ -33,9 +33,12 @@ END
         compare "$model"
     done
     local run=("$work/ours.hwx" --device emulator --input "$work/x.npy" --output)
-    "$ours/anerun" "${run[@]}" "$work/ours.npy"
-    "${runner[@]}" "$theirs/anerun" "${run[@]}" "$work/theirs.npy"
-    cmp "$work/ours.npy" "$work/theirs.npy"
+    for form in none int8 lut4; do
+        compare "$model" --quantize $form
+        "$ours/anerun" "${run[@]}" "$work/ours.npy"
+        "${runner[@]}" "$theirs/anerun" "${run[@]}" "$work/theirs.npy"
+        cmp "$work/ours.npy" "$work/theirs.npy"
+    done
 }
 
 layer linear 1,512 1024,512
@@ -56,6 +59,7 @@ for window in [0, 5] {
 output logits = linear(rms_norm(h), random([100, 64], 11))
 END
 compare "$work/decoder.ang" --context 40
+compare "$work/decoder.ang" --context 40 --quantize lut4
 for model in "$source_dir"/testsuite/fuzz/seeds/{yaml/*.yaml,ang/*.ang} "$source_dir/examples/mlp.yaml"; do
     compare "$model"
 done
