@@ -141,8 +141,8 @@ enum op {
     /* A constant table -> `shape`: `count` elements from start + index * step of the flattened
      * table, then zeros. The index is the token, or the position. Not constant. */
     OP_LOOKUP,
-    /* x [rows, n] -> [slots + rows, n]: row p is the x of position p once that has passed, and zero
-     * until then. The last rows are this call's x. */
+    /* x [rows, n] -> [slots + rows, n]: row p % slots is the x of the latest such position p that
+     * has passed, and zero until one has. The last rows are this call's x. */
     OP_CACHE,
     /* A constant table [n, width], and an input of ids -> [ids, width], copied by the host. */
     OP_TABLE_ROWS,

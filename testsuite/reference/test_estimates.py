@@ -1,6 +1,7 @@
 """The script behind the manual's comparisons, and the pages that it writes."""
 
 import importlib
+import json
 import os
 import re
 import shutil
@@ -74,3 +75,24 @@ def test_m2_and_m4_constants_follow_from_the_fitted_rows_alone(root, tmp_path, m
         assert constants["dispatch_us"] == pytest.approx(intercept, abs=0.5)
     slope, _ = line(script.M4_FITTED_NOTCH, less=constants["dispatch_us"])
     assert constants["notch_gb_per_s"] == pytest.approx(1 / slope, abs=0.05)
+
+
+def test_a_step_has_few_tasks_and_reads_only_its_window(run, root, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(root / "benchmarks")
+    script = importlib.import_module("estimates")
+
+    def report(model, *options, **settings):
+        config = dict(zip(script.CONFIG_KEYS, script.MODELS[model], strict=True)) | settings
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        path = tmp_path / "report.json"
+        run("anecc", tmp_path / "config.json", "--dry-run", "--report", path, *options)
+        return json.loads(path.read_text())
+
+    for target in ("m1", "m3"):
+        assert report("SmolLM2-135M", "--target", target)["tasks"] <= 1400
+    assert 1e6 / report("Llama-3.2-1B", "--target", "m3")["estimate_us"] >= 24.6
+    short, long = (
+        report("SmolLM2-135M", "--context", context, model_type="mistral", sliding_window=512)
+        for context in (512, 16384)
+    )
+    assert long["estimate_us"] <= 1.02 * short["estimate_us"]
