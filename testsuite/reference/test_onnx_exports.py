@@ -7,6 +7,7 @@ import functools
 import re
 import shutil
 
+import programs
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -63,6 +64,13 @@ def test_nothing_stays_spelled_out(run, exported, name, dynamo):
     # These add two terms to their scores. A product with a softmax has the same safe form.
     if TRANSFORMERS.search(name) and name not in ("swin", "mpnet"):
         assert "scaled_dot_product_attention" in operations and "softmax" not in operations
+
+
+@pytest.mark.parametrize("name", architectures.ARCHITECTURES)
+def test_no_figure_has_grown(exported, tmp_path, name):
+    bench = programs.Bench(programs.BIN / "anecc", tmp_path, programs.read_baselines())
+    _, faults = bench.run(programs.onnx_label(name), exported(name, False)[0])
+    assert not faults, "if that is meant, run benchmarks/programs.py --write"
 
 
 def recognised(run, path, *options):
