@@ -26,8 +26,8 @@ static bool read_model(struct graph_reader *r, const char *path)
         return diag_error(r->diag, NULL, "cannot read '%s': no such file or folder", path);
     if (path_has_suffix(path, ".gguf"))
         return diag_error(r->diag, IN_FILE(path),
-                          "GGUF and other quantised checkpoints are not supported; use the "
-                          "model's original safetensors checkpoint");
+                          "GGUF files are not supported; compile the model's original safetensors "
+                          "checkpoint with --quantize");
     if (path_has_suffix(path, ".safetensors"))
         return diag_error(r->diag, IN_FILE(path),
                           "weights alone are not a model; give the checkpoint's folder, or a "

@@ -4,10 +4,10 @@
 int64_t dtype_bytes(enum dtype dtype)
 {
     static const uint8_t bytes[] = {
-        [DTYPE_F16] = 2,  [DTYPE_BF16] = 2,         [DTYPE_F32] = 4, [DTYPE_F64] = 8,
-        [DTYPE_I8] = 1,   [DTYPE_I16] = 2,          [DTYPE_I32] = 4, [DTYPE_I64] = 8,
-        [DTYPE_U8] = 1,   [DTYPE_U16] = 2,          [DTYPE_U32] = 4, [DTYPE_U64] = 8,
-        [DTYPE_BOOL] = 1, [DTYPE_LONG_DOUBLE] = 16,
+        [DTYPE_F16] = 2, [DTYPE_BF16] = 2, [DTYPE_F32] = 4,  [DTYPE_F64] = 8,
+        [DTYPE_I8] = 1,  [DTYPE_I16] = 2,  [DTYPE_I32] = 4,  [DTYPE_I64] = 8,
+        [DTYPE_I4] = 1,  [DTYPE_U4] = 1,   [DTYPE_U8] = 1,   [DTYPE_U16] = 2,
+        [DTYPE_U32] = 4, [DTYPE_U64] = 8,  [DTYPE_BOOL] = 1, [DTYPE_LONG_DOUBLE] = 16,
     };
     return bytes[dtype];
 }

@@ -20,6 +20,9 @@ enum dtype {
     DTYPE_U32,
     DTYPE_U64,
     DTYPE_BOOL,
+    /* Two to a byte, low half first. They are read into bytes, which is their dtype_bytes. */
+    DTYPE_I4,
+    DTYPE_U4,
 };
 
 int64_t dtype_bytes(enum dtype dtype);

@@ -27,6 +27,7 @@ static const char *const dtype_names[] = {
     [DTYPE_I8] = "i8",     [DTYPE_I16] = "i16",
     [DTYPE_I32] = "i32",   [DTYPE_I64] = "i64",
     [DTYPE_U8] = "u8",     [DTYPE_U16] = "u16",
+    [DTYPE_I4] = "i4",     [DTYPE_U4] = "u4",
     [DTYPE_U32] = "u32",   [DTYPE_U64] = "u64",
     [DTYPE_BOOL] = "bool", [DTYPE_LONG_DOUBLE] = "long_double",
 };

@@ -8,6 +8,7 @@
  * that becomes denormal is off by 2^-25 at most, which is far below the step of a sum. */
 #include <math.h>
 
+#include "ir/constant/codes.h"
 #include "passes/constants.h"
 #include "passes/weighted.h"
 
@@ -27,7 +28,8 @@ struct gained {
 /* Weights that are to be rounded by rows would lose the columns with small gains. */
 static bool can_take_gains(const struct rewriter *r, const struct node *node)
 {
-    return node->op == OP_LINEAR && is_weighted(node) && r->options->quantize == STORAGE_FP16;
+    return node->op == OP_LINEAR && is_weighted(node) && r->options->quantize == STORAGE_FP16 &&
+           !row_code_bits(r->graph->arena, node->inputs[1]);
 }
 
 /* A norm's last step: a row times its one factor, which can take `s` too. */

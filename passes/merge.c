@@ -3,6 +3,7 @@
  * "avoid-alias" then cut it as they need. */
 #include <string.h>
 
+#include "ir/constant/codes.h"
 #include "passes/weighted.h"
 
 /* Linears that become one. */
@@ -35,6 +36,8 @@ static bool can_join(const struct rewriter *r, const struct group *group, const 
     bool stays_in_notch = r->options->alias == ALIAS_OFF &&
                           stream_in_notch(stream_nearest_notch(r->options->target, &c));
     return node->attrs.epilogue.scale == first->attrs.epilogue.scale &&
+           row_code_bits(r->graph->arena, node->inputs[1]) ==
+               row_code_bits(r->graph->arena, first->inputs[1]) &&
            node->attrs.storage == first->attrs.storage && node->input_count == first->input_count &&
            group->outputs % LINE_CHANNELS == 0 && c.out_channels <= MAX_EXTENT && !stays_in_notch;
 }

@@ -14,6 +14,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "ir/constant/codes.h"
 #include "passes/weighted.h"
 #include "support/fp16.h"
 #include "support/text.h"
@@ -34,6 +35,7 @@ struct shared_input {
 
 struct quantizer {
     enum weight_storage *storage; /* of each old node */
+    bool *is_exact;               /* likewise: its weights came as integers, and stay those */
     struct shared_input *inputs;  /* likewise */
     struct node **constants;      /* likewise: copies that were needed ahead of their turn */
     const float *hadamard;
@@ -85,13 +87,16 @@ static bool apply_keep(struct rewriter *r, const struct kept_layers *keep,
 
 /* Narrow layers beside a wide one are the keys and values of grouped attention: few weights, whose
  * error every query head sees. */
-static void widen_narrow_readers(struct shared_input *input, enum weight_storage *storage)
+static void widen_narrow_readers(struct shared_input *input, const struct quantizer *q)
 {
+    enum weight_storage *storage = q->storage;
     int64_t widest = 0;
     for (size_t i = 0; i < input->reader_count; i++)
         widest = max64(widest, input->readers[i]->inputs[1]->shape.dim[0]);
     for (size_t i = 0; i < input->reader_count; i++) {
         const struct node *reader = input->readers[i];
+        if (q->is_exact[reader->id])
+            continue;
         if (2 * reader->inputs[1]->shape.dim[0] <= widest)
             storage[reader->id] = STORAGE_INT8;
         input->rotates |= storage[reader->id] == STORAGE_LUT4;
@@ -104,13 +109,19 @@ static bool choose_storage(struct rewriter *r, struct quantizer *q)
     struct arena *arena = r->graph->arena;
     for (size_t i = 0; i < old->node_count; i++) {
         const struct node *node = old->nodes[i];
-        if (can_compress(node))
+        if (can_compress(node) && r->options->quantize != STORAGE_FP16)
             q->storage[i] = node->op == OP_LINEAR && node->inputs[1]->shape.dim[1] >= ROTATION_BLOCK
                                 ? r->options->quantize
                                 : STORAGE_INT8;
     }
     if (old->context && old->output_count > 0)
         widen_head(old, arena, q->storage);
+    for (size_t i = 0; i < old->node_count; i++) {
+        int bits = can_compress(old->nodes[i]) ? row_code_bits(arena, old->nodes[i]->inputs[1]) : 0;
+        q->is_exact[i] = bits > 0;
+        if (bits)
+            q->storage[i] = bits == 4 ? STORAGE_LUT4 : STORAGE_INT8;
+    }
     for (size_t i = 0; i < r->options->keep_count; i++)
         if (!apply_keep(r, &r->options->keeps[i], q->storage))
             return false;
@@ -121,7 +132,7 @@ static bool choose_storage(struct rewriter *r, struct quantizer *q)
         PUSH(arena, input->readers, input->reader_count, old->nodes[i]);
     }
     for (size_t i = 0; i < old->node_count; i++)
-        widen_narrow_readers(&q->inputs[i], q->storage);
+        widen_narrow_readers(&q->inputs[i], q);
     return true;
 }
 
@@ -252,7 +263,7 @@ static struct node *quantize_node(struct rewriter *r, struct node *node)
         if (bias && !(bias = make_with(g, OP_MUL, bias, 1 / HEADROOM)))
             return NULL;
     }
-    if (input->rotates && node->op == OP_LINEAR) {
+    if (input->rotates && node->op == OP_LINEAR && !q->is_exact[r->origin->id]) {
         if (!input->rotated) {
             input->gains = make_gains(r, input);
             input->rotated = rotate_input(r, x, input->gains);
@@ -274,11 +285,10 @@ static struct node *quantize_node(struct rewriter *r, struct node *node)
 
 bool quantize(struct rewriter *r)
 {
-    if (r->options->quantize == STORAGE_FP16)
-        return rewrite_graph(r, NULL, false);
     struct arena *arena = r->graph->arena;
     size_t count = r->old->node_count;
     struct quantizer q = {NEW_ARRAY(arena, enum weight_storage, count),
+                          NEW_ARRAY(arena, bool, count),
                           NEW_ARRAY(arena, struct shared_input, count),
                           NEW_ARRAY(arena, struct node *, count), make_hadamard(r->lasting)};
     r->state = &q;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "codegen/weights/round.h"
+#include "ir/constant/codes.h"
 #include "schema.pb-c.h"
 #include "support/fp16.h"
 
@@ -404,11 +405,11 @@ static Ml__Operation *add_expansion(struct mil *m, const char *type, struct mil_
 }
 
 /* One table for all of a weight of rank 4. Its levels are divided by the scales' `factor`. */
-static Ml__Value *palette(const struct mil *m, double factor)
+static Ml__Value *palette(const struct mil *m, double factor, bool even)
 {
     uint16_t *entries = NEW_ARRAY(m->arena, uint16_t, PALETTE_ENTRIES);
     for (int code = 0; code < PALETTE_ENTRIES; code++)
-        entries[code] = fp16_from_float((float)(palette_level(code) / factor));
+        entries[code] = fp16_from_float((float)(palette_level(code, even) / factor));
     Ml__Tensor *tensor = MESSAGE(m, Tensor, tensor);
     tensor->bytes = MESSAGE(m, Bytes, bytes);
     tensor->bytes->values = (ProtobufCBinaryData){2 * PALETTE_ENTRIES, (uint8_t *)entries};
@@ -431,7 +432,8 @@ struct mil_value mil_compressed_weight(struct mil *m, const struct node *node, s
         levels.name = fresh_name(m, "levels");
         Ml__Operation *lookup = add_expansion(m, "constexpr_lut_to_dense", levels);
         bind(m, lookup, "indices", NULL, codes);
-        bind(m, lookup, "lut", NULL, palette(m, key.factor));
+        bind(m, lookup, "lut", NULL,
+             palette(m, key.factor, row_code_bits(m->arena, key.values) > 0));
     }
     struct mil_value result = {fresh_name(m, "weight"), MIL_FP16, shape};
     Ml__Operation *scaling = add_expansion(m, "constexpr_blockwise_shift_scale", result);

@@ -6,6 +6,8 @@
 
 #include "codegen/weights/interleave.h"
 #include "codegen/weights/round.h"
+#include "ir/constant/codes.h"
+#include "ir/evaluate.h"
 #include "support/fp16.h"
 
 enum {
@@ -39,6 +41,20 @@ static bool find_batch(const struct kernel_layout *layout, int64_t number, int *
     int64_t own = stream_batch_count(layout, *core) / groups;
     *index = round / rounds * own + round % rounds;
     return round % rounds < own;
+}
+
+bool compress_read_steps(struct arena *arena, struct packer *packer, struct diag *diag)
+{
+    const struct node *values = packer->key->values;
+    struct row_codes codes = find_row_codes(arena, values);
+    if (!codes.bits)
+        return true;
+    const float *found = evaluate_constant(arena, codes.steps, diag);
+    float *steps = NEW_ARRAY(arena, float, values->shape.dim[0]);
+    for (int64_t row = 0; found && row < values->shape.dim[0]; row++)
+        steps[row] = found[row % codes.steps->shape.dim[0]];
+    packer->steps = steps;
+    return found != NULL;
 }
 
 bool compress_open(struct arena *arena, struct packer *packer)
@@ -77,14 +93,16 @@ static uint8_t *lay_out_codes(const struct kernel_layout *layout, const uint16_t
     return out + bytes;
 }
 
-static uint8_t *put_stream_head(const struct weight_key *key, uint8_t *out)
+static uint8_t *put_stream_head(const struct packer *packer, uint8_t *out)
 {
+    const struct weight_key *key = packer->key;
     if (key->layout.table)
         out = (uint8_t *)memcpy(out, key->table, TABLE_BYTES) + TABLE_BYTES;
     int64_t bytes = weight_format_palette_bytes(key->layout.format);
     memset(out, 0, (size_t)bytes);
     for (int code = 0; bytes && code < PALETTE_ENTRIES; code++)
-        memcpy(out + 2 * code, &(uint16_t){fp16_from_float(palette_level(code))}, 2);
+        memcpy(out + 2 * code,
+               &(uint16_t){fp16_from_float(palette_level(code, packer->steps != NULL))}, 2);
     return out + bytes;
 }
 
@@ -134,6 +152,7 @@ static bool round_batch(const struct packer *packer, struct stream_batch batch,
         row.values = fetch_row(packer, window, channel, buffers->values, fault);
         if (!row.values)
             return false;
+        row.own_step = packer->steps ? &packer->steps[channel] : NULL;
         row.least_step = fabsf(bias) / MOST_BIAS_STEPS;
         row.words = buffers->codes + i / per_word * row.count;
         row.shift = (int)(i % per_word) * bits;
@@ -175,7 +194,7 @@ bool compress_piece(const struct packer *packer, int64_t piece, struct pack_buff
                          ? stream_batch(layout, core, index + 1).offset
                          : stream_bytes(layout, core);
         uint8_t *start = (uint8_t *)buffers->piece;
-        uint8_t *out = index ? start : put_stream_head(packer->key, start);
+        uint8_t *out = index ? start : put_stream_head(packer, start);
         if (!round_batch(packer, batch, &window, buffers, out, fault))
             return false;
         out = lay_out_codes(layout, buffers->codes, batch.channels,
@@ -211,6 +230,7 @@ bool compress_rows(const struct packer *packer, int64_t piece, struct pack_buffe
         struct rounded_row rounded;
         row.values = fetch_row(packer, &window, first + i, buffers->values, fault);
         row.words = buffers->codes + i * row.count;
+        row.own_step = packer->steps ? &packer->steps[first + i] : NULL;
         if (!row.values || !round_channel(&row, first + i, buffers, &rounded, fault))
             return false;
         scales[i] = rounded.scale;

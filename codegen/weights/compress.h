@@ -4,6 +4,8 @@
 
 #include "codegen/weights/packer.h"
 
+/* Sets `steps`, where there are any. False after an error. */
+bool compress_read_steps(struct arena *arena, struct packer *packer, struct diag *diag);
 /* Cuts the kernel into pieces. False if one batch of it is more than the buffers hold. */
 bool compress_open(struct arena *arena, struct packer *packer);
 /* As packer_pack. */

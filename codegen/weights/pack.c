@@ -337,6 +337,7 @@ struct packer *packer_open(struct arena *arena, struct pool *pool, const struct 
         return packer;
     packer->values = weights_open_on(arena, pool, key->values, diag);
     if (!packer->values ||
+        (key->layout.format != WEIGHT_FP16 && !compress_read_steps(arena, packer, diag)) ||
         (key->kind == WEIGHT_CODES && !compress_open_rows(arena, packer) &&
          !cannot_pack(key, "their rows are too long", diag)) ||
         (key->kind == WEIGHT_KERNEL && (!cut_kernel(arena, packer, diag) ||

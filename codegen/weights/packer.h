@@ -25,6 +25,7 @@ struct packer {
         batches_per_piece;  /* not 0 if the kernel is compressed: then a piece is whole batches */
     int64_t rows_per_piece; /* of codes */
     bool reads_at_once;     /* all of such a piece, as its file has it transposed */
+    const float *steps;     /* of each row, if the weights came as integers; else NULL */
     int64_t first_unit[CORE_COUNT + 1], stream_offset[CORE_COUNT + 1];
 };
 

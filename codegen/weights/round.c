@@ -19,8 +19,13 @@ static const float deviation = 46.5F;
 /* Adding this to a small float rounds it to an integer, which is then in the lowest bits. */
 static const float rounder = 0x1.8p23F;
 
-float palette_level(int code)
+/* A 4-bit integer is its code less 8, and its level is as large as a byte's would be. */
+enum { EVEN_SPACING = 16 };
+
+float palette_level(int code, bool even)
 {
+    if (even)
+        return (float)((code - MAGNITUDES) * EVEN_SPACING);
     return (float)(code < MAGNITUDES ? levels[code] : -levels[code - MAGNITUDES]);
 }
 
@@ -227,10 +232,32 @@ static void round_to_palette(const struct row *row, float largest, struct rounde
         fmax(result->loss.weights - 2 * step * fit.products + step * step * fit.squares, 0);
 }
 
+/* Finds the integers again: fp16 has moved a value by a sixteenth of a step at most. */
+static void keep_codes(const struct row *row, struct rounded_row *result)
+{
+    bool is_byte = row->format == WEIGHT_INT8;
+    float spacing = is_byte ? 1 : EVEN_SPACING, half_range = is_byte ? 128 : MAGNITUDES;
+    set_step(row, fabsf(*row->own_step) / spacing, result);
+    if (*row->own_step < 0) {
+        result->scale ^= FP16_SIGN;
+        result->step = -result->step;
+    }
+    float step = result->step * spacing, inverse = 1 / step;
+    for (int64_t i = 0; i < row->count; i++) {
+        float value = fp16_to_float(row->values[i]), whole = value * inverse + rounder - rounder;
+        whole = whole >= half_range ? half_range - 1 : whole >= -half_range ? whole : -half_range;
+        result->loss.errors += (value - whole * step) * (value - whole * step);
+        put_code(row, i, (uint32_t)((int)whole + (is_byte ? 0 : MAGNITUDES)) & 0xff);
+    }
+}
+
 struct rounded_row round_row(const struct row *row)
 {
     struct rounded_row result = {0};
     float largest = measure(row, &result.loss.weights);
-    (row->format == WEIGHT_INT8 ? round_to_bytes : round_to_palette)(row, largest, &result);
+    if (row->own_step)
+        keep_codes(row, &result);
+    else
+        (row->format == WEIGHT_INT8 ? round_to_bytes : round_to_palette)(row, largest, &result);
     return result;
 }

@@ -6,8 +6,9 @@
 
 enum { PALETTE_ENTRIES = 16 };
 
-/* The level of a 4-bit code. That of an int8 code is the code itself. No level passes 127. */
-float palette_level(int code);
+/* The level of a 4-bit code; `even` for a row with its own step. That of an int8 code is the code
+ * itself. No level passes 128. */
+float palette_level(int code, bool even);
 
 struct row {
     enum weight_format format;
@@ -16,6 +17,7 @@ struct row {
     /* The scale that is stored is the step times `factor`, and is a normal fp16 value. */
     double factor;
     float least_step;
+    const float *own_step; /* not NULL if the values are integers times this already */
 
     /* Code i goes into words[i], shifted left. A shift of 0 clears the word's other bits. */
     uint16_t *words;

@@ -220,7 +220,8 @@ static struct value builtin_tensor(struct interpreter *in, const struct call *ca
         store_add(r, stand_in);
     }
     const struct stored_tensor *tensor = store_find(r, name);
-    if (tensor && in->config && tensor->readable && !is_float(tensor->source.dtype))
+    if (tensor && in->config && tensor->readable && !is_float(tensor->source.dtype) &&
+        !tensor->codes.scales)
         return fail(in, call->syntax,
                     "tensor '%s' has type %s: quantised weights are not supported", name,
                     tensor->type);

@@ -446,7 +446,8 @@ static bool check_all_used(struct interpreter *in)
     size_t unused = 0;
     for (size_t i = 0; !store->absent && i < store->count; i++) {
         const struct source *source = &store->tensors[i]->source;
-        if (!store->tensors[i]->node && !is_ignored(in, source->name) && unused++ < MOST_NAMED)
+        if (!store->tensors[i]->node && !store->tensors[i]->is_part &&
+            !is_ignored(in, source->name) && unused++ < MOST_NAMED)
             diag_error(in->r->diag, IN_FILE(source->path),
                        "tensor '%s' is left unused: the checkpoint has more than its config and "
                        "family describe",

@@ -5,34 +5,13 @@
 #include <string.h>
 
 #include "frontend/ang/ang.h"
+#include "frontend/checkpoint/quantised.h"
 #include "frontend/families/families.h"
 #include "frontend/json.h"
 #include "frontend/weights/adapter.h"
 #include "frontend/weights/open.h"
 #include "frontend/weights/store.h"
 #include "support/path.h"
-
-static bool refuse_quantised(struct graph_reader *r, const struct document *config,
-                             const json_t *object, const struct setting *parent)
-{
-    /* The second is MLX's. */
-    static const char *const keys[] = {"quantization_config", "quantization"};
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const json_t *settings = json_object_get(object, keys[i]);
-        if (!json_object_size(settings))
-            continue;
-        const char *method = json_to_text(json_object_get(settings, "quant_method"));
-        struct loc loc = document_place(config, &(struct setting){parent, keys[i]});
-        return diag_error(r->diag, &loc,
-                          "the checkpoint is quantised ('%s': %s), which is not supported; use "
-                          "the model's F16, BF16 or F32 weights",
-                          keys[i],
-                          method                             ? method
-                          : json_object_get(object, keys[1]) ? "MLX"
-                                                             : "method not named");
-    }
-    return true;
-}
 
 static bool add_end_tokens(struct graph_reader *r, const struct document *document,
                            const json_t *object, const struct setting *parent)
@@ -59,12 +38,12 @@ static bool add_end_tokens(struct graph_reader *r, const struct document *docume
     return true;
 }
 
-static bool read_settings(struct graph_reader *r, const struct document *config)
+static bool read_settings(struct graph_reader *r, const struct document *config, bool *is_quantised)
 {
     const struct setting text_key = {.key = "text_config"};
     const json_t *text = json_object_get(config->root, text_key.key);
-    if (!refuse_quantised(r, config, config->root, NULL) ||
-        !refuse_quantised(r, config, text, &text_key) ||
+    if (!check_quantisation(r, config, config->root, NULL, is_quantised) ||
+        !check_quantisation(r, config, text, &text_key, is_quantised) ||
         !add_end_tokens(r, config, config->root, NULL) ||
         !add_end_tokens(r, config, text, &text_key))
         return false;
@@ -157,10 +136,13 @@ bool read_checkpoint(struct graph_reader *r, const char *path, const struct loc 
         (void)store_open(r, path, false, loc); /* says so, if the folder holds GGUF instead */
         return false;
     }
-    if (!document_read(r, r->arena, config_path, loc, config) || !read_settings(r, config))
+    bool is_quantised = false;
+    if (!document_read(r, r->arena, config_path, loc, config) ||
+        !read_settings(r, config, &is_quantised))
         return false;
     const char *family = choose_family(r, config);
-    if (!family || !open_weights(r, config, folder, loc))
+    if (!family || !open_weights(r, config, folder, loc) ||
+        (is_quantised && !join_codes_and_scales(r)))
         return false;
     r->result->checkpoint = folder;
     r->graph->context = r->context;

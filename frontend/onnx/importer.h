@@ -25,6 +25,8 @@ enum element_type {
     ONNX_UINT32,
     ONNX_UINT64,
     ONNX_BFLOAT16 = 16,
+    ONNX_UINT4 = 21, /* these two only as stored tensors */
+    ONNX_INT4,
 };
 
 /* One element of a constant. Bools are integers. */

@@ -217,8 +217,34 @@ static struct onnx_value *view_of_decoded(struct importer *m, const struct store
     return m->call.refusal ? NULL : view_of_file(m, place, fileno(m->decoded), offset);
 }
 
+/* 4-bit integers are stored as the bytes that hold them would be, and count as 8-bit ones. */
+static struct onnx_value *load_nibbles(struct importer *m, const AneccOnnx__Tensor *tensor)
+{
+    struct shape shape;
+    if (!shape_from(m, (struct integers){tensor->dims, (int64_t)tensor->n_dims}, &shape))
+        return NULL;
+    AneccOnnx__Tensor packed = *tensor;
+    packed.element = ONNX_UINT8;
+    packed.dims = &(int64_t){ceil_div(shape_elements(shape), 2)};
+    packed.n_dims = 1;
+    const struct onnx_value *bytes = load_stored(m, &packed);
+    int sign = tensor->element == ONNX_INT4 ? 8 : 0;
+    enum element_type type = sign ? ONNX_INT8 : ONNX_UINT8;
+    if (bytes && bytes->node) {
+        struct source source = *bytes->node->source;
+        source.dtype = sign ? DTYPE_I4 : DTYPE_U4;
+        return value_of(m, graph_constant(m->graph, shape, &source), type, shape);
+    }
+    struct onnx_value *value = bytes ? new_zeros(m, type, shape) : NULL;
+    for (int64_t i = 0; value && i < shape_elements(shape); i++)
+        value->cells[i].integer = ((bytes->cells[i / 2].integer >> i % 2 * 4 & 15) ^ sign) - sign;
+    return value;
+}
+
 struct onnx_value *load_stored(struct importer *m, const AneccOnnx__Tensor *tensor)
 {
+    if (tensor->element == ONNX_INT4 || tensor->element == ONNX_UINT4)
+        return load_nibbles(m, tensor);
     struct stored_place place = {*tensor->name ? tensor->name : m->call.name,
                                  {m->loc->file, m->fd, m->file_bytes},
                                  tensor->extents,

@@ -108,7 +108,7 @@ static bool explain_no_weights(struct graph_reader *r, const char *path, DIR *fo
                                const struct loc *loc)
 {
     static const char *const others[][2] = {
-        {".gguf", "GGUF and other quantised checkpoints are not supported"},
+        {".gguf", "GGUF files are not supported; compile the original checkpoint with --quantize"},
         {".bin", "PyTorch pickles must be saved as safetensors first"},
         {".pth", "PyTorch pickles must be saved as safetensors first"}};
     if (folder_has_adapter(r->arena, path) &&

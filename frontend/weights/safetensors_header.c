@@ -30,7 +30,7 @@ static const char *guess_contents(const char *first)
     if (starts_with(first, LFS_SIGNATURE))
         return "this is a Git LFS pointer, not the weights; fetch them with 'git lfs pull'";
     if (starts_with(first, "GGUF"))
-        return "this is a GGUF file; quantised checkpoints are not supported, only safetensors";
+        return "this is a GGUF file; compile the original safetensors with --quantize";
     if (starts_with(first, "PK") || starts_with(first, "\x80\x02"))
         return "this is a PyTorch pickle or a zip archive; save the weights as safetensors";
     if (starts_with(first, "\x93NUMPY"))

@@ -82,6 +82,21 @@ const char *store_prefix_hint(const struct graph_reader *r, const char *name)
     return NULL;
 }
 
+static struct node *load_codes(struct graph_reader *r, const struct stored_tensor *tensor,
+                               const struct loc *loc)
+{
+    struct node *scales = store_node(r, tensor->codes.scales, loc);
+    struct stored_tensor padded = *tensor;
+    padded.dims = (int64_t[]){tensor->dims[0], max64(tensor->dims[1], tensor->codes.row_length)};
+    struct node *codes = r->store->source->load(r, &padded, loc);
+    if (!codes || !scales)
+        return NULL;
+    codes = make_slice(r->graph, codes, 1, 0, tensor->dims[1]);
+    if (tensor->codes.offset)
+        codes = make_with(r->graph, OP_SUB, codes, tensor->codes.offset);
+    return make_binary(r->graph, OP_MUL, codes, scales);
+}
+
 struct node *store_node(struct graph_reader *r, struct stored_tensor *tensor, const struct loc *loc)
 {
     if (tensor->node)
@@ -94,6 +109,7 @@ struct node *store_node(struct graph_reader *r, struct stored_tensor *tensor, co
         if (!update)
             return NULL;
     }
-    struct node *stored = r->store->source->load(r, tensor, loc);
+    struct node *stored =
+        (tensor->codes.scales ? load_codes : r->store->source->load)(r, tensor, loc);
     return tensor->node = update ? make_binary(r->graph, OP_ADD, stored, update) : stored;
 }

@@ -15,6 +15,12 @@ struct stored_tensor {
         struct stored_tensor *up, *down; /* NULL unless an adapter adds scale * up @ down to it */
         double scale;
     } update;
+    struct {
+        struct stored_tensor *scales; /* NULL unless it is (stored - offset) * scales */
+        int64_t row_length;           /* as stored, if rows are padded; else 0 */
+        int offset;
+    } codes;
+    bool is_part;      /* it is read under another tensor's name */
     struct node *node; /* once it has been used */
 };
 

@@ -32,6 +32,7 @@ static float load(enum dtype dtype, const unsigned char *bytes)
     case DTYPE_LONG_DOUBLE:
         memcpy(&as, bytes, sizeof as.extended);
         return (float)as.extended;
+    case DTYPE_I4:
     case DTYPE_I8:
         return (float)(int8_t)*bytes;
     case DTYPE_I16:
@@ -43,6 +44,7 @@ static float load(enum dtype dtype, const unsigned char *bytes)
     case DTYPE_I64:
         memcpy(&as, bytes, 8);
         return (float)as.i64;
+    case DTYPE_U4:
     case DTYPE_U8:
         return *bytes;
     case DTYPE_U16:

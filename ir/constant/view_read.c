@@ -55,6 +55,23 @@ static void reverse_bytes(char *bytes, int64_t size)
     }
 }
 
+/* Returns an errno, or 0. */
+static int read_elements(const struct source *source, int64_t first, int64_t count, char *out)
+{
+    int64_t size = dtype_bytes(source->dtype);
+    if (source->fd < 0)
+        return ENOENT;
+    if (source->dtype != DTYPE_I4 && source->dtype != DTYPE_U4)
+        return file_read_at(source->fd, out, (size_t)(count * size), source->offset + first * size);
+    int64_t odd = first % 2;
+    int error =
+        file_read_at(source->fd, out, (size_t)ceil_div(odd + count, 2), source->offset + first / 2);
+    int sign = source->dtype == DTYPE_I4 ? 8 : 0;
+    for (int64_t i = count; i-- > 0;) /* from the end, so that no byte is lost before it is read */
+        out[i] = (char)((((uint8_t)out[(odd + i) / 2] >> (odd + i) % 2 * 4 & 15) ^ sign) - sign);
+    return error;
+}
+
 static void read_file(const struct source *source, int64_t first, int64_t count, struct sink sink)
 {
     char buffer[BUFFER_FLOATS * sizeof(float)];
@@ -68,9 +85,7 @@ static void read_file(const struct source *source, int64_t first, int64_t count,
         char *bytes = in_place ? here.out : buffer;
         step = in_place ? min64(room, TRANSFER_BYTES) : (int64_t)sizeof buffer;
         step = min64(step / size, count - done);
-        int error = source->fd < 0 ? ENOENT
-                                   : file_read_at(source->fd, bytes, (size_t)(step * size),
-                                                  source->offset + (first + done) * size);
+        int error = read_elements(source, first + done, step, bytes);
         if (error) {
             sink.reading->error = error;
             sink.reading->failed = source;

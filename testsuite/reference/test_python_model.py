@@ -147,3 +147,13 @@ def test_compare_names_the_broken_layer(pyanecc_command, tmp_path):
     done = pyanecc_command("compare", broken, "--input", f"x={tmp_path}/x.npy", status=1)
     assert "the first layer to diverge is dense2 " in done.stdout
     assert "emulator" in done.stderr
+
+
+def test_compare_shows_what_quantising_costs(pyanecc_command, tmp_path):
+    pytest.importorskip("onnxruntime")
+    model = write_chain(tmp_path / "model.onnx", [1, 1, 1])
+    done = pyanecc_command("compare", model, "-D", "n=2", "--quantize", "int8")
+    assert "fp16: no layer diverges" in done.stdout
+    (row,) = [line for line in done.stdout.splitlines() if "(output)" in line and "%  " in line]
+    plain, quantised = (float(cell.rstrip("%")) for cell in row.split()[-2:])
+    assert plain < 0.2 < quantised < 3

@@ -236,6 +236,18 @@ static struct onnx_value *dropout(struct importer *m)
     return x;
 }
 
+/* Zero points are mostly all alike. As one number, they let weights be stored as they came. */
+static struct onnx_value *as_one_number(struct importer *m, struct onnx_value *zeros)
+{
+    int64_t count = zeros ? shape_elements(zeros->shape) : 0;
+    if (count < 2 || zeros->shape.rank > 1 || !cells_of(m, zeros))
+        return zeros;
+    for (int64_t i = 1; i < count; i++)
+        if (real_at(zeros, i) != real_at(zeros, 0))
+            return zeros;
+    return new_scalar(m, zeros->type, real_at(zeros, 0));
+}
+
 static struct onnx_value *dequantize(struct importer *m)
 {
     struct onnx_value *x = value_cast(m, operand(m, 0), ONNX_FLOAT);
@@ -247,7 +259,8 @@ static struct onnx_value *dequantize(struct importer *m)
         return NULL;
     struct shape shape = x->shape;
     for (size_t i = 2; i > 0; i--) {
-        struct onnx_value *by = value_cast(m, operand(m, i), ONNX_FLOAT);
+        struct onnx_value *by =
+            value_cast(m, i == 2 ? as_one_number(m, operand(m, i)) : operand(m, i), ONNX_FLOAT);
         if (by && shape_elements(by->shape) > 1 && block > 0 && by->shape.rank == shape.rank) {
             struct onnx_value *places = value_count_up(m, shape.dim[axis], 0);
             by = value_take(m, by, axis, value_with(m, OP_DIV, places, (double)block));
