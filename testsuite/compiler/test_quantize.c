@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "codegen/weights/round.h"
+#include "hw/footprint.h"
 #include "ir/build.h"
 #include "ir/constant/rotate.h"
 #include "support/fp16.h"
@@ -98,6 +99,22 @@ static void small_narrow_and_kept_layers_are_wider(void **state)
     assert_contains(t->f->messages, "no layer with weights matches 'wid'");
 }
 
+/* What Apple's compiler gave each core of a 2,048 by 2,048 layer, by 751K's
+ * Apple-Neural-Engine-Microarchitecture-Study-M6: int8 and 4 bits with scales, and 4 bits alone. */
+static void streams_have_the_sizes_of_apples(void **state)
+{
+    (void)state;
+    struct convolution c = convolution_of_weight((const int64_t[]){2048, 2048}, 2, 1, 1);
+    c.out_height = c.out_width = 1;
+    c.format = WEIGHT_INT8;
+    struct kernel_layout layout = convolution_layout(chip_default(), &c);
+    assert_int_equal(stream_bytes(&layout, 0), 262400);
+    layout.format = WEIGHT_PALETTE4;
+    assert_int_equal(stream_bytes(&layout, 0), 131392);
+    layout.scales = false;
+    assert_int_equal(stream_bytes(&layout, 0), 131136);
+}
+
 static void vector_and_plain_code_give_the_same_bits(void **state)
 {
     (void)state;
@@ -135,6 +152,7 @@ int main(void)
         TEST(convolutions_and_their_activations_are_right),
         TEST(large_inputs_stay_in_the_accumulator),
         TEST(small_narrow_and_kept_layers_are_wider),
+        TEST(streams_have_the_sizes_of_apples),
         TEST(vector_and_plain_code_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
