@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "codegen/coreml/arrange.h"
+#include "codegen/coreml/compose.h"
 #include "support/fp16.h"
 
 struct translator {
@@ -22,45 +23,6 @@ struct translator {
     struct mil_value keys, values;
     int64_t cache_layer; /* of the next attention */
 };
-
-static struct mil_value apply(struct mil *m, const char *type, struct mil_value x)
-{
-    return MIL(m, type, x.shape, {"x", x});
-}
-
-/* Both have one rank, or `y` is a scalar. */
-static struct mil_value combine(struct mil *m, const char *type, struct mil_value x,
-                                struct mil_value y)
-{
-    struct shape shape = x.shape;
-    for (int axis = 0; axis < y.shape.rank; axis++)
-        shape.dim[axis] = max64(shape.dim[axis], y.shape.dim[axis]);
-    return MIL(m, type, shape, {"x", x}, {"y", y});
-}
-
-static struct mil_value plus(struct mil *m, struct mil_value x, double term)
-{
-    return term == 0 ? x : combine(m, "add", x, mil_half(m, term));
-}
-
-/* A factor that is no normal fp16 number is applied in parts, the exact one last. */
-static struct mil_value times(struct mil *m, struct mil_value x, double factor)
-{
-    if (fabs(factor - 1) < 0x1p-20)
-        return x;
-    double part = fabs(factor) > FP16_MAX ? 1 / FP16_MIN_NORMAL : FP16_MIN_NORMAL;
-    if (fabs(factor) > FP16_MAX || (factor != 0 && fabs(factor) < FP16_MIN_NORMAL))
-        x = times(m, x, factor / part);
-    else
-        part = factor;
-    return combine(m, "mul", x, mil_half(m, part));
-}
-
-/* Core ML's default for `epsilon` is not zero. */
-static struct mil_value apply_exactly(struct mil *m, const char *type, struct mil_value x)
-{
-    return MIL(m, type, x.shape, {"x", x}, {"epsilon", mil_half(m, 0)});
-}
 
 typedef struct mil_value activation_rule(struct mil *m, const struct activation_attrs *attrs,
                                          struct mil_value x);
@@ -89,27 +51,27 @@ static struct mil_value natural_log(struct mil *m, const struct activation_attrs
                                     struct mil_value x)
 {
     (void)attrs;
-    return apply_exactly(m, "log", x);
+    return mil_apply_exactly(m, "log", x);
 }
 
 static struct mil_value binary_log(struct mil *m, const struct activation_attrs *attrs,
                                    struct mil_value x)
 {
     (void)attrs;
-    return times(m, apply_exactly(m, "log", x), M_LOG2E);
+    return mil_times(m, mil_apply_exactly(m, "log", x), M_LOG2E);
 }
 
 static struct mil_value inverse_root(struct mil *m, const struct activation_attrs *attrs,
                                      struct mil_value x)
 {
-    return apply_exactly(m, "rsqrt", plus(m, x, attrs->eps));
+    return mil_apply_exactly(m, "rsqrt", mil_plus(m, x, attrs->eps));
 }
 
 static struct mil_value reciprocal(struct mil *m, const struct activation_attrs *attrs,
                                    struct mil_value x)
 {
     (void)attrs;
-    return apply_exactly(m, "inverse", x);
+    return mil_apply_exactly(m, "inverse", x);
 }
 
 static struct mil_value gelu(struct mil *m, const struct activation_attrs *attrs,
@@ -135,53 +97,54 @@ static struct mil_value clamp(struct mil *m, const struct activation_attrs *attr
                               struct mil_value x)
 {
     if (attrs->min != -INFINITY)
-        x = combine(m, "maximum", x, mil_half(m, attrs->min));
-    return attrs->max == INFINITY ? x : combine(m, "minimum", x, mil_half(m, attrs->max));
+        x = mil_combine(m, "maximum", x, mil_half(m, attrs->min));
+    return attrs->max == INFINITY ? x : mil_combine(m, "minimum", x, mil_half(m, attrs->max));
 }
 
 static struct mil_value gelu_gate(struct mil *m, const struct activation_attrs *attrs,
                                   struct mil_value x)
 {
     if (!attrs->approximate)
-        return plus(m, times(m, apply(m, "erf", times(m, x, M_SQRT1_2)), 0.5), 0.5);
+        return mil_plus(m, mil_times(m, mil_apply(m, "erf", mil_times(m, x, M_SQRT1_2)), 0.5), 0.5);
     double slope = 2 * sqrt(2 / M_PI);
-    struct mil_value gain = plus(m, times(m, combine(m, "mul", x, x), slope * 0.044715), slope);
-    return apply(m, "sigmoid", combine(m, "mul", x, gain));
+    struct mil_value gain =
+        mil_plus(m, mil_times(m, mil_combine(m, "mul", x, x), slope * 0.044715), slope);
+    return mil_apply(m, "sigmoid", mil_combine(m, "mul", x, gain));
 }
 
 static struct mil_value softcap(struct mil *m, const struct activation_attrs *attrs,
                                 struct mil_value x)
 {
-    return times(m, apply(m, "tanh", times(m, x, 1 / attrs->alpha)), attrs->alpha);
+    return mil_times(m, mil_apply(m, "tanh", mil_times(m, x, 1 / attrs->alpha)), attrs->alpha);
 }
 
 static struct mil_value softplus_tail(struct mil *m, const struct activation_attrs *attrs,
                                       struct mil_value x)
 {
     (void)attrs;
-    return apply(m, "softplus", times(m, x, -1));
+    return mil_apply(m, "softplus", mil_times(m, x, -1));
 }
 
 /* Without a comparison, whose result would not be fp16. */
 static struct mil_value half_above(struct mil *m, const struct activation_attrs *attrs,
                                    struct mil_value x)
 {
-    x = apply(m, "sign", plus(m, times(m, x, -1), attrs->min));
-    return plus(m, times(m, apply(m, "relu", x), 0.5), 0.5);
+    x = mil_apply(m, "sign", mil_plus(m, mil_times(m, x, -1), attrs->min));
+    return mil_plus(m, mil_times(m, mil_apply(m, "relu", x), 0.5), 0.5);
 }
 
 static struct mil_value activate(struct mil *m, enum op op, const struct activation_attrs *attrs,
                                  struct mil_value x)
 {
     const struct translation *row = &translations[op];
-    return row->activation ? row->activation(m, attrs, x) : apply(m, row->type, x);
+    return row->activation ? row->activation(m, attrs, x) : mil_apply(m, row->type, x);
 }
 
 /* What passes fused into a product. */
 static struct mil_value finish(struct mil *m, const struct node *node, struct mil_value y)
 {
     const struct epilogue *e = &node->attrs.epilogue;
-    y = times(m, y, e->scale);
+    y = mil_times(m, y, e->scale);
     return e->activation == OP_NONE ? y : activate(m, e->activation, &e->parameters, y);
 }
 
@@ -218,40 +181,6 @@ static struct order common_order(const struct translator *t, const struct node *
     return order;
 }
 
-/* Takes the places from `begin` up to `end` of one axis. */
-static struct mil_value slice(struct mil *m, struct mil_value x, int place, int64_t begin,
-                              int64_t end, int64_t step)
-{
-    int64_t begins[DEVICE_RANK] = {0};
-    int64_t strides[DEVICE_RANK] = {1, 1, 1, 1};
-    struct shape ends = x.shape;
-    struct shape shape = x.shape;
-    shape.dim[place] = ceil_div(end - begin, step);
-    if (shape_equal(shape, x.shape))
-        return x;
-    begins[place] = begin;
-    ends.dim[place] = end;
-    strides[place] = min64(step, end - begin);
-    struct mil_value from = mil_ints(m, begins, DEVICE_RANK);
-    struct mil_value to = mil_ints(m, ends.dim, DEVICE_RANK);
-    return MIL(m, "slice_by_index", shape, {"x", x}, {"begin", from}, {"end", to},
-               {"stride", mil_ints(m, strides, DEVICE_RANK)});
-}
-
-/* `pairs` has the zeros before and after for each place. */
-static struct mil_value pad(struct mil *m, struct mil_value x, const int64_t pairs[2 * DEVICE_RANK])
-{
-    struct shape shape = x.shape;
-    for (int i = 0; i < 2 * DEVICE_RANK; i++)
-        shape.dim[i / 2] += pairs[i];
-    if (shape_equal(shape, x.shape))
-        return x;
-    struct mil_value amounts = mil_ints(m, pairs, 2 * DEVICE_RANK);
-    struct mil_value mode = mil_string(m, "constant");
-    return MIL(m, "pad", shape, {"x", x}, {"pad", amounts}, {"mode", mode},
-               {"constant_val", mil_half(m, 0)});
-}
-
 /* Core ML dilates only a constant kernel, so any other gets its zeros written out: the kernel is
  * seen as [before, taps, 1, after], its third axis is padded at the end to `dilation`, and the
  * zeros after the last tap are cut off. */
@@ -264,9 +193,11 @@ static struct mil_value spread_kernel(struct mil *m, struct mil_value weight, in
     struct shape taps = {DEVICE_RANK,
                          {shape_span(shape, 0, place), shape.dim[place], 1,
                           shape_span(shape, place + 1, DEVICE_RANK)}};
-    weight = pad(m, mil_reshape(m, weight, taps), (int64_t[2 * DEVICE_RANK]){[5] = dilation - 1});
+    weight =
+        mil_pad(m, mil_reshape(m, weight, taps), (int64_t[2 * DEVICE_RANK]){[5] = dilation - 1});
     shape.dim[place] *= dilation;
-    return slice(m, mil_reshape(m, weight, shape), place, 0, shape.dim[place] - dilation + 1, 1);
+    return mil_slice(m, mil_reshape(m, weight, shape), place, 0, shape.dim[place] - dilation + 1,
+                     1);
 }
 
 /* Adds the arguments that convolutions and poolings share. Returns the end of the list. */
@@ -327,18 +258,6 @@ static struct mil_value pool(struct translator *t, const struct node *node, stru
                          arguments);
 }
 
-static struct mil_value product(struct mil *m, struct mil_value x, bool x_transposed,
-                                struct mil_value y, bool y_transposed)
-{
-    struct shape shape = {DEVICE_RANK,
-                          {max64(x.shape.dim[0], y.shape.dim[0]),
-                           max64(x.shape.dim[1], y.shape.dim[1]), x.shape.dim[2 + x_transposed],
-                           y.shape.dim[3 - y_transposed]}};
-    struct mil_value flag = mil_bool(m, x_transposed);
-    return MIL(m, "matmul", shape, {"x", x}, {"y", y}, {"transpose_x", flag},
-               {"transpose_y", mil_bool(m, y_transposed)});
-}
-
 /* An operand that was made with its rows and columns exchanged is taken as it is. */
 static struct mil_value matmul(struct translator *t, const struct node *node, struct order *order)
 {
@@ -354,7 +273,7 @@ static struct mil_value matmul(struct translator *t, const struct node *node, st
         operands[i] = arranged(&t->a, x, transposed[i] ? exchanged : PLAIN_ORDER);
     }
     return finish(t->m, node,
-                  product(t->m, operands[0], transposed[0], operands[1], transposed[1]));
+                  mil_product(t->m, operands[0], transposed[0], operands[1], transposed[1]));
 }
 
 static struct mil_value binary(struct translator *t, const struct node *node, struct order *order)
@@ -369,10 +288,10 @@ static struct mil_value binary(struct translator *t, const struct node *node, st
     /* A softmax's factor is there to keep probabilities out of the denormals, so it must come
      * before the division. Its powers are at most 1, and cannot overflow by it. */
     if (node->op == OP_MUL && right->op == OP_EXP2 && scale > 1 && scale <= FP16_MAX) {
-        y = times(t->m, y, scale);
+        y = mil_times(t->m, y, scale);
         scale = 1;
     }
-    return times(t->m, combine(t->m, translations[node->op].type, x, y), scale);
+    return mil_times(t->m, mil_combine(t->m, translations[node->op].type, x, y), scale);
 }
 
 static struct mil_value reduce(struct translator *t, const struct node *node, struct order *order)
@@ -381,9 +300,10 @@ static struct mil_value reduce(struct translator *t, const struct node *node, st
     const struct attrs *attrs = &node->attrs;
     struct mil_value x = arranged(&t->a, node->inputs[0], *order);
     if (attrs->reduce.element == ELEMENT_SQUARED_DIFFERENCE)
-        x = combine(m, "sub", x, arranged(&t->a, node->inputs[1], *order));
+        x = mil_combine(m, "sub", x, arranged(&t->a, node->inputs[1], *order));
     if (attrs->reduce.element != ELEMENT_PLAIN)
-        x = attrs->reduce.element == ELEMENT_ABS ? apply(m, "abs", x) : combine(m, "mul", x, x);
+        x = attrs->reduce.element == ELEMENT_ABS ? mil_apply(m, "abs", x)
+                                                 : mil_combine(m, "mul", x, x);
 
     int64_t places[DEVICE_RANK];
     double count = 1;
@@ -399,11 +319,11 @@ static struct mil_value reduce(struct translator *t, const struct node *node, st
     struct mil_value axes = mil_ints(m, places, attrs->reduce.dims.count);
     x = MIL(m, type, ordered_shape(node, *order), {"x", x}, {"axes", axes},
             {"keep_dims", mil_bool(m, true)});
-    x = plus(m, times(m, x, averages ? attrs->reduce.scale * count : attrs->reduce.scale),
-             attrs->reduce.eps);
+    x = mil_plus(m, mil_times(m, x, averages ? attrs->reduce.scale * count : attrs->reduce.scale),
+                 attrs->reduce.eps);
     if (attrs->reduce.finish == FINISH_NONE)
         return x;
-    return apply_exactly(m, attrs->reduce.finish == FINISH_RSQRT ? "rsqrt" : "inverse", x);
+    return mil_apply_exactly(m, attrs->reduce.finish == FINISH_RSQRT ? "rsqrt" : "inverse", x);
 }
 
 static struct mil_value gain_offset(struct translator *t, const struct node *node,
@@ -412,13 +332,8 @@ static struct mil_value gain_offset(struct translator *t, const struct node *nod
     int place = axis_place(node, *order, node->shape.rank - 1);
     struct mil_value x = arranged(&t->a, node->inputs[0], *order);
     struct mil_value pairs = arranged(&t->a, node->inputs[1], *order);
-    x = combine(t->m, "sub", x, slice(t->m, pairs, place, 0, 1, 1));
-    return combine(t->m, "mul", x, slice(t->m, pairs, place, 1, 2, 1));
-}
-
-static struct mil_value softmax(struct mil *m, struct mil_value x, int place)
-{
-    return MIL(m, "softmax", x.shape, {"x", x}, {"axis", mil_int(m, place)});
+    x = mil_combine(t->m, "sub", x, mil_slice(t->m, pairs, place, 0, 1, 1));
+    return mil_combine(t->m, "mul", x, mil_slice(t->m, pairs, place, 1, 2, 1));
 }
 
 static struct mil_value pad_or_crop(struct translator *t, const struct node *node,
@@ -429,22 +344,14 @@ static struct mil_value pad_or_crop(struct translator *t, const struct node *nod
     const int64_t *pair = node->attrs.pad.at;
     for (int axis = node->shape.rank - 1; axis >= 0; axis--, pair += 2) {
         int place = axis_place(node, *order, axis);
-        x = slice(t->m, x, place, -min64(pair[0], 0), x.shape.dim[place] + min64(pair[1], 0), 1);
+        x = mil_slice(t->m, x, place, -min64(pair[0], 0), x.shape.dim[place] + min64(pair[1], 0),
+                      1);
         pairs[place][0] = max64(pair[0], 0);
         pairs[place][1] = max64(pair[1], 0);
     }
     int64_t flat[2 * DEVICE_RANK];
     memcpy(flat, pairs, sizeof flat);
-    return pad(t->m, x, flat);
-}
-
-/* `arguments` has room for three more after its `count` values. */
-static struct mil_value concat(struct mil *m, struct mil_argument *arguments, size_t count,
-                               int place, struct shape shape)
-{
-    arguments[count] = (struct mil_argument){"axis", mil_int(m, place)};
-    arguments[count + 1] = (struct mil_argument){"interleave", mil_bool(m, false)};
-    return mil_operation(m, "concat", shape, arguments);
+    return mil_pad(t->m, x, flat);
 }
 
 static struct mil_value cat(struct translator *t, const struct node *node, struct order *order)
@@ -453,8 +360,8 @@ static struct mil_value cat(struct translator *t, const struct node *node, struc
         NEW_ARRAY(t->m->arena, struct mil_argument, node->input_count + 3);
     for (size_t i = 0; i < node->input_count; i++)
         pieces[i] = (struct mil_argument){"values", arranged(&t->a, node->inputs[i], *order)};
-    return concat(t->m, pieces, node->input_count, axis_place(node, *order, node->attrs.dim),
-                  ordered_shape(node, *order));
+    return mil_concat(t->m, pieces, node->input_count, axis_place(node, *order, node->attrs.dim),
+                      ordered_shape(node, *order));
 }
 
 /* Users report that Core ML keeps a model off the engine if it has more than two states, or one
@@ -490,7 +397,7 @@ static struct mil_value cache_corner(struct translator *t)
     struct mil_argument parts[6] = {{"values", mil_ints(m, (int64_t[]){t->cache_layer, 0}, 2)},
                                     {"values", t->position}};
     parts[2] = (struct mil_argument){"values", mil_ints(m, (int64_t[]){0}, 1)};
-    return concat(m, parts, 3, 0, (struct shape){1, {DEVICE_RANK}});
+    return mil_concat(m, parts, 3, 0, (struct shape){1, {DEVICE_RANK}});
 }
 
 /* [1, heads, tokens, d], of a step's [heads, d] or of prefill's [tokens, heads, d]. */
@@ -508,8 +415,8 @@ static struct mil_value update_cache(struct translator *t, const struct node *no
     int64_t heads = x.dim[1], size = x.dim[2];
     struct mil_value row = arranged_as(&t->a, node, heads_first(node),
                                        (struct shape){DEVICE_RANK, {1, heads, x.dim[0], size}});
-    row = pad(m, row, (int64_t[2 * DEVICE_RANK]){[7] = state.shape.dim[3] - size});
-    struct mil_value end = combine(m, "add", begin, mil_ints(m, row.shape.dim, DEVICE_RANK));
+    row = mil_pad(m, row, (int64_t[2 * DEVICE_RANK]){[7] = state.shape.dim[3] - size});
+    struct mil_value end = mil_combine(m, "add", begin, mil_ints(m, row.shape.dim, DEVICE_RANK));
     struct mil_value strides = mil_ints(m, (int64_t[]){1, 1, 1, 1}, DEVICE_RANK);
     struct mil_value none = mil_falses(m, DEVICE_RANK);
 
@@ -519,8 +426,8 @@ static struct mil_value update_cache(struct translator *t, const struct node *no
                         {"begin", begin}, {"end", end}, {"stride", strides}, {"begin_mask", none},
                         {"end_mask", none}, {"squeeze_mask", none}));
     struct mil_value cache = MIL(m, "read_state", state.shape, {"input", state});
-    cache = slice(m, cache, 0, t->cache_layer, t->cache_layer + 1, 1);
-    return slice(m, slice(m, cache, 1, 0, heads, 1), 3, 0, size, 1);
+    cache = mil_slice(m, cache, 0, t->cache_layer, t->cache_layer + 1, 1);
+    return mil_slice(m, mil_slice(m, cache, 1, 0, heads, 1), 3, 0, size, 1);
 }
 
 /* The queries that share a key head are the rows of one product with that head's cache. */
@@ -536,9 +443,9 @@ static struct mil_value cached_attention(struct translator *t, const struct node
     struct mil_value keys = update_cache(t, node->inputs[1], t->keys, corner);
     struct mil_value values = update_cache(t, node->inputs[2], t->values, corner);
     t->cache_layer++;
-    struct mil_value queries =
-        times(m, arranged_as(&t->a, node->inputs[0], *order, grouped), node->attrs.attention.scale);
-    struct mil_value scores = product(m, queries, false, keys, true);
+    struct mil_value queries = mil_times(m, arranged_as(&t->a, node->inputs[0], *order, grouped),
+                                         node->attrs.attention.scale);
+    struct mil_value scores = mil_product(m, queries, false, keys, true);
     if (node->attrs.attention.softcap > 0)
         scores =
             softcap(m, &(struct activation_attrs){.alpha = node->attrs.attention.softcap}, scores);
@@ -546,8 +453,9 @@ static struct mil_value cached_attention(struct translator *t, const struct node
     if (q.dim[0] > 1) /* the mask has a row for each token */
         scores = mil_reshape(m, scores,
                              (struct shape){DEVICE_RANK, {1, q.dim[1], q.dim[0], shared.dim[3]}});
-    scores = combine(m, "add", scores, arranged(&t->a, t->interface->masks[node->id], PLAIN_ORDER));
-    return product(m, mil_reshape(m, softmax(m, scores, 3), shared), false, values, false);
+    scores =
+        mil_combine(m, "add", scores, arranged(&t->a, t->interface->masks[node->id], PLAIN_ORDER));
+    return mil_product(m, mil_reshape(m, mil_softmax(m, scores, 3), shared), false, values, false);
 }
 
 /* Costs nothing if the result has some order in which the elements already are. */
@@ -589,16 +497,16 @@ static struct mil_value permute(struct translator *t, const struct node *node, s
 static struct mil_value softmax_node(struct translator *t, const struct node *node,
                                      struct order *order)
 {
-    return softmax(t->m, arranged(&t->a, node->inputs[0], *order),
-                   axis_place(node, *order, node->attrs.dim));
+    return mil_softmax(t->m, arranged(&t->a, node->inputs[0], *order),
+                       axis_place(node, *order, node->attrs.dim));
 }
 
 static struct mil_value slice_node(struct translator *t, const struct node *node,
                                    struct order *order)
 {
     const struct slice_attrs *s = &node->attrs.slice;
-    return slice(t->m, arranged(&t->a, node->inputs[0], *order), axis_place(node, *order, s->dim),
-                 s->start, s->end, s->step);
+    return mil_slice(t->m, arranged(&t->a, node->inputs[0], *order),
+                     axis_place(node, *order, s->dim), s->start, s->end, s->step);
 }
 
 /* A row for every operation that the passes can leave; the tests refuse a gap. */
