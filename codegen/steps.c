@@ -34,7 +34,7 @@ int64_t step_port_bytes(const struct chip *target, const struct step *step, enum
     struct extent extent = operand_extent(&step->operands[port]);
     if (port == PORT_RESULT)
         return result_is_buffered(task)
-                   ? streamed_rows(task, extent.height) * buffered_strides(task, extent).row
+                   ? min64(task->tile_height, extent.height) * buffered_strides(task, extent).row
                    : max64(unbuffered_result_bytes(task), direct_result_room(target, task));
     bool parked = step_port_is_parked(target, step, port);
     struct strides strides = streamed_strides(task, extent, parked || task->ports[port].transposed);

@@ -82,7 +82,6 @@ struct chip_choices {
     bool interleaves_staging;    /* one too large for L2 goes through scratch, lines interleaved */
     bool marks_small_kernels;    /* small-source mode follows the weights' size, not the image's */
     bool deals_copies_in_groups; /* a transposing copy gives each core several channels a batch */
-    bool rectifies_sums;         /* a sum applies a ReLU to its second operand, or to its result */
     bool folds_rows;             /* chained layers on 64 rows run as an 8 by 8 image */
 };
 

@@ -234,15 +234,37 @@ static void divide_planar(const struct chip *target, struct task *task)
     task->pe.patch_height_log2 = (uint32_t)height_log2;
 }
 
-/* Rows that no two windows share can pass through L2 a work unit at a time. Apple does that when
- * they do not all fit. */
+/* Whether the sources, in rows of `row` bytes, and the result can pass through L2 as one tile. */
+static bool fits_as_one_tile(const struct task *task, int64_t row)
+{
+    struct extent out = {task->out_channels, task->out_height, task->out_width};
+    int64_t result = result_is_buffered(task) ? out.height * buffered_strides(task, out).row
+                                              : unbuffered_result_bytes(task);
+    return task->in_height * row + max64(result, RESULT_RESERVE_BYTES) <= L2_BYTES;
+}
+
+/* When they do not all fit, rows that no two windows share pass through L2 a work unit at a time,
+ * as in Apple's programs. Shared rows may be fetched again, so such an image has only two tiles. */
 static void tile_rows(struct task *task)
 {
     struct extent source = {task->in_channels, task->in_height, task->in_width};
     int64_t row = streamed_strides(task, source, false).depth + MOST_ROW_PADDING_BYTES;
-    if (task->kernel_height == 1 && !task->ports[PORT_RESULT].transposed &&
-        source.height * row > SOURCE_BUDGET_BYTES)
-        task->tile_height = (uint32_t)min64(1 << task->ne.unit_max, task->out_height);
+    if (task->ports[PORT_RESULT].transposed || fits_as_one_tile(task, row))
+        return;
+    int64_t least = task->kernel_height == 1 ? 1 : ceil_div(task->out_height, 2);
+    task->tile_height = (uint32_t)min64(align_up(least, 1 << task->ne.unit_max), task->out_height);
+}
+
+/* Likewise two sources of one shape pass a patch at a time. A sum in Apple's ResNet-50 has tiles of
+ * whole patches, and github.com/aurora-silicon/vane, Vane/Pe.lean, allows tiles of any height. */
+static void tile_planar_rows(struct task *task)
+{
+    for (int port = 0; port < PORT_COUNT; port++)
+        if (task->ports[port].transposed || task->ports[port].broadcast)
+            return;
+    struct extent source = {task->in_channels, task->in_height, task->in_width};
+    if (!fits_as_one_tile(task, 2 * (int64_t)streamed_strides(task, source, false).row))
+        task->tile_height = (uint32_t)min64(1 << task->pe.patch_height_log2, task->out_height);
 }
 
 void task_divide_work(const struct chip *target, struct task *task)
@@ -250,6 +272,8 @@ void task_divide_work(const struct chip *target, struct task *task)
     task->tile_height = task->out_height;
     if (task->type != TASK_NE) {
         divide_planar(target, task);
+        if (task->type == TASK_PE_BINARY)
+            tile_planar_rows(task);
         return;
     }
     (task->ne.implicit_kernel ? divide_copy : divide_convolution)(target, task);
@@ -260,7 +284,10 @@ void task_divide_work(const struct chip *target, struct task *task)
 
 int64_t streamed_rows(const struct task *task, int64_t height)
 {
-    return task->tile_height < task->out_height ? task->tile_height * task->stride_y : height;
+    if (task->tile_height >= task->out_height)
+        return height;
+    int64_t shared = max64((int64_t)task->kernel_height - task->stride_y, 0);
+    return (int64_t)task->tile_height * task->stride_y + shared;
 }
 
 bool task_is_pointwise_in_width(const struct task *task)

@@ -56,7 +56,7 @@ bool task_is_pointwise_in_width(const struct task *task);
 
 /* The L2 strides of a port that is moved by DMA: a patch of a row, or with `whole` all of it. */
 struct strides streamed_strides(const struct task *task, struct extent extent, bool whole);
-/* The rows that such a port takes, of the `height` that it has. */
+/* The rows that such a source takes, of the `height` that it has. */
 int64_t streamed_rows(const struct task *task, int64_t height);
 
 /* The stride for rows of `bytes` at which the task finds those that it reads together in

@@ -49,6 +49,16 @@ static bool can_end_chain(const struct node *node)
     return !is_view(node) && node->op != OP_CAT;
 }
 
+/* Two whole nodes hand on one value through L2 as bands would, if it fits beside their input. */
+static bool needs_no_bands(const struct chain *chain)
+{
+    const struct node *first = chain->links[0].node;
+    int64_t bytes = 2 * shape_elements(first->shape);
+    return chain->link_count == 2 && !link_is_result(chain, &chain->links[0]) &&
+           bytes <= BAND_BUDGET_BYTES &&
+           bytes + 2 * shape_elements(first->inputs[0]->shape) <= L2_BYTES;
+}
+
 static void try_chains_from(struct planner *p, size_t first)
 {
     struct node *const *nodes = p->graph->nodes;
@@ -68,7 +78,8 @@ static void try_chains_from(struct planner *p, size_t first)
         price_add(&linked, p->wholes[i], 1);
         struct way way = {.from = first, .banded = true};
         struct price price;
-        if (!can_end_chain(nodes[i]) || !cheapest_band(p->target, &p->chain, &way.band, &price) ||
+        if (!can_end_chain(nodes[i]) || needs_no_bands(&p->chain) ||
+            !cheapest_band(p->target, &p->chain, &way.band, &price) ||
             price.us > most_share * linked.us)
             continue;
         way.us = p->ways[first].us + passed_over_us + price.us;

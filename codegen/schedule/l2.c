@@ -275,9 +275,8 @@ static int64_t place_all(struct allocator *a, bool busiest_first)
     struct first_fit *fit = first_fit_create(a->arena, a->range);
     for (size_t i = 0; i < a->buffer_count; i++) {
         /* The one before may have lacked room only for this one's stream. */
-        if (place(a, fit, a->buffers[i], busiest_first) && busiest_first && i > 0 &&
-            !a->buffers[i - 1]->l2.resident)
-            place(a, fit, a->buffers[i - 1], true);
+        if (place(a, fit, a->buffers[i], busiest_first) && i > 0 && !a->buffers[i - 1]->l2.resident)
+            place(a, fit, a->buffers[i - 1], busiest_first);
     }
     int64_t traffic = 0;
     for (size_t i = 0; i < a->buffer_count; i++)

@@ -32,7 +32,7 @@ static int vector_axis(const struct node *node)
 
 static bool is_rectified_operand(const struct selector *s, const struct node *node)
 {
-    if (!s->target->choices.rectifies_sums || node->op != OP_RELU || node->constant)
+    if (node->op != OP_RELU || node->constant)
         return false;
     const struct node *sum = value_only_user(s, node);
     return sum && sum->op == OP_ADD && sum->inputs[1] == node && !sum->inputs[0]->constant &&
@@ -42,8 +42,7 @@ static bool is_rectified_operand(const struct selector *s, const struct node *no
 /* What a task for `node` writes: the ReLU that alone reads a sum of two tensors, or else `node`. */
 static const struct node *result_of(const struct selector *s, const struct node *node)
 {
-    if (!s->target->choices.rectifies_sums || node->op != OP_ADD || node->inputs[0]->constant ||
-        node->inputs[1]->constant)
+    if (node->op != OP_ADD || node->inputs[0]->constant || node->inputs[1]->constant)
         return node;
     const struct node *user = value_only_user(s, node);
     return user && user->op == OP_RELU && !is_rectified_operand(s, user) ? user : node;

@@ -106,7 +106,6 @@ const struct chip h13_chip = {
             .interleaves_staging = true,
             .marks_small_kernels = false,
             .deals_copies_in_groups = false,
-            .rectifies_sums = true,
             .folds_rows = true,
         },
     .conventions =

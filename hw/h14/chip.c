@@ -79,7 +79,6 @@ const struct chip h14_chip = {
             .interleaves_staging = false,
             .marks_small_kernels = true,
             .deals_copies_in_groups = true,
-            .rectifies_sums = true,
             .folds_rows = false,
         },
     .conventions =

@@ -82,7 +82,6 @@ const struct chip h15_chip = {
             .interleaves_staging = false,
             .marks_small_kernels = true,
             .deals_copies_in_groups = true,
-            .rectifies_sums = false,
             .folds_rows = false,
         },
     .conventions =

@@ -185,6 +185,37 @@ static void a_large_image_passes_through_l2_a_unit_at_a_time(void **state)
     }
 }
 
+static void a_large_result_passes_through_l2_in_tiles(void **state)
+{
+    static const struct {
+        int64_t inputs, side, outputs, kernel, stride, tile_height;
+    } cases[] = {{2, 56, 320, 1, 1, 16}, {1, 224, 96, 3, 2, 56}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        int64_t side = cases[i].side, kernel = cases[i].kernel;
+        struct trial *t = trial_begin(*state, 1);
+        struct node *x = trial_input(t, SHAPE(1, cases[i].inputs, side, side), -1, 1);
+        struct shape weight = SHAPE(cases[i].outputs, cases[i].inputs, kernel, kernel);
+        struct compiled c = finish(t, "m1", convolve(t, x, weight, cases[i].stride), true);
+        assert_int_equal(c.count, 1);
+        assert_int_equal(c.tasks[0].tile_height, cases[i].tile_height);
+        arena_destroy(t->arena);
+    }
+}
+
+static void a_large_sum_passes_through_l2_a_patch_at_a_time(void **state)
+{
+    static const char *const targets[] = {"m1", "m3"};
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        struct trial *t = trial_begin(*state, 1);
+        struct node *x = trial_input(t, SHAPE(1, 512, 30, 28), -1, 1);
+        struct node *in[] = {x, trial_input(t, x->shape, -1, 1)};
+        struct compiled c = finish(t, targets[i], graph_add(t->graph, OP_ADD, in, 2, NULL), true);
+        assert_int_equal(c.count, 1);
+        assert_int_equal(c.tasks[0].tile_height, 8);
+        arena_destroy(t->arena);
+    }
+}
+
 static struct compiled residual(struct fixture *f, const char *target, enum op op, bool is_output)
 {
     struct trial *t = trial_begin(f, 1);
@@ -201,7 +232,7 @@ static void a_sum_rectifies_its_second_operand(void **state)
     assert_int_equal(c.count, 1);
     assert_true(c.tasks[0].second_relu);
     assert_int_equal(residual(*state, "m1", OP_RELU, true).count, 2);
-    assert_int_equal(residual(*state, "m3", OP_RELU, false).count, 2);
+    assert_int_equal(residual(*state, "m3", OP_RELU, false).count, 1);
 }
 
 static struct node *rectified_sum(struct trial *t, struct node *a, struct node *b)
@@ -222,8 +253,8 @@ static void a_sum_rectifies_its_result(void **state)
         if (i == FEEDS_A_SUM)
             y = rectified_sum(t, x, y);
         struct compiled c = finish(t, i == ON_M3 ? "m3" : "m1", y, true);
-        assert_int_equal(c.count, i == ALONE ? 1 : 2);
-        assert_int_equal(c.tasks[c.count - 1].pe.relu, i == ALONE || i == FEEDS_A_SUM);
+        assert_int_equal(c.count, i == ALONE || i == ON_M3 ? 1 : 2);
+        assert_int_equal(c.tasks[c.count - 1].pe.relu, i != SUM_IS_OUTPUT);
     }
 }
 
@@ -360,6 +391,8 @@ int main(void)
         TEST(grouped_layers_chain),
         TEST(grouped_layers_of_any_shape_are_right),
         TEST(a_large_image_passes_through_l2_a_unit_at_a_time),
+        TEST(a_large_result_passes_through_l2_in_tiles),
+        TEST(a_large_sum_passes_through_l2_a_patch_at_a_time),
         TEST(a_sum_rectifies_its_second_operand),
         TEST(a_sum_rectifies_its_result),
         TEST(an_activation_leaves_transposing_to_a_copy),

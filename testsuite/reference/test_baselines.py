@@ -18,6 +18,13 @@ def test_no_figure_has_grown(bench, name):
     assert not faults, "if that is meant, run benchmarks/programs.py --write"
 
 
+def test_resnet50_takes_no_more_tasks_than_apples_program(bench):
+    """github.com/aurora-silicon/mil-hwx-compiler lists its 80 tasks, in H13ResNet50Facts.inc."""
+    figures, _ = bench.run_case("ResNet-50")
+    for target in programs.TARGETS:
+        assert figures[target][programs.FIGURES.index("tasks")] <= 80, target
+
+
 @pytest.mark.parametrize("figure", range(len(programs.FIGURES)))
 def test_a_grown_figure_is_noticed(bench, figure):
     name = "Flattening 256 x 56 x 56"
