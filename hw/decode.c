@@ -187,10 +187,9 @@ struct task_header stream_header(const struct chip *target, const struct task_st
     struct task task = {0};
     const struct reg *reg = target->registers->registers;
     for (; reg->in_header && reg->presence == WRITTEN_ALWAYS && offset + 4 <= stream->size; reg++) {
-        for (const struct field *field = reg->fields; field < reg->fields + reg->field_count;
-             field++)
-            *task_member(&task, field->member) =
-                field_extract(field, load_word(stream->bytes + offset));
+        for (size_t i = 0; i < reg->field_count; i++)
+            *task_member(&task, reg->fields[i].member) =
+                field_extract(&reg->fields[i], load_word(stream->bytes + offset));
         offset += 4;
     }
     return task.header;

@@ -51,8 +51,8 @@ static void evaluate_rotate(struct evaluation *e)
 /* clang-format off */
 const struct op_def rotation_ops[OP_COUNT] = {
     [OP_COLUMN_GAINS] = {"column_gains", 0, STAGE_SOURCE, INPUTS(1, MAX_CAT_INPUTS, "matrices"),
-                         infer_gains, evaluate_gains},
+                         infer_gains, .evaluate = evaluate_gains},
     [OP_ROTATE] = {"rotate_columns", 0, STAGE_SOURCE, INPUTS(2, 2, "matrix", "gains"),
-                   infer_rotate, evaluate_rotate},
+                   infer_rotate, .evaluate = evaluate_rotate},
 };
 /* clang-format on */

@@ -73,7 +73,8 @@ static void any_window_is_right(void **state)
         struct shape weight =
             SHAPE(i % 5 ? 1 + trial_below(dice, 3) : 16, 1 + trial_below(dice, 4), 1, 1);
         struct shape x = SHAPE(1 + (i % 7 == 0), groups * weight.dim[1], 1, 1);
-        struct window_attrs w = {.stride = LIST(1, 1), .dilation = LIST(1, 1), .padding = {4}};
+        struct window_attrs w = {
+            .stride = LIST(1, 1), .dilation = LIST(1, 1), .padding = LIST(0, 0, 0, 0)};
         weight.dim[0] *= groups;
         for (int side = i % 3 == 0; side < 2; side++) {
             int64_t kind = trial_below(dice, 4); /* long, strided, dilated, or both */

@@ -40,8 +40,8 @@ static void any_operation_gains_rows(void **state)
         "h = reshape(cat([fill([1, 8], 0.5), slice(reshape(h, [8, 8]), 0, 1)], 0), [1, 64])",
         "x = reshape(h, [8, 8])\nh = reshape(x @ x + random([8, 8], 2) @ x, [1, 64]) / 4",
         "h = reshape(linear(reshape(h, [4, 16]), random([16, 16], 2)), [1, 64])",
-        "x = conv2d(reshape(h, [1, 4, 4, 4]), random([4, 4, 3, 3], 2), padding=1)\n"
-        "h = reshape(max_pool2d(x, 3, 1, 1), [1, 64])",
+        ("x = conv2d(reshape(h, [1, 4, 4, 4]), random([4, 4, 3, 3], 2), padding=1)\n"
+         "h = reshape(max_pool2d(x, 3, 1, 1), [1, 64])"),
     };
     for (size_t i = 0; i < COUNT_OF(bodies); i++) {
         const char *options = i % 2 ? "--context 24 --target m3" : "--context 24 --norms fast";

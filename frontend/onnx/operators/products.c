@@ -94,7 +94,7 @@ static void contract(struct importer *m, struct einsum_term *a, const struct ein
     for (const char *at = a->letters; *at; at++) {
         bool is_shared = strchr(b->letters, *at), is_needed = strchr(later, *at);
         if (is_shared || is_needed)
-            strncat(groups[!is_shared ? LEFT : is_needed ? BATCH : INNER], at, 1);
+            *strchr(groups[!is_shared ? LEFT : is_needed ? BATCH : INNER], '\0') = *at;
     }
     for (const char *at = b->letters; *at; at++)
         if (!strchr(a->letters, *at) && strchr(later, *at))
