@@ -52,7 +52,7 @@ static const struct option_info table[OPTION_COUNT] = {
                       "how weights leave the DMA notch (default split;\nsplit-input for Core ML)"},
     [OPTION_QUANTIZE] = {"quantize", 0, "none|int8|lut4", "how weights are stored (default none)"},
     [OPTION_KEEP] = {"keep", 0, "LAYER[=int8]",
-                     "with --quantize: keep these layers in fp16, or int8;\n* matches any text"},
+                     "keep these compressed layers in fp16, or int8;\n* matches any text"},
     [OPTION_ACTIVATIONS] = {"activations", 0, "accurate|table",
                             "table: Apple's one 33-point table, coarse near zero"},
     [OPTION_NORMS] = {"norms", 0, "safe|fast", "fast: Apple's form, which can overflow fp16"},

@@ -10,7 +10,7 @@ static void every_operation_is_defined_once(void **state)
     const struct op_def *const families[] = {
         elementwise_ops, layout_ops,  product_ops, window_ops,   reduce_ops,
         attention_ops,   decoder_ops, logic_ops,   function_ops, statistics_ops,
-        select_ops,      resize_ops,  arrange_ops,
+        select_ops,      resize_ops,  arrange_ops, rotation_ops,
     };
     for (enum op op = OP_NONE; op < OP_COUNT; op++) {
         const struct op_def *def = op_def(op);

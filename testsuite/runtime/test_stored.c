@@ -3,7 +3,8 @@
  * stored/ has files of each released format version. Never compile them again: when the version
  * rises, add new ones. The graph is relu(linear(x, w, b)) + x with the constants below. The
  * decoders are Llamas with random weights, and their logits are transformers', in fp32. That for
- * the later chip has two layers, and lacks waits that its rope needs.
+ * the later chip has two layers, and lacks waits that its rope needs. That of version 2 has int8
+ * weights and a prefill.
  * The strided model is tanh(conv2d(conv2d(x, w, b, stride=2, padding=2, groups=3), p)), with the
  * stride-2 layout of version 1, and on M3 a fused table in the table's channel.
  */
@@ -18,12 +19,12 @@
 
 #define STORED SOURCE_DIR "/testsuite/runtime/stored/"
 
-enum { NEWEST_STORED_VERSION = 1 };
+enum { NEWEST_STORED_VERSION = 2 };
 
-static void each_version_before_the_current_has_stored_files(void **state)
+static void the_current_version_has_stored_files(void **state)
 {
     (void)state;
-    assert_true(NEWEST_STORED_VERSION >= INDEX_VERSION - 1);
+    assert_int_equal(NEWEST_STORED_VERSION, INDEX_VERSION);
 }
 
 static void a_stored_graph_gives_its_result(void **state)
@@ -32,10 +33,10 @@ static void a_stored_graph_gives_its_result(void **state)
     static const float x[2][3] = {{1, 2, 4}, {-3, 5, 0.25F}};
     struct fixture *f = *state;
     npy_save(f, "x.npy", "<f4", "(2, 3)", x, sizeof x);
-    for (int chip = 1; chip <= 3; chip += 2) {
-        assert_run(f, 0, "",
-                   "anerun --device emulator '%sv1-graph-m%d.hwx' --input x=x.npy --output y=y.npy",
-                   STORED, chip);
+    static const char *const names[] = {"v1-graph-m1", "v1-graph-m3", "v2-graph-m2", "v2-graph-m4"};
+    for (size_t n = 0; n < COUNT_OF(names); n++) {
+        assert_run(f, 0, "", "anerun --device emulator '%s%s.hwx' --input x=x.npy --output y=y.npy",
+                   STORED, names[n]);
         const float *y = npy_load(f, "y.npy", 6);
         for (int i = 0; i < 6; i++) {
             const float *row = x[i / 3], *weights = w[i % 3];
@@ -49,8 +50,8 @@ static void check_decoder(struct fixture *f, const char *name, const char *chip)
 {
     enum { COUNT = 4 * 11 };
     assert_run(f, 0, "",
-               "cp '%sv1-%s-logits.npy' expected.npy && anerun --device emulator "
-               "'%sv1-%s-%s.hwx' --tokens 3,10,0,7 --logits got.npy",
+               "cp '%s%s-logits.npy' expected.npy && anerun --device emulator "
+               "'%s%s-%s.hwx' --tokens 3,10,0,7 --logits got.npy",
                STORED, name, STORED, name, chip);
     const float *expected = npy_load(f, "expected.npy", COUNT),
                 *got = npy_load(f, "got.npy", COUNT);
@@ -59,12 +60,20 @@ static void check_decoder(struct fixture *f, const char *name, const char *chip)
         largest = fmaxf(largest, fabsf(expected[i]));
     for (int i = 0; i < COUNT; i++)
         assert_float_equal(got[i], expected[i], 0.03F * largest);
+
+    assert_run(f, 0, "",
+               "anerun --device emulator '%s%s-%s.hwx' --tokens 3,10,0,7 --next-logits got.npy",
+               STORED, name, chip);
+    got = npy_load(f, "got.npy", 11);
+    for (int i = 0; i < 11; i++)
+        assert_float_equal(got[i], expected[COUNT - 11 + i], 0.03F * largest);
 }
 
 static void a_stored_decoder_gives_its_logits(void **state)
 {
-    check_decoder(*state, "decoder", "m1");
-    check_decoder(*state, "rope", "m3");
+    check_decoder(*state, "v1-decoder", "m1");
+    check_decoder(*state, "v1-rope", "m3");
+    check_decoder(*state, "v2-prefill", "m1");
 }
 
 static void a_stored_decoder_gets_the_waits_that_it_lacks(void **state)
@@ -144,7 +153,7 @@ static void the_old_strided_layout_reaches_no_anec_file(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(each_version_before_the_current_has_stored_files),
+        TEST(the_current_version_has_stored_files),
         TEST(a_stored_graph_gives_its_result),
         TEST(a_stored_strided_model_gives_its_result),
         TEST(the_old_strided_layout_reaches_no_anec_file),
