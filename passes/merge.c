@@ -130,7 +130,7 @@ static struct node *join_slices(struct graph *g, struct node *cat)
         first = i > 0 ? first : slice->start;
         end = slice->end;
     }
-    if (end - first < shape_elements(whole->shape))
+    if (whole && end - first < shape_elements(whole->shape))
         whole = make_slice(
             g, make_reshape(g, whole, (struct shape){2, {1, shape_elements(whole->shape)}}), 1,
             first, end - first);

@@ -24,6 +24,7 @@ static bool make_histories(ane_model *model)
     const struct entry *step = model_main(model->file);
     const struct entry *prefill = model_prefill(model->file);
     bool agree = !prefill || prefill->store_count == step->store_count;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every model has a main entry point */
     model->histories = NEW_ARRAY(model->arena, uint8_t *, step->store_count);
     for (size_t i = 0; agree && i < step->store_count; i++) {
         const struct cache_store *store = &step->stores[i];

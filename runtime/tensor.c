@@ -137,6 +137,7 @@ static double given_at(struct given given, size_t i)
 {
     if (given.integers)
         return (double)given.integers[i];
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): check_array has seen the array */
     return given.floats ? given.floats[i] : fp16_to_float(given.halves[i]);
 }
 

@@ -168,6 +168,7 @@ void dump_text(const struct dump *dump)
                 model->vocabulary);
     if (model_prefill(model))
         fprintf(dump->out, "prefill: %" PRId64 " tokens at a time\n", model_prefill(model)->rows);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every model has a main entry point */
     for (size_t i = 0; i < entry->lookup_count; i++)
         fprintf(dump->out, "host: look up %s of '%s' by %s\n",
                 format_count(arena, entry->lookups[i].count, "value"),

@@ -309,6 +309,7 @@ static void store_column(const struct block *block, const struct span *span, int
     for (int64_t panel = 0; panel < span->panels; panel++)
         ne->run->loops->read_sums(values + panel * LANES, &span->sums[panel][column]);
     for (int64_t i = 0; ne->filters.scales && i < count; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): panels hold `count` */
         values[i] = no_nan(values[i] * ne->filters.scales[channel]);
     neural_finish_sums(ne, values, count);
     ne->run->loops->narrow(halves, values, span->panels * LANES);

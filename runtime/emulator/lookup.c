@@ -205,6 +205,7 @@ VECTOR_CODE static int64_t apply_in_parts(const struct lookup_table *table, floa
         float_part x, y = part_of(table->below);
         memcpy(&x, values + done, sizeof x);
         int_part is_inside = x > table->low;
+        /* NOLINTNEXTLINE(*-memory-comparison,cert-exp42-c,cert-flp37-c): it has no padding */
         if (memcmp(&is_inside, &(int_part){0}, sizeof is_inside) != 0) /* masked scores are not */
             y = choose(
                 is_inside,

@@ -12,6 +12,7 @@ snapshot add -A
 snapshot -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false \
     commit -q --no-verify -m snapshot
 
+export CMAKE_BUILD_TYPE=None # not optimised, which builds three times as fast
 check_project "${ANECC_TEST_GENERATOR:-Unix Makefiles}" "include(FetchContent)
 FetchContent_Declare(anecc GIT_REPOSITORY \"file://$repository\" GIT_TAG $(snapshot rev-parse HEAD))
 FetchContent_MakeAvailable(anecc)"

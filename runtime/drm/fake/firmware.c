@@ -215,7 +215,8 @@ static int load_program(int fd, uint8_t *argument)
     fetch_sections(sections);
     uint64_t digest = 0;
     for (uint64_t id = 1; id <= LAST_SECTION; id++)
-        digest = XXH64(sections[id].copy, sections[id].size, digest + id) | 1;
+        if (sections[id].copy)
+            digest = XXH64(sections[id].copy, sections[id].size, digest + id) | 1;
     const char *fault = check_sections(sections);
     drop_sections(sections);
 
