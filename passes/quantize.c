@@ -291,6 +291,6 @@ bool quantize(struct rewriter *r)
                           NEW_ARRAY(arena, bool, count),
                           NEW_ARRAY(arena, struct shared_input, count),
                           NEW_ARRAY(arena, struct node *, count), make_hadamard(r->lasting)};
-    r->state = &q;
-    return choose_storage(r, &q) && rewrite_graph(r, quantize_node, false);
+    r->state = arena_copy(arena, &q, sizeof q);
+    return choose_storage(r, r->state) && rewrite_graph(r, quantize_node, false);
 }

@@ -48,7 +48,7 @@ static bool read_letters(const char **at, int rank, char letters[MAX_RANK + 1])
         int added = is_ellipsis ? rank - (length - 3) : 1;
         if (added < 0 || count + added > MAX_RANK || (!is_ellipsis && text[i] < 'A'))
             return false;
-        for (; added > 0; added--)
+        for (; added > 0 && count < MAX_RANK; added--)
             letters[count++] = (char)(is_ellipsis ? '9' + 1 - added : text[i]);
         i += is_ellipsis ? 2 : 0;
     }
