@@ -14,7 +14,6 @@ from xml.etree import ElementTree
 import pytest
 
 PAGES = ("erratum.md", "cost-model.md")
-DRIFT = 0.1  # a few tasks more or fewer need no new page
 
 
 def estimates_in(folder):
@@ -37,7 +36,7 @@ def test_one_command_makes_the_tables_and_the_plot_and_the_manual_is_current(roo
     assert len(fresh) > 30
     for (name, value), (old_name, old_value) in zip(fresh, printed, strict=True):
         assert name == old_name
-        assert abs(value / old_value - 1) < DRIFT, f"{name} has moved: run benchmarks/estimates.py"
+        assert abs(value / old_value - 1) < 0.01, f"{name} has moved: run benchmarks/estimates.py"
 
 
 def test_m1_constants_follow_from_the_fitted_rows_alone(root, tmp_path, monkeypatch):
